@@ -1,0 +1,190 @@
+//! One MPI job: where its ranks run, and how each of them ended.
+
+use crate::{Mpi, root, scratch};
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::process::Command;
+use std::{env, thread};
+
+/// Set in the ranks that [`on_ranks`] starts.
+const INSIDE: &str = "HARNESS_RANK";
+const BODY_RETURNED: &str = "harness: the test's body returned";
+
+/// Runs a rank and records its exit code in the folder `$0`, since launchers report one at most.
+const RECORD_EXIT: &str = r#""$@"; code=$?; echo $code >"$(mktemp -p "$0")"; exit $code"#;
+
+/// How to start a job.
+#[derive(Clone, Debug)]
+pub struct Job {
+    placement: String,
+    env: Vec<(String, String)>,
+    seconds: u32,
+}
+
+/// How a job ended.
+#[derive(Debug)]
+pub struct Outcome {
+    /// Standard output and error of all ranks and the launcher.
+    pub output: String,
+    /// The exit codes of the ranks that were not killed by the launcher, in no order.
+    pub exit_codes: Vec<i32>,
+    job: Job,
+    launcher_succeeded: bool,
+}
+
+impl Job {
+    /// `count` ranks on one host.
+    pub fn ranks(count: usize) -> Job {
+        Job::hosts(&count.to_string())
+    }
+
+    /// Ranks on pretend hosts, one letter per rank: `"AABB"` is two hosts of two ranks.
+    pub fn hosts(placement: &str) -> Job {
+        Job {
+            placement: placement.into(),
+            env: Vec::new(),
+            seconds: 120,
+        }
+    }
+
+    /// The usual one-host jobs: 1, 2, 3 and 7 ranks.
+    pub fn one_host() -> Vec<Job> {
+        [1, 2, 3, 7].map(Job::ranks).into()
+    }
+
+    /// Sets a variable in every rank.
+    pub fn env(mut self, name: &str, value: impl ToString) -> Job {
+        self.env.push((name.into(), value.to_string()));
+        self
+    }
+
+    /// Lets windows span pretend hosts, which Debian's Open MPI 4 does not as installed.
+    pub fn with_tcp_windows(self) -> Job {
+        match Mpi::current() {
+            Mpi::OpenMpi => self.env("OMPI_MCA_osc", "sm,pt2pt"),
+            Mpi::Mpich => self,
+        }
+    }
+
+    /// Replaces the time limit of 120 seconds.
+    pub fn time_limit(mut self, seconds: u32) -> Job {
+        self.seconds = seconds;
+        self
+    }
+
+    /// The number of ranks.
+    pub fn size(&self) -> usize {
+        self.placement.parse().unwrap_or(self.placement.len())
+    }
+
+    /// Runs a program on every rank. Panics if the time limit passes.
+    ///
+    /// The ranks find their placement in `HARNESS_PLACEMENT`.
+    pub fn run(&self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Outcome {
+        let (process, thread) = (std::process::id(), thread::current().id());
+        let folder = scratch().join(format!("job.{process}.{thread:?}"));
+        let (codes, log) = (folder.join("codes"), folder.join("log"));
+        fs::create_dir_all(&codes).unwrap();
+        let log_file = File::create(&log).unwrap();
+        let status = Command::new("timeout")
+            .args(["--kill-after=10", &self.seconds.to_string()])
+            .arg(root().join("tools/mpi-run"))
+            .args([&self.placement, "sh", "-c", RECORD_EXIT])
+            .arg(&codes)
+            .arg("env")
+            .arg(format!("HARNESS_PLACEMENT={}", self.placement))
+            .args(self.env.iter().map(|(name, text)| format!("{name}={text}")))
+            .arg(program)
+            .args(arguments)
+            .env("MPI_RUN_YIELD", "1")
+            .env("OPENBLAS_NUM_THREADS", "1")
+            .stdout(log_file.try_clone().unwrap())
+            .stderr(log_file)
+            .status()
+            .expect("cannot start timeout");
+        let output = String::from_utf8_lossy(&fs::read(log).unwrap()).into_owned();
+        let exit_codes = fs::read_dir(codes)
+            .unwrap()
+            .filter_map(|file| fs::read_to_string(file.ok()?.path()).ok())
+            .filter_map(|code| code.trim().parse().ok())
+            .collect();
+        fs::remove_dir_all(folder).ok();
+        let timed_out = matches!(status.code(), Some(124) | None);
+        assert!(!timed_out, "{self:?} passed its time limit:\n{output}");
+        Outcome {
+            output,
+            exit_codes,
+            job: self.clone(),
+            launcher_succeeded: status.success(),
+        }
+    }
+
+    /// Called in a `#[test]`: runs that test again on every rank, where it calls `body` and exits.
+    pub fn run_test(&self, body: impl FnOnce()) -> Outcome {
+        if env::var_os(INSIDE).is_some() {
+            // Unwinding would enter collective destructors that the other ranks never reach.
+            let report = std::panic::take_hook();
+            std::panic::set_hook(Box::new(move |panic| {
+                report(panic);
+                std::process::exit(101);
+            }));
+            body();
+            println!("{BODY_RETURNED}");
+            std::process::exit(0);
+        }
+        let thread = thread::current();
+        let test = thread.name().expect("a test's thread has the test's name");
+        let arguments = [test, "--exact", "--nocapture", "--include-ignored", "-q"];
+        let job = self.clone().env(INSIDE, 1);
+        job.run(env::current_exe().unwrap(), &arguments)
+    }
+}
+
+impl Outcome {
+    /// Whether the launcher and every rank exited with 0.
+    pub fn succeeded(&self) -> bool {
+        self.launcher_succeeded && self.exit_codes == vec![0; self.job.size()]
+    }
+
+    /// Panics with the job's output unless it [`succeeded`](Self::succeeded).
+    #[track_caller]
+    pub fn assert_success(&self) -> &Outcome {
+        let (job, codes, output) = (&self.job, &self.exit_codes, &self.output);
+        assert!(self.succeeded(), "{job:?} ended with {codes:?}:\n{output}");
+        self
+    }
+
+    /// Panics unless the job failed and printed each of `phrases`.
+    #[track_caller]
+    pub fn assert_failure(&self, phrases: &[&str]) -> &Outcome {
+        let (job, output) = (&self.job, &self.output);
+        assert!(!self.launcher_succeeded, "{job:?} did not fail:\n{output}");
+        self.assert_printed(phrases)
+    }
+
+    /// Panics unless the job printed each of `phrases`.
+    #[track_caller]
+    pub fn assert_printed(&self, phrases: &[&str]) -> &Outcome {
+        let (job, output) = (&self.job, &self.output);
+        for phrase in phrases {
+            let printed = output.contains(phrase);
+            assert!(printed, "{job:?} did not print {phrase:?}:\n{output}");
+        }
+        self
+    }
+}
+
+/// Called in a `#[test]`: runs `body` on every rank of each job, and panics unless all return from it.
+///
+/// `body` starts and ends MPI itself. A test calls this once.
+#[track_caller]
+pub fn on_ranks(jobs: impl IntoIterator<Item = Job>, body: impl Fn()) {
+    let mut jobs = jobs.into_iter().peekable();
+    assert!(jobs.peek().is_some(), "no job to run");
+    for job in jobs {
+        let outcome = job.run_test(&body);
+        let output = &outcome.assert_success().output;
+        let returned = output.matches(BODY_RETURNED).count();
+        assert_eq!(returned, job.size(), "ranks that ran the test:\n{output}");
+    }
+}
