@@ -1,0 +1,93 @@
+//! Communicators that only their members make.
+
+use crate::agree::ErrorsReturned;
+use crate::error::{Error, Result, call};
+use crate::shim;
+use mpi::ffi::{self, MPI_Comm, MPI_Group};
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::{AsRaw, Communicator, FromRaw, Group};
+use mpi::{Rank, Tag};
+
+/// The communicator of `ranks` of `parent`, in that order, through `MPI_Comm_create_group`.
+///
+/// Collective over `ranks` only, who all give the same list and tag. The tag, from 0 to 32,767,
+/// tells apart calls that threads make at the same time. The result returns its errors, and
+/// dropping it frees it.
+pub fn subset_communicator(
+    parent: &(impl Communicator + ?Sized),
+    ranks: &[Rank],
+    tag: Tag,
+) -> Result<SimpleCommunicator> {
+    if mpi::is_finalized() {
+        return Err(Error::Finalized);
+    }
+    let size = parent.size();
+    let mut seen = std::collections::BTreeSet::new();
+    let mut unfit = ranks
+        .iter()
+        .filter(|&rank| !(0..size).contains(rank) || !seen.insert(rank));
+    if let Some(rank) = unfit.next() {
+        let text = format!("rank {rank} is listed twice, or is not one of the parent's {size}");
+        return Err(Error::Argument(text));
+    }
+    if !ranks.contains(&parent.rank()) {
+        return Err(not_a_member());
+    }
+    let group = parent.group().include(ranks);
+    // SAFETY: both handles are borrowed from their owners.
+    unsafe { group_communicator(parent.as_raw(), group.as_raw(), tag) }
+}
+
+fn not_a_member() -> Error {
+    Error::Argument("the calling rank is not a member of the group".into())
+}
+
+/// # Safety
+///
+/// Both handles are live.
+pub(crate) unsafe fn group_communicator(
+    parent: MPI_Comm,
+    group: MPI_Group,
+    tag: Tag,
+) -> Result<SimpleCommunicator> {
+    if !(0..=32767).contains(&tag) {
+        return Err(Error::Argument(format!("tag {tag} is not in 0..=32767")));
+    }
+    let (mut comm, mut rank) = (shim::COMM_NULL, 0);
+    // SAFETY: the handles are live, and a member gets a new intracommunicator.
+    unsafe {
+        let _errors = ErrorsReturned::on(parent)?;
+        call!(MPI_Comm_rank(parent, &mut rank))?;
+        if !ranks_in(parent, group)?.contains(&rank) {
+            return Err(not_a_member());
+        }
+        call!(MPI_Comm_create_group(parent, group, tag, &mut comm))?;
+        call!(MPI_Comm_set_errhandler(comm, shim::ERRORS_RETURN))?;
+        Ok(SimpleCommunicator::from_raw(comm))
+    }
+}
+
+/// The ranks that the members of `group` have in `comm`, or an error if one has none.
+///
+/// # Safety
+///
+/// Both handles are live.
+pub(crate) unsafe fn ranks_in(comm: MPI_Comm, group: MPI_Group) -> Result<Vec<Rank>> {
+    let (mut size, mut whole) = (0, group);
+    // SAFETY: the handles are live, and both lists hold `size` ranks.
+    let ranks = unsafe {
+        call!(MPI_Group_size(group, &mut size))?;
+        call!(MPI_Comm_group(comm, &mut whole))?;
+        let (own, mut ranks): (Vec<Rank>, _) = ((0..size).collect(), vec![0; size as usize]);
+        let (from, to) = (own.as_ptr(), ranks.as_mut_ptr());
+        let translated = call!(MPI_Group_translate_ranks(group, size, from, whole, to));
+        ffi::MPI_Group_free(&mut whole);
+        translated.map(|()| ranks)?
+    };
+    match ranks.iter().position(|&rank| rank < 0) {
+        None => Ok(ranks),
+        Some(member) => Err(Error::Argument(format!(
+            "member {member} of the group is outside the communicator or window"
+        ))),
+    }
+}

@@ -1,0 +1,183 @@
+//! Datatypes and operations.
+
+use crate::error::{Error, Result, call};
+use crate::shim;
+use mpi::datatype::SystemDatatype;
+use mpi::ffi::{self, MPI_Datatype, MPI_Op};
+use mpi::traits::{AsRaw, Equivalence};
+use mpi::{Address, Count};
+
+/// A datatype's handle, not owned. Nothing on it is collective.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Datatype(pub(crate) MPI_Datatype);
+
+// SAFETY: a handle is a name that holds in every thread, and only unsafe calls use it.
+unsafe impl Send for Datatype {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Datatype {}
+
+impl Datatype {
+    /// The datatype of `T`. Not collective.
+    #[inline]
+    pub fn of<T: Equivalence<Out = SystemDatatype>>() -> Datatype {
+        Datatype(T::equivalent_datatype().as_raw())
+    }
+
+    /// The handle of any committed rsmpi datatype. Not collective.
+    pub fn from_rsmpi(datatype: &impl mpi::traits::Datatype) -> Datatype {
+        Datatype(datatype.as_raw())
+    }
+}
+
+/// A committed derived datatype. Nothing on it is collective.
+///
+/// Dropping it frees it, which is an MPI call, and is allowed while transfers still use it.
+#[derive(Debug)]
+pub struct DerivedType(Datatype);
+
+impl DerivedType {
+    /// `count` blocks of `block` elements, whose starts are `stride` bytes apart. Not collective.
+    ///
+    /// # Safety
+    ///
+    /// See [the module](super), which holds for the drop too. `element` is live.
+    pub unsafe fn hvector(
+        count: usize,
+        block: usize,
+        stride: Address,
+        element: Datatype,
+    ) -> Result<DerivedType> {
+        let (count, block, old) = (fit(count)?, fit(block)?, element.0);
+        // SAFETY: the caller's contract.
+        unsafe {
+            Self::commit(|new| call!(MPI_Type_create_hvector(count, block, stride, old, new)))
+        }
+    }
+
+    /// A block of `block` elements at each of the byte `offsets`. Not collective.
+    ///
+    /// # Safety
+    ///
+    /// As for [`hvector`](Self::hvector).
+    pub unsafe fn hindexed_block(
+        block: usize,
+        offsets: &[Address],
+        element: Datatype,
+    ) -> Result<DerivedType> {
+        let (count, block, at) = (fit(offsets.len())?, fit(block)?, offsets.as_ptr());
+        // SAFETY: the caller's contract, and `offsets` has `count` entries.
+        unsafe {
+            Self::commit(|new| {
+                call!(MPI_Type_create_hindexed_block(
+                    count, block, at, element.0, new
+                ))
+            })
+        }
+    }
+
+    /// Blocks given as a byte offset and a number of elements. Not collective.
+    ///
+    /// # Safety
+    ///
+    /// As for [`hvector`](Self::hvector).
+    pub unsafe fn hindexed(
+        blocks: impl IntoIterator<Item = (Address, usize)>,
+        element: Datatype,
+    ) -> Result<DerivedType> {
+        let blocks = blocks.into_iter().map(|(at, len)| Ok((at, fit(len)?)));
+        let (offsets, lens): (Vec<Address>, Vec<Count>) = blocks.collect::<Result<_>>()?;
+        let (count, lens, at) = (fit(lens.len())?, lens.as_ptr(), offsets.as_ptr());
+        // SAFETY: the caller's contract, and both lists have `count` entries.
+        unsafe {
+            Self::commit(|new| call!(MPI_Type_create_hindexed(count, lens, at, element.0, new)))
+        }
+    }
+
+    /// The handle, which is live as long as `self`. Not collective.
+    #[inline]
+    pub fn datatype(&self) -> Datatype {
+        self.0
+    }
+
+    unsafe fn commit(make: impl FnOnce(&mut MPI_Datatype) -> Result<()>) -> Result<DerivedType> {
+        let mut handle = shim::DATATYPE_NULL;
+        make(&mut handle)?;
+        let mut new = DerivedType(Datatype(handle));
+        // SAFETY: `make` gave a live handle.
+        unsafe { call!(MPI_Type_commit(&mut new.0.0))? };
+        Ok(new)
+    }
+}
+
+impl Drop for DerivedType {
+    fn drop(&mut self) {
+        if !mpi::is_finalized() {
+            // SAFETY: the handle is live and owned.
+            unsafe { ffi::MPI_Type_free(&mut self.0.0) };
+        }
+    }
+}
+
+fn fit(count: usize) -> Result<Count> {
+    let refuse = |_| Error::Argument(format!("{count} is more than MPI's limit, {}", Count::MAX));
+    count.try_into().map_err(refuse)
+}
+
+/// A predefined operation. A plain value: nothing on it is collective.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Op {
+    /// `MPI_SUM`.
+    Sum,
+    /// `MPI_PROD`.
+    Product,
+    /// `MPI_MAX`.
+    Max,
+    /// `MPI_MIN`.
+    Min,
+    /// `MPI_LAND`.
+    LogicalAnd,
+    /// `MPI_LOR`.
+    LogicalOr,
+    /// `MPI_LXOR`.
+    LogicalXor,
+    /// `MPI_BAND`.
+    BitAnd,
+    /// `MPI_BOR`.
+    BitOr,
+    /// `MPI_BXOR`.
+    BitXor,
+    /// `MPI_MAXLOC`.
+    MaxLoc,
+    /// `MPI_MINLOC`.
+    MinLoc,
+    /// `MPI_REPLACE`.
+    Replace,
+    /// `MPI_NO_OP`, for the calls that fetch.
+    NoOp,
+}
+
+impl Op {
+    #[inline(always)]
+    pub(crate) fn handle(self) -> MPI_Op {
+        // SAFETY: these statics are constants.
+        unsafe {
+            match self {
+                Op::Sum => ffi::RSMPI_SUM,
+                Op::Product => ffi::RSMPI_PROD,
+                Op::Max => ffi::RSMPI_MAX,
+                Op::Min => ffi::RSMPI_MIN,
+                Op::LogicalAnd => ffi::RSMPI_LAND,
+                Op::LogicalOr => ffi::RSMPI_LOR,
+                Op::LogicalXor => ffi::RSMPI_LXOR,
+                Op::BitAnd => ffi::RSMPI_BAND,
+                Op::BitOr => ffi::RSMPI_BOR,
+                Op::BitXor => ffi::RSMPI_BXOR,
+                Op::MaxLoc => shim::MAXLOC,
+                Op::MinLoc => shim::MINLOC,
+                Op::Replace => shim::REPLACE,
+                Op::NoOp => shim::NO_OP,
+            }
+        }
+    }
+}

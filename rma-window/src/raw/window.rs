@@ -1,0 +1,130 @@
+//! Making, querying and freeing a window.
+
+use crate::agree::{ErrorsReturned, Step, agree};
+use crate::error::{Error, Result, call};
+use crate::hints::{Hints, Info};
+use crate::{MemoryModel, shim};
+use mpi::Address;
+use mpi::ffi::{self, MPI_Comm, MPI_Info, MPI_Win};
+use mpi::traits::{AsRaw, Communicator};
+use std::ffi::{c_int, c_void};
+
+/// An `MPI_Win` that returns its errors. Making and freeing it are collective.
+///
+/// Dropping it does nothing, so the window stays until [`free`](Self::free). MPICH 4.0 over UCX
+/// crashes in `MPI_Finalize` if a window that has been used is still there.
+#[derive(Debug)]
+pub struct RawWindow {
+    pub(crate) handle: MPI_Win,
+    model: MemoryModel,
+}
+
+// SAFETY: a handle holds in every thread, and each call's caller vouches for MPI's thread level.
+unsafe impl Send for RawWindow {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for RawWindow {}
+
+impl RawWindow {
+    /// Exposes `bytes` bytes at `base`, with displacements in bytes. Collective over `comm`.
+    ///
+    /// If it fails on one member, all get that member's error, whatever the error handler of
+    /// `comm`. The window does not need `comm` afterwards.
+    ///
+    /// # Safety
+    ///
+    /// See [the module](super). The memory stays valid until the window is freed.
+    pub unsafe fn create(
+        comm: &(impl Communicator + ?Sized),
+        base: *mut u8,
+        bytes: usize,
+        hints: &Hints,
+    ) -> Result<RawWindow> {
+        let (comm, base, bytes) = (comm.as_raw(), base.cast(), bytes as Address);
+        // SAFETY: the caller's contract.
+        unsafe {
+            Self::make(comm, hints, |info, new| {
+                call!(MPI_Win_create(base, bytes, 1, info, comm, new))
+            })
+        }
+    }
+
+    /// Runs one of MPI's four constructors, to the same outcome on every member.
+    ///
+    /// # Safety
+    ///
+    /// `comm` is live, and `construct` gives a window on it if it succeeds.
+    pub(crate) unsafe fn make(
+        comm: MPI_Comm,
+        hints: &Hints,
+        construct: impl FnOnce(MPI_Info, &mut MPI_Win) -> Result<()>,
+    ) -> Result<RawWindow> {
+        let mut window = RawWindow {
+            handle: shim::WIN_NULL,
+            model: MemoryModel::Separate,
+        };
+        // SAFETY: `comm` is live, and so is the window once `construct` has succeeded.
+        unsafe {
+            let _errors = ErrorsReturned::on(comm)?;
+            let info = Info::from_hints(hints)?;
+            let made = construct(info.0, &mut window.handle)
+                .and_then(|()| call!(MPI_Win_set_errhandler(window.handle, shim::ERRORS_RETURN)))
+                .map_err(explain);
+            // A member that alone succeeded cannot free its handle, as that is collective.
+            agree(comm, Step::Create, made.map(|()| false))?;
+            if window.attribute(ffi::MPI_WIN_MODEL) == Some(shim::UNIFIED) {
+                window.model = MemoryModel::Unified;
+            }
+        }
+        Ok(window)
+    }
+
+    /// Whether transfers and direct accesses see one copy of the memory. Not collective.
+    pub fn memory_model(&self) -> MemoryModel {
+        self.model
+    }
+
+    /// Frees the window, once every member has called this. Collective.
+    ///
+    /// # Safety
+    ///
+    /// See [the module](super). No epoch is open.
+    pub unsafe fn free(mut self) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { call!(MPI_Win_free(&mut self.handle)) }
+    }
+
+    /// # Safety
+    ///
+    /// The window is live, and the attribute `key` is a pointer to an `int`.
+    pub(crate) unsafe fn attribute(&self, key: u32) -> Option<c_int> {
+        let (mut value, mut found) = (std::ptr::null_mut::<c_int>(), 0);
+        let out = (&raw mut value).cast::<c_void>();
+        // SAFETY: the caller's contract.
+        unsafe {
+            ffi::MPI_Win_get_attr(self.handle, key as c_int, out, &mut found);
+            (found != 0).then(|| *value)
+        }
+    }
+}
+
+// SAFETY: this is the window's handle.
+unsafe impl AsRaw for RawWindow {
+    type Raw = MPI_Win;
+    fn as_raw(&self) -> MPI_Win {
+        self.handle
+    }
+}
+
+/// Open MPI says only "invalid window" when none of its components can serve one.
+fn explain(error: Error) -> Error {
+    match error {
+        Error::Mpi { class, text } if shim::OPEN_MPI != 0 && class == ffi::MPI_ERR_WIN as c_int => {
+            Error::KnownBug(format!(
+                "{text}. Open MPI has no one-sided component for this window, as happens across \
+                 hosts on TCP (ompi#10026) and on a single rank (ompi#10726). With Open MPI 4, set \
+                 OMPI_MCA_osc=sm,pt2pt and stay below MPI_THREAD_MULTIPLE (ompi#2614)"
+            ))
+        }
+        other => other,
+    }
+}

@@ -1,0 +1,3 @@
+//! `rma-window` on several ranks.
+
+mod raw;
