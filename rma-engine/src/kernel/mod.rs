@@ -1,0 +1,152 @@
+//! The loops that touch global memory, compiled once for each SIMD level and chosen at run time.
+//!
+//! Peers may write the same cells at the same time. So the kernels go through raw pointers only,
+//! accept any bit pattern and any alignment, and never branch on what they read.
+
+mod add;
+mod copy;
+
+pub(crate) use copy::copy_bytes;
+
+use crate::Scale;
+use crate::protocol::stripes::of_byte;
+
+/// `rows` rows of `row` bytes, on both sides of a kernel.
+#[derive(Clone, Copy)]
+pub(crate) struct Rows {
+    pub to: *mut u8,
+    pub to_stride: isize,
+    pub from: *const u8,
+    pub from_stride: isize,
+    pub row: usize,
+    pub rows: usize,
+}
+
+/// Segments of `row` bytes, at pairs of exposed addresses.
+#[derive(Clone, Copy)]
+pub(crate) struct Pairs<'a> {
+    pub to: &'a [usize],
+    pub from: &'a [usize],
+    pub row: usize,
+}
+
+/// The rows that a kernel visits.
+trait Walk: Copy {
+    fn row(&self) -> usize;
+    fn for_each(self, visit: impl Fn(*mut u8, *const u8));
+}
+
+impl Walk for Rows {
+    #[inline(always)]
+    fn row(&self) -> usize {
+        self.row
+    }
+
+    #[inline(always)]
+    fn for_each(self, visit: impl Fn(*mut u8, *const u8)) {
+        let (mut to, mut from) = (self.to, self.from);
+        for _ in 0..self.rows {
+            visit(to, from);
+            to = to.wrapping_offset(self.to_stride);
+            from = from.wrapping_offset(self.from_stride);
+        }
+    }
+}
+
+impl Walk for Pairs<'_> {
+    #[inline(always)]
+    fn row(&self) -> usize {
+        self.row
+    }
+
+    #[inline(always)]
+    fn for_each(self, visit: impl Fn(*mut u8, *const u8)) {
+        for (&to, &from) in self.to.iter().zip(self.from) {
+            visit(to as *mut u8, from as *const u8);
+        }
+    }
+}
+
+/// The kernels of one SIMD level.
+///
+/// To call one, every row must be readable at `from` and writable at `to`, and the two sides must
+/// not overlap. An accumulate's rows are whole elements.
+#[derive(Clone, Copy)]
+pub(crate) struct Kernels {
+    pub name: &'static str,
+    pub copy_rows: unsafe fn(&Rows),
+    pub copy_pairs: unsafe fn(&Pairs),
+    pub add_rows: unsafe fn(&Rows, &Scale),
+    pub add_pairs: unsafe fn(&Pairs, &Scale),
+    /// The least and greatest of some addresses. Safe to call.
+    bounds: unsafe fn(&[usize]) -> (usize, usize),
+    /// The stripe locks of some rows. Safe to call.
+    locks: unsafe fn(&[usize], usize) -> u64,
+}
+
+macro_rules! kernels {
+    ($name:literal $(, $feature:literal)*) => {{
+        $(#[target_feature(enable = $feature)])*
+        unsafe fn copy<W: Walk>(walk: &W) {
+            // SAFETY: the contract of `Kernels`.
+            unsafe { copy::copy(*walk) }
+        }
+        $(#[target_feature(enable = $feature)])*
+        unsafe fn add<W: Walk>(walk: &W, scale: &Scale) {
+            // SAFETY: the contract of `Kernels`.
+            unsafe { add::add(*walk, scale) }
+        }
+        $(#[target_feature(enable = $feature)])*
+        fn bounds(addresses: &[usize]) -> (usize, usize) {
+            addresses.iter().fold((usize::MAX, 0), |(low, high), &at| (low.min(at), high.max(at)))
+        }
+        $(#[target_feature(enable = $feature)])*
+        fn locks(starts: &[usize], row: usize) -> u64 {
+            starts.iter().fold(0, |set, &start| set | of_byte(start) | of_byte(start + row - 1))
+        }
+        Kernels {
+            name: $name,
+            copy_rows: copy::<Rows>,
+            // SAFETY: the contract of `Kernels`.
+            copy_pairs: |pairs| unsafe { copy(pairs) },
+            add_rows: add::<Rows>,
+            // SAFETY: the contract of `Kernels`.
+            add_pairs: |pairs, scale| unsafe { add(pairs, scale) },
+            bounds,
+            locks,
+        }
+    }};
+}
+
+impl Kernels {
+    /// The levels that this processor has, best first.
+    fn available() -> impl Iterator<Item = Kernels> {
+        #[cfg(target_arch = "x86_64")]
+        let wide = [
+            (is_x86_feature_detected!("avx512dq") && is_x86_feature_detected!("avx512vl"))
+                .then(|| kernels!("avx512", "avx512dq", "avx512vl")),
+            is_x86_feature_detected!("avx2").then(|| kernels!("avx2", "avx2")),
+        ];
+        #[cfg(not(target_arch = "x86_64"))]
+        let wide: [Option<Kernels>; 0] = [];
+        wide.into_iter().flatten().chain([kernels!("portable")])
+    }
+
+    pub fn best() -> Kernels {
+        Kernels::available().next().expect("the portable level")
+    }
+
+    pub fn bounds(&self, addresses: &[usize]) -> (usize, usize) {
+        // SAFETY: `available` offers only levels that the processor has.
+        unsafe { (self.bounds)(addresses) }
+    }
+
+    /// `row` is at most one stripe long.
+    pub fn locks(&self, starts: &[usize], row: usize) -> u64 {
+        // SAFETY: as above.
+        unsafe { (self.locks)(starts, row) }
+    }
+}
+
+#[cfg(test)]
+mod tests;

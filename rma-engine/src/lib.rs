@@ -1,0 +1,71 @@
+//! Global memory for MPI programs: the engine under `ga-core` and `libarmci`.
+//!
+//! A [`Runtime`] spans a communicator. Any [`Group`] of its ranks can make an [`Allocation`], to
+//! which every member contributes a slice. Any member can then put to, get from and accumulate into
+//! any slice without its owner taking part.
+//!
+//! ```no_run
+//! use rma_engine::{Op, Runtime, Shape};
+//!
+//! let mpi = mpi::initialize_with_threading(mpi::Threading::Multiple).unwrap().0;
+//! let runtime = Runtime::start(&mpi.world())?;
+//! let world = runtime.world();
+//! let memory = world.allocate(8)?;
+//! let next = (world.member() + 1) % world.size();
+//! let mut value = 7_u64;
+//! let (local, target, remote) = ((&raw mut value).cast(), world.ranks()[next], memory.address(next));
+//! // SAFETY: `value` holds 8 bytes, and no reference to the allocation exists.
+//! unsafe { runtime.transfer(Op::Put, local, target, remote, Shape::bytes(8), None)? };
+//! world.sync()?;
+//! memory.free()?;
+//! runtime.shutdown()?;
+//! # Ok::<(), rma_engine::Error>(())
+//! ```
+//!
+//! # Promises
+//!
+//! 1. **Order.** One rank's blocking operations on one target take effect in program order. A
+//!    nonblocking operation sees the blocking ones before it, and counts as one once it is complete.
+//! 2. **Completion.** [`Runtime::wait`] means that the local buffer is free, and a write then lands
+//!    with no further call. [`Runtime::fence`] means that it has landed.
+//! 3. **Atomicity.** Accumulates and read-modify-writes are atomic per element against each other.
+//! 4. **Races** between puts and gets leave undefined values in those cells, and harm nothing else.
+//! 5. **Progress.** An operation completes while its target computes, except on [`Route::Rma`].
+//! 6. **Cost** does not depend on the number of live allocations.
+//! 7. **Failure.** A collective that fails does so on every member, with the same [`Error`].
+//!
+//! Two faults cannot be reported to every rank, and end the job with a message: members that call
+//! different collectives, and a message that MPI fails to deliver.
+
+mod allocation;
+mod collective;
+mod comm;
+mod element;
+mod error;
+mod group;
+mod kernel;
+mod memory;
+mod mutexes;
+mod network;
+mod protocol;
+mod runtime;
+mod shape;
+mod start;
+mod transfer;
+mod wait;
+
+pub use allocation::Allocation;
+pub use element::{Integer, Scale};
+pub use error::{Error, Result};
+pub use group::{Group, Rank};
+pub use mutexes::Mutexes;
+pub use runtime::{Route, Runtime};
+pub use shape::{Level, MAX_LEVELS, Shape};
+pub use start::settings::wants_helper_thread;
+pub use transfer::{Handle, Op, Rmw, Segments, copy_local};
+
+/// Names a byte of global memory, together with the rank that owns it.
+///
+/// An address means something only to the rank that got it from [`Allocation::address`], which may
+/// add offsets to it. It is a real pointer if the owner's route is [`Route::Shared`].
+pub type Address = usize;

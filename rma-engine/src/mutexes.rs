@@ -1,0 +1,214 @@
+//! Mutexes that any member of a group can hold, each kept in the memory of one member.
+
+use crate::protocol::queue_lock::{self, Cells};
+use crate::{Address, Allocation, Error, Group, Integer, Rank, Result, Rmw};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, Ordering};
+
+/// The most threads of one rank that sleep on a set's mutexes at once. More wait for a turn.
+const BELLS: usize = 64;
+const BELL_BYTES: usize = BELLS * size_of::<i32>();
+
+/// A set of fair mutexes. A waiter polls only its own memory.
+///
+/// A mutex is held by a rank, and any of its threads may unlock it. It is not reentrant.
+pub struct Mutexes {
+    /// Each slice holds the bells that wake its rank's waiters, then each mutex's word and slots.
+    memory: Allocation,
+    slots: usize,
+    /// For each member, the number of mutexes of the members before it. Then the total.
+    before: Vec<usize>,
+    /// For each mutex, whether a thread of this rank holds it or is queueing for it.
+    taken: Vec<AtomicBool>,
+    bells_in_use: [AtomicBool; BELLS],
+}
+
+/// One mutex of a set.
+struct One<'a> {
+    set: &'a Mutexes,
+    owner: Rank,
+    word: Address,
+    taken: &'a AtomicBool,
+}
+
+fn mutex_bytes(slots: usize) -> usize {
+    size_of::<i64>() + slots * size_of::<i32>()
+}
+
+impl Group {
+    /// Makes `count` mutexes on this rank, and what the other members ask for on them. Collective.
+    ///
+    /// Each takes 8 to 16 bytes for every member of the group.
+    pub fn mutexes(&self, count: usize) -> Result<Mutexes> {
+        let slots = queue_lock::slots(self.size());
+        let memory = self.allocate(
+            count
+                .saturating_mul(mutex_bytes(slots))
+                .saturating_add(BELL_BYTES),
+        )?;
+        // SAFETY: the slice is this rank's own, and no member uses it before the sync.
+        unsafe {
+            (memory.address(self.member()) as *mut u8).write_bytes(0, memory.bytes(self.member()))
+        };
+        self.sync()?;
+        let mut before = vec![0];
+        for member in 0..self.size() {
+            before.push(before[member] + (memory.bytes(member) - BELL_BYTES) / mutex_bytes(slots));
+        }
+        let taken = (0..before[self.size()])
+            .map(|_| AtomicBool::new(false))
+            .collect();
+        Ok(Mutexes {
+            memory,
+            slots,
+            before,
+            taken,
+            bells_in_use: [const { AtomicBool::new(false) }; BELLS],
+        })
+    }
+}
+
+impl Mutexes {
+    /// Waits for mutex `index` of `owner`, behind those who asked earlier. One-sided.
+    pub fn lock(&self, owner: Rank, index: usize) -> Result<()> {
+        let one = self.one(owner, index)?;
+        self.memory
+            .runtime()
+            .core
+            .wait_until(|| !one.taken.swap(true, Ordering::Acquire));
+        queue_lock::lock(&one).inspect_err(|_| one.taken.store(false, Ordering::Release))
+    }
+
+    /// Takes the mutex if it is free, and says whether it did. One-sided.
+    pub fn try_lock(&self, owner: Rank, index: usize) -> Result<bool> {
+        let one = self.one(owner, index)?;
+        if one.taken.swap(true, Ordering::Acquire) {
+            return Ok(false);
+        }
+        let outcome = queue_lock::try_lock(&one);
+        if outcome != Ok(true) {
+            one.taken.store(false, Ordering::Release);
+            // Callers spin on this, and the holder may be waiting for this rank.
+            self.memory.runtime().progress();
+        }
+        outcome
+    }
+
+    /// Completes this rank's operations at every target, and releases the mutex. One-sided.
+    pub fn unlock(&self, owner: Rank, index: usize) -> Result<()> {
+        let one = self.one(owner, index)?;
+        if !one.taken.load(Ordering::Relaxed) {
+            return Err(Error::BadMutex {
+                owner,
+                index,
+                problem: "is not held by this rank".into(),
+            });
+        }
+        self.memory.runtime().fence_all()?;
+        queue_lock::unlock(&one)?;
+        one.taken.store(false, Ordering::Release);
+        Ok(())
+    }
+
+    /// Waits for all members, and frees the set. Collective. Dropping it is as for an [`Allocation`].
+    pub fn free(self) -> Result<()> {
+        self.memory.free()
+    }
+
+    #[inline]
+    fn one(&self, owner: Rank, index: usize) -> Result<One<'_>> {
+        self.memory.runtime().core.host.check_rank(owner)?;
+        let outside = || Error::BadGroup {
+            rank: owner,
+            problem: "is not in the mutexes' group",
+        };
+        let member = self.memory.group().member_of(owner).ok_or_else(outside)?;
+        let taken = &self.taken[self.before[member]..self.before[member + 1]];
+        let missing = || Error::BadMutex {
+            owner,
+            index,
+            problem: format!("does not exist: that rank has {}", taken.len()),
+        };
+        let taken = taken.get(index).ok_or_else(missing)?;
+        let word = self.memory.address(member) + BELL_BYTES + index * mutex_bytes(self.slots);
+        Ok(One {
+            set: self,
+            owner,
+            word,
+            taken,
+        })
+    }
+
+    fn update<T: Integer>(&self, target: Rank, address: Address, update: Rmw<T>) -> Result<T> {
+        // SAFETY: the address is in the set's own memory, which is only ever used atomically.
+        unsafe {
+            self.memory
+                .runtime()
+                .read_modify_write(update, target, address)
+        }
+    }
+
+    fn bell(&self, member: usize, bell: usize) -> Address {
+        self.memory.address(member) + bell * size_of::<i32>()
+    }
+}
+
+impl Cells for One<'_> {
+    type Error = Error;
+
+    #[inline]
+    fn add_to_word(&self, step: i64) -> Result<i64> {
+        if self.set.memory.group().members.spans_hosts() {
+            return self.set.update(self.owner, self.word, Rmw::FetchAdd(step));
+        }
+        // SAFETY: on one host the word is mapped and aligned, and every member updates it this way.
+        Ok(unsafe { AtomicI64::from_ptr(self.word as *mut i64) }.fetch_add(step, Ordering::SeqCst))
+    }
+
+    fn swap_slot(&self, ticket: u32, value: i32) -> Result<i32> {
+        let slot = self.word + mutex_bytes(ticket as usize % self.set.slots);
+        self.set.update(self.owner, slot, Rmw::Swap(value))
+    }
+
+    fn sleep(&self, announce: impl FnOnce(i32) -> Result<bool>) -> Result<()> {
+        let (set, mut bell) = (self.set, 0);
+        let (core, me) = (&set.memory.runtime().core, set.memory.group().member());
+        core.wait_until(|| {
+            bell = set
+                .bells_in_use
+                .iter()
+                .position(|used| !used.swap(true, Ordering::Acquire))
+                .unwrap_or(BELLS);
+            bell < BELLS
+        });
+        let outcome = announce((me * BELLS + bell + 1) as i32).and_then(|must_wait| {
+            if must_wait {
+                // SAFETY: the bell is in this rank's own slice, and aligned.
+                let rung = unsafe { AtomicI32::from_ptr(set.bell(me, bell) as *mut i32) };
+                core.wait_until(|| rung.load(Ordering::Acquire) != 0);
+                set.update(core.host.rank, set.bell(me, bell), Rmw::Swap(0_i32))?;
+            }
+            Ok(())
+        });
+        set.bells_in_use[bell].store(false, Ordering::Release);
+        outcome
+    }
+
+    fn wake(&self, waiter: i32) -> Result<()> {
+        let (member, bell) = ((waiter as usize - 1) / BELLS, (waiter as usize - 1) % BELLS);
+        let rank = self.set.memory.group().ranks()[member];
+        self.set
+            .update(rank, self.set.bell(member, bell), Rmw::Swap(1_i32))
+            .map(drop)
+    }
+}
+
+impl std::fmt::Debug for Mutexes {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(
+            out,
+            "Mutexes({} in all, {:?})",
+            self.taken.len(),
+            self.memory.group()
+        )
+    }
+}

@@ -1,0 +1,197 @@
+//! Operations that MPI carries: the two routes between hosts, and what they have in common.
+
+mod buffer;
+mod issue;
+mod plan;
+mod rma;
+mod served;
+mod tickets;
+
+pub(crate) use plan::{Plan, choose};
+pub(crate) use served::Helper;
+
+use crate::comm::Comm;
+use crate::group::Members;
+use crate::memory::{Arena, Place, slab::Slab};
+use crate::runtime::{Core, Host};
+use crate::shape::Plane;
+use crate::transfer::route::Spot;
+use crate::{Handle, Op, Rank, Route};
+use buffer::Pool;
+use std::sync::atomic::{Ordering, fence};
+use tickets::Tickets;
+
+/// A piece of an operation that fits one message or one buffer: the same plane at several starts.
+#[derive(Clone, Copy)]
+struct Part<'a> {
+    op: Op,
+    spot: Spot,
+    plane: Plane,
+    locals: &'a [usize],
+    places: &'a [Place],
+}
+
+impl Part<'_> {
+    fn bytes(&self) -> usize {
+        self.plane.row * self.plane.rows * self.places.len()
+    }
+
+    /// Whether it is one run of bytes on both sides.
+    fn is_one_row(&self) -> bool {
+        self.plane.rows == 1 && self.places.len() == 1
+    }
+
+    /// The local side, if that is one run of bytes which MPI can use in place.
+    fn dense_local(&self) -> Option<usize> {
+        let each = self.plane.row * self.plane.rows;
+        let follow = self.locals.windows(2).all(|pair| pair[1] == pair[0] + each);
+        (self.plane.is_locally_dense() && follow).then(|| self.locals[0])
+    }
+}
+
+/// What both routes draw on.
+#[derive(Default)]
+struct Supplies {
+    tickets: Tickets,
+    pool: Pool,
+}
+
+pub(crate) struct Network {
+    comm: Comm,
+    supplies: Supplies,
+    /// On the served route.
+    client: Option<served::Client>,
+    /// On the served route, in each host's leader.
+    server: Option<served::Server>,
+    windows: rma::Windows,
+    /// Counts the polls by the application's threads, which let the helper sleep on.
+    attended: u64,
+}
+
+impl Network {
+    pub fn new(comm: Comm, plan: Plan, host: &Host) -> Network {
+        let served = plan.route == Route::Served;
+        Network {
+            comm,
+            supplies: Supplies::default(),
+            client: served.then(|| served::Client::new(comm, host.topology.size())),
+            server: (served && host.topology.seat(host.rank) == 0)
+                .then(|| served::Server::new(comm)),
+            windows: rma::Windows::new(plan.windows.unwrap_or_default()),
+            attended: 0,
+        }
+    }
+
+    /// One round of progress, by a thread of the application.
+    pub fn attend(&mut self, host: &Host) {
+        self.attended += 1;
+        let awaited = self
+            .client
+            .as_mut()
+            .is_some_and(|client| client.poll(host, &mut self.supplies));
+        match &mut self.server {
+            Some(server) => drop(server.poll(host, &mut self.supplies.pool)),
+            None if !awaited => self.comm.progress(),
+            None => {}
+        }
+    }
+
+    /// Collective. Every rank has completed its operations.
+    pub fn close(mut self, host: &Host) {
+        while self.server.as_ref().is_some_and(|server| !server.is_idle()) {
+            self.attend(host);
+        }
+        self.windows.close(None);
+        self.comm.free();
+    }
+}
+
+impl Core {
+    /// Runs `step` under the MPI lock. Callers have checked that the runtime is running.
+    fn with_network<T>(&self, step: impl FnOnce(&mut Network) -> T) -> Option<T> {
+        self.mpi.lock().as_mut().map(step)
+    }
+
+    /// Repeats `step` until it returns true, and makes progress in between.
+    fn drive(&self, mut step: impl FnMut(&mut Network) -> bool) {
+        self.wait_until(|| self.with_network(&mut step).unwrap_or(true));
+    }
+
+    pub fn wait_for(&self, handle: Handle) {
+        self.drive(|network| {
+            network.windows.advance(
+                &self.host,
+                &mut network.supplies,
+                rma::Scope::Ticket(handle.0),
+                true,
+            );
+            !network.supplies.tickets.is_open(handle.0)
+        });
+    }
+
+    pub fn test(&self, handle: Handle) -> bool {
+        let done = self.with_network(|network| {
+            if network.supplies.tickets.is_open(handle.0) {
+                network.attend(&self.host);
+                network.windows.advance(
+                    &self.host,
+                    &mut network.supplies,
+                    rma::Scope::Ticket(handle.0),
+                    false,
+                );
+            }
+            !network.supplies.tickets.is_open(handle.0)
+        });
+        done.unwrap_or(true)
+    }
+
+    /// Completes what has been issued so far to `target`, or to all.
+    pub fn fence(&self, target: Option<Rank>) {
+        let (mut goals, scope) = (None, target.map_or(rma::Scope::All, rma::Scope::Target));
+        self.drive(|network| {
+            let confirmed = network.client.as_mut().is_none_or(|client| {
+                let goals = goals.get_or_insert_with(|| {
+                    client.begin_fence(&self.host, &mut network.supplies, target)
+                });
+                client.has_reached(&self.host, goals)
+            });
+            network
+                .windows
+                .advance(&self.host, &mut network.supplies, scope, true)
+                && confirmed
+        });
+    }
+
+    /// Before a barrier: completes this rank's operations, and exposes its plain stores.
+    #[inline]
+    pub fn publish(&self) {
+        if self.host.plan.is_some() {
+            self.fence(None);
+            self.observe();
+        }
+    }
+
+    /// After a barrier: lets plain loads see what other ranks have written through MPI.
+    #[inline]
+    pub fn observe(&self) {
+        if self.host.plan.is_some() {
+            self.with_network(|network| network.windows.sync());
+            fence(Ordering::SeqCst);
+        }
+    }
+
+    /// Collective over `members`, who have all arrived, so that MPI does not keep the lock for long.
+    pub fn open_window(
+        &self,
+        members: &Members,
+        slab: &std::sync::Arc<Slab>,
+    ) -> rma_window::Result<()> {
+        self.with_network(|network| network.windows.open(network.comm, members, slab))
+            .expect("windows need hosts")
+    }
+
+    /// Collective over the arena's members, who have all arrived and completed their operations.
+    pub fn close_windows(&self, arena: Arena) {
+        self.with_network(|network| network.windows.close(Some(arena)));
+    }
+}
