@@ -31,7 +31,10 @@ pub(crate) unsafe fn copy_bytes(to: *mut u8, from: *const u8, row: usize) {
     // SAFETY: the caller's promise, and each arm gets a size that it can handle.
     unsafe {
         match row {
-            8..=16 => ends::<8>(to, from, row),
+            // One store each, so that a flag which its reader resets at once is not set again.
+            8 => ends::<8>(to, from, 8),
+            4 => ends::<4>(to, from, 4),
+            16 => ends::<16>(to, from, 16),
             _ => ptr::copy(from, to, row),
         }
     }

@@ -121,6 +121,11 @@ impl Runtime {
         }
     }
 
+    /// Fails as a transfer of `bytes` bytes at `remote` on `target` would, and moves nothing. Local.
+    pub fn check(&self, target: Rank, remote: Address, bytes: usize) -> Result<()> {
+        self.core.route(target, remote, bytes, false).map(drop)
+    }
+
     /// Updates the integer at `remote` on `target`, and returns what it held. One-sided, blocking.
     ///
     /// # Safety

@@ -1,0 +1,73 @@
+# ga-rs. On Debian, each target first installs the packages that it lacks, and says so.
+#
+#   make demo       run a Global Arrays program in C on libarmci, and one in Rust on ga-core
+#   make test       lint, and test under Open MPI and MPICH, or under MPICC alone if it is given
+#   make test-long  the slow and the huge tests
+#   make install    install libarmci under PREFIX (and libarmci.so with SHARED=1)
+#   make uninstall  remove it again
+#   make nwchem     build Debian's NWChem source, link it to libarmci and check three jobs
+#   make bench      compare with Debian's ARMCI-MPI (options in BENCH, see BENCH=--help)
+#   make headers    write include/ again after a change to armci-compat
+
+TEST_MPICCS := $(or $(MPICC),mpicc.openmpi mpicc.mpich)
+MPICC ?= mpicc
+PREFIX ?= /usr/local
+NWCHEM_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ga-rs/nwchem-$(FAMILY)
+export MPICC PREFIX SHARED DESTDIR
+
+# These are worked out when a recipe runs, by which time MPI is installed.
+FAMILY = $(if $(shell $(MPICC) -dM -E -include mpi.h -xc /dev/null | grep 'define OPEN_MPI '),openmpi,mpich)
+TARGET = $(shell MPICC='$(MPICC)' tools/target-dir)
+CARGO = CARGO_TARGET_DIR='$(TARGET)' cargo
+GA_LIBS = -lga-$(FAMILY) -lscalapack-$(FAMILY) -llapack -lblas -lgfortran -lm
+
+OPEN_MPI := libopenmpi-dev openmpi-bin
+MPICH := libmpich-dev mpich
+GA := libglobalarrays-dev libarmci-mpi-dev libopenblas-dev gfortran libscalapack-openmpi-dev libscalapack-mpich-dev
+
+.PHONY: help demo test test-long install uninstall nwchem bench headers with-mpi with-ga with-all
+
+help:
+	@sed -n '/^$$/q; s/^# \?//p' Makefile
+
+with-mpi:
+	@tools/need-packages build-essential libclang-dev \
+	  $(if $(shell command -v '$(MPICC)'),,$(if $(findstring mpich,$(MPICC)),$(MPICH),$(OPEN_MPI)))
+
+with-ga: with-mpi
+	@tools/need-packages $(GA)
+
+with-all: with-ga
+	@tools/need-packages $(OPEN_MPI) $(MPICH) git pkg-config python3-numpy shellcheck
+
+install: with-mpi
+	@tools/install-armci "$$PREFIX"
+	@echo "ga-rs: installed libarmci for $(MPICC) under $$DESTDIR$$PREFIX" >&2
+
+uninstall:
+	cd "$$DESTDIR$$PREFIX" && rm -f lib/libarmci.a lib/libarmci.so lib/libarmci.so.0 \
+	  lib/pkgconfig/armci.pc $(wildcard include/*.h)
+
+demo: with-ga
+	DESTDIR= SHARED= tools/install-armci '$(TARGET)/prefix'
+	$(MPICC) -O2 examples/ga_demo.c -o '$(TARGET)/ga_demo' -I'$(TARGET)/prefix/include' \
+	  $(GA_LIBS) '$(TARGET)/prefix/lib/libarmci.a'
+	OPENBLAS_NUM_THREADS=1 timeout 120 tools/mpi-run 2 '$(TARGET)/ga_demo'
+
+test: with-all
+	tools/test $(TEST_MPICCS)
+
+test-long: with-all
+	tools/test --long $(TEST_MPICCS)
+
+nwchem: with-ga
+	@tools/need-packages csh dpkg-dev nwchem-data zlib1g-dev
+	DESTDIR= SHARED= tools/install-armci '$(TARGET)/prefix'
+	@binary=$$(tools/nwchem/build $(FAMILY) '$(NWCHEM_DIR)' '$(TARGET)/prefix') && \
+	  echo "$$binary" && tools/nwchem/check "$$binary" 2
+
+bench: with-ga
+	$(CARGO) run --release --locked -p benchmarks -- $(BENCH)
+
+headers: with-mpi
+	UPDATE_HEADERS=1 $(CARGO) test --release --test headers

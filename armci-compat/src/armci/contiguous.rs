@@ -1,0 +1,198 @@
+//! Transfers of one run of bytes.
+
+use super::handles::armci_hdl_t;
+use super::operation::Completion;
+use crate::call::Call;
+use rma_engine::{Op, Shape};
+use std::ffi::{c_int, c_void};
+
+#[inline(always)]
+pub unsafe fn run(
+    call: Call,
+    op: Op,
+    src: *mut c_void,
+    dst: *mut c_void,
+    bytes: c_int,
+    proc: c_int,
+    completion: Completion,
+) -> c_int {
+    // SAFETY: the C contract.
+    unsafe {
+        call.transfer(
+            op,
+            src,
+            dst,
+            Shape::bytes(call.count("the count of bytes", bytes)),
+            proc,
+            completion,
+        )
+    }
+}
+
+/// Runs `put`, and then sets a flag at the same target. The flag's address is checked first.
+pub unsafe fn flagged(
+    call: Call,
+    flag: *mut c_int,
+    mut value: c_int,
+    proc: c_int,
+    put: impl FnOnce() -> c_int,
+) -> c_int {
+    let checked = call
+        .state()
+        .runtime
+        .check(call.rank(proc), flag as usize, size_of::<c_int>());
+    checked.unwrap_or_else(|error| call.fail(format_args!("the flag: {error}")));
+    put();
+    // SAFETY: the C contract, and `value` outlives this blocking put.
+    unsafe {
+        run(
+            call,
+            Op::Put,
+            (&raw mut value).cast(),
+            flag.cast(),
+            size_of::<c_int>() as c_int,
+            proc,
+            None,
+        )
+    }
+}
+
+/// Copies bytes to the global memory of proc, a world rank. On return, src is free to reuse.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_Put(
+    src: *mut c_void,
+    dst: *mut c_void,
+    bytes: c_int,
+    proc: c_int,
+) -> c_int {
+    // SAFETY: the C contract.
+    unsafe { run(Call("ARMCI_Put"), Op::Put, src, dst, bytes, proc, None) }
+}
+
+/// Copies bytes from the global memory of proc.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_Get(
+    src: *mut c_void,
+    dst: *mut c_void,
+    bytes: c_int,
+    proc: c_int,
+) -> c_int {
+    // SAFETY: the C contract.
+    unsafe { run(Call("ARMCI_Get"), Op::Get, src, dst, bytes, proc, None) }
+}
+
+/// Adds scale times src to dst on proc, atomically for each element.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_Acc(
+    datatype: c_int,
+    scale: *mut c_void,
+    src: *mut c_void,
+    dst: *mut c_void,
+    bytes: c_int,
+    proc: c_int,
+) -> c_int {
+    let call = Call("ARMCI_Acc");
+    // SAFETY: the C contract.
+    unsafe {
+        run(
+            call,
+            call.accumulate(datatype, scale),
+            src,
+            dst,
+            bytes,
+            proc,
+            None,
+        )
+    }
+}
+
+/// As ARMCI_Put, but src is in use until the handle is complete.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_NbPut(
+    src: *mut c_void,
+    dst: *mut c_void,
+    bytes: c_int,
+    proc: c_int,
+    handle: *mut armci_hdl_t,
+) -> c_int {
+    // SAFETY: the C contract.
+    unsafe {
+        run(
+            Call("ARMCI_NbPut"),
+            Op::Put,
+            src,
+            dst,
+            bytes,
+            proc,
+            Some(handle),
+        )
+    }
+}
+
+/// As ARMCI_Get, but dst is ready only once the handle is complete.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_NbGet(
+    src: *mut c_void,
+    dst: *mut c_void,
+    bytes: c_int,
+    proc: c_int,
+    handle: *mut armci_hdl_t,
+) -> c_int {
+    // SAFETY: the C contract.
+    unsafe {
+        run(
+            Call("ARMCI_NbGet"),
+            Op::Get,
+            src,
+            dst,
+            bytes,
+            proc,
+            Some(handle),
+        )
+    }
+}
+
+/// As ARMCI_Acc, but src is in use until the handle is complete.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_NbAcc(
+    datatype: c_int,
+    scale: *mut c_void,
+    src: *mut c_void,
+    dst: *mut c_void,
+    bytes: c_int,
+    proc: c_int,
+    handle: *mut armci_hdl_t,
+) -> c_int {
+    let call = Call("ARMCI_NbAcc");
+    // SAFETY: the C contract.
+    unsafe {
+        run(
+            call,
+            call.accumulate(datatype, scale),
+            src,
+            dst,
+            bytes,
+            proc,
+            Some(handle),
+        )
+    }
+}
+
+/// As ARMCI_Put, and once the data have landed, sets a flag in the global memory of proc.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_Put_flag(
+    src: *mut c_void,
+    dst: *mut c_void,
+    bytes: c_int,
+    flag: *mut c_int,
+    value: c_int,
+    proc: c_int,
+) -> c_int {
+    let call = Call("ARMCI_Put_flag");
+    // SAFETY: the C contract.
+    unsafe {
+        flagged(call, flag, value, proc, || {
+            run(call, Op::Put, src, dst, bytes, proc, None)
+        })
+    }
+}

@@ -1,0 +1,119 @@
+//! Completing operations: by handle, by target, or all.
+
+use crate::call::Call;
+use rma_engine::Handle;
+use std::ffi::c_int;
+
+/// Names any number of nonblocking operations. The fields are private to the library.
+#[repr(C)]
+pub struct armci_hdl_s {
+    pub target: c_int,
+    pub aggregate: c_int,
+}
+
+/// A handle. It holds no resource, so there is no limit on them, and one may be abandoned.
+pub type armci_hdl_t = armci_hdl_s;
+
+const _: () = assert!(size_of::<armci_hdl_t>() == size_of::<Handle>());
+
+impl armci_hdl_s {
+    /// # Safety
+    /// The C contract. NULL names no operation.
+    #[inline(always)]
+    pub(super) unsafe fn read(handle: *mut Self) -> Handle {
+        // SAFETY: the caller's contract, and any bits are a valid `Handle`.
+        if handle.is_null() {
+            Handle::default()
+        } else {
+            unsafe { handle.cast::<Handle>().read_unaligned() }
+        }
+    }
+
+    /// # Safety
+    /// As for `read`.
+    #[inline(always)]
+    pub(super) unsafe fn write(handle: *mut Self, value: Handle) {
+        if !handle.is_null() {
+            // SAFETY: the caller's contract.
+            unsafe { handle.cast::<Handle>().write_unaligned(value) }
+        }
+    }
+}
+
+/// Makes a handle name no operation.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_INIT_HANDLE(handle: *mut armci_hdl_t) {
+    // SAFETY: the C contract.
+    unsafe { armci_hdl_t::write(handle, Handle::default()) }
+}
+
+/// Lets a handle take many operations. Every handle can, so it is left as it is.
+#[unsafe(no_mangle)]
+pub extern "C" fn PARMCI_SET_AGGREGATE_HANDLE(_handle: *mut armci_hdl_t) {}
+
+/// Undoes ARMCI_SET_AGGREGATE_HANDLE, and so also leaves the handle as it is.
+#[unsafe(no_mangle)]
+pub extern "C" fn PARMCI_UNSET_AGGREGATE_HANDLE(_handle: *mut armci_hdl_t) {}
+
+/// Waits until the handle's operations, and no others, are locally complete.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_Wait(handle: *mut armci_hdl_t) -> c_int {
+    let call = Call("ARMCI_Wait");
+    // SAFETY: the C contract.
+    call.unwrap(
+        call.state()
+            .runtime
+            .wait(unsafe { armci_hdl_t::read(handle) }),
+    );
+    0
+}
+
+/// Returns 0 if the handle's operations are locally complete, and otherwise drives them on.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_Test(handle: *mut armci_hdl_t) -> c_int {
+    let call = Call("ARMCI_Test");
+    // SAFETY: the C contract.
+    (!call.unwrap(
+        call.state()
+            .runtime
+            .test(unsafe { armci_hdl_t::read(handle) }),
+    ))
+    .into()
+}
+
+/// Completes this rank's operations on proc, those with a NULL handle too.
+#[unsafe(no_mangle)]
+pub extern "C" fn PARMCI_WaitProc(proc: c_int) -> c_int {
+    let call = Call("ARMCI_WaitProc");
+    call.unwrap(call.state().runtime.fence(call.rank(proc)));
+    0
+}
+
+/// Completes all of this rank's operations.
+#[unsafe(no_mangle)]
+pub extern "C" fn PARMCI_WaitAll() -> c_int {
+    let call = Call("ARMCI_WaitAll");
+    call.unwrap(call.state().runtime.fence_all());
+    0
+}
+
+/// Returns once this rank's operations on proc have taken effect there.
+#[unsafe(no_mangle)]
+pub extern "C" fn PARMCI_Fence(proc: c_int) {
+    let call = Call("ARMCI_Fence");
+    call.unwrap(call.state().runtime.fence(call.rank(proc)));
+}
+
+/// As ARMCI_Fence, for every target.
+#[unsafe(no_mangle)]
+pub extern "C" fn PARMCI_AllFence() {
+    let call = Call("ARMCI_AllFence");
+    call.unwrap(call.state().runtime.fence_all());
+}
+
+/// ARMCI_AllFence, and a barrier over the world. It also publishes direct stores.
+#[unsafe(no_mangle)]
+pub extern "C" fn PARMCI_Barrier() {
+    let call = Call("ARMCI_Barrier");
+    call.unwrap(call.state().world.group.sync());
+}

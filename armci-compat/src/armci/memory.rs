@@ -1,0 +1,157 @@
+//! Allocating and freeing.
+
+use super::ARMCI_Group;
+use crate::call::Call;
+use rma_engine::{Error, Group};
+use std::ffi::{c_char, c_int, c_long, c_void};
+use std::sync::atomic::{Ordering, fence};
+
+/// A size in bytes.
+pub type armci_size_t = c_long;
+
+unsafe fn allocate(
+    call: Call,
+    group: &Group,
+    addresses: *mut *mut c_void,
+    bytes: armci_size_t,
+) -> c_int {
+    // SAFETY: the C contract.
+    let addresses = unsafe { call.array_mut("the array of pointers", addresses, group.size()) };
+    call.state()
+        .expects_plain_init
+        .store(false, Ordering::Relaxed);
+    match group.allocate(call.count("the size", bytes)) {
+        Ok(allocation) => {
+            for (member, address) in addresses.iter_mut().enumerate() {
+                *address = allocation.address(member) as *mut c_void;
+            }
+            allocation.into_raw();
+            0
+        }
+        Err(error @ (Error::OutOfMemory { .. } | Error::Resource { .. })) => {
+            call.report(format_args!("{error} (this rank asked for {bytes} bytes)"));
+            addresses.fill(std::ptr::null_mut());
+            1
+        }
+        Err(error) => call.fail(error),
+    }
+}
+
+fn free(call: Call, group: &Group, own: *mut c_void) -> c_int {
+    group
+        .free_raw(own as usize)
+        .unwrap_or_else(|error| call.fail(format_args!("{error} (this rank passed {own:?})")));
+    0
+}
+
+/// Allocates on every rank, and stores each rank's address, or NULL for size 0. Collective over the
+/// world. If it does not fit, every rank prints why and returns nonzero.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_Malloc(ptrs: *mut *mut c_void, bytes: armci_size_t) -> c_int {
+    let call = Call("ARMCI_Malloc");
+    // SAFETY: the C contract.
+    unsafe { allocate(call, &call.state().world.group, ptrs, bytes) }
+}
+
+/// As ARMCI_Malloc, over a group, whose ranks index the result.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_Malloc_group(
+    ptrs: *mut *mut c_void,
+    bytes: armci_size_t,
+    group: *mut ARMCI_Group,
+) -> c_int {
+    let call = Call("ARMCI_Malloc_group");
+    // SAFETY: the C contract.
+    unsafe { allocate(call, &call.team(group).group, ptrs, bytes) }
+}
+
+/// Frees an allocation, which each rank names by its own address, even NULL. Collective over the world.
+#[unsafe(no_mangle)]
+pub extern "C" fn PARMCI_Free(ptr: *mut c_void) -> c_int {
+    let call = Call("ARMCI_Free");
+    free(call, &call.state().world.group, ptr)
+}
+
+/// As ARMCI_Free, over the group that allocated it, or one with the same ranks.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_Free_group(ptr: *mut c_void, group: *mut ARMCI_Group) -> c_int {
+    let call = Call("ARMCI_Free_group");
+    // SAFETY: the C contract.
+    free(call, &unsafe { call.team(group) }.group, ptr)
+}
+
+/// As ARMCI_Malloc. There is one kind of memory, so the device is ignored.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_Malloc_memdev(
+    ptrs: *mut *mut c_void,
+    bytes: armci_size_t,
+    _device: *const c_char,
+) -> c_int {
+    // SAFETY: the C contract.
+    unsafe { PARMCI_Malloc(ptrs, bytes) }
+}
+
+/// As ARMCI_Malloc_group.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_Malloc_group_memdev(
+    ptrs: *mut *mut c_void,
+    bytes: armci_size_t,
+    group: *mut ARMCI_Group,
+    _device: *const c_char,
+) -> c_int {
+    // SAFETY: the C contract.
+    unsafe { PARMCI_Malloc_group(ptrs, bytes, group) }
+}
+
+/// As ARMCI_Free.
+#[unsafe(no_mangle)]
+pub extern "C" fn PARMCI_Free_memdev(ptr: *mut c_void) -> c_int {
+    PARMCI_Free(ptr)
+}
+
+/// Private memory, aligned to 64 bytes, or NULL. Any other memory serves as well in transfers.
+#[unsafe(no_mangle)]
+pub extern "C" fn PARMCI_Malloc_local(bytes: armci_size_t) -> *mut c_void {
+    let (call, mut memory) = (Call("ARMCI_Malloc_local"), std::ptr::null_mut());
+    // SAFETY: `memory` is a valid place, and is left NULL on failure.
+    if unsafe { libc::posix_memalign(&mut memory, 64, call.count("the size", bytes)) } != 0 {
+        call.report(format_args!("out of memory: {bytes} bytes wanted"));
+    }
+    memory
+}
+
+/// Frees what ARMCI_Malloc_local gave.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_Free_local(ptr: *mut c_void) -> c_int {
+    // SAFETY: the C contract.
+    unsafe { libc::free(ptr) };
+    0
+}
+
+/// Begins direct access to this rank's own global memory: completes its operations on itself.
+#[unsafe(no_mangle)]
+pub extern "C" fn PARMCI_Access_begin(_ptr: *mut c_void) {
+    let call = Call("ARMCI_Access_begin");
+    let runtime = &call.state().runtime;
+    call.unwrap(runtime.fence(runtime.rank()));
+    fence(Ordering::SeqCst);
+}
+
+/// Ends direct access, and exposes its stores.
+#[unsafe(no_mangle)]
+pub extern "C" fn PARMCI_Access_end(_ptr: *mut c_void) {
+    fence(Ordering::SeqCst);
+}
+
+/// Copies bytes within this process. The two sides may overlap.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_Copy(src: *mut c_void, dst: *mut c_void, bytes: c_int) {
+    let call = Call("ARMCI_Copy");
+    if call.count("the size", bytes) != 0 {
+        // SAFETY: the C contract.
+        unsafe {
+            call.non_null("dst", dst)
+                .copy_from(call.non_null("src", src), bytes as usize)
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The world's set of mutexes, and the keeping of all sets.
+
+use crate::call::Call;
+use rma_engine::{Error, Group, Mutexes};
+use std::ffi::c_int;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering;
+
+impl Call {
+    /// Collective. NULL on every member if the set does not fit.
+    pub(crate) fn create_mutexes(self, group: &Group, count: c_int) -> *mut Mutexes {
+        match group.mutexes(self.count("the count of mutexes", count)) {
+            Ok(set) => {
+                let mut set = Box::new(set);
+                let address = &raw mut *set;
+                self.state().mutex_sets.lock().insert(address.addr(), set);
+                address
+            }
+            Err(error @ (Error::OutOfMemory { .. } | Error::Resource { .. })) => {
+                self.report(error);
+                null_mut()
+            }
+            Err(error) => self.fail(error),
+        }
+    }
+
+    pub(crate) fn destroy_mutexes(self, set: *mut Mutexes) -> c_int {
+        let set = self.state().mutex_sets.lock().remove(&set.addr());
+        self.unwrap(
+            set.unwrap_or_else(|| self.fail("there are no such mutexes"))
+                .free(),
+        );
+        0
+    }
+
+    /// # Safety
+    /// `set` is NULL, or came from `create_mutexes` and has not been destroyed.
+    #[inline(always)]
+    pub(crate) unsafe fn on_mutex<T>(
+        self,
+        set: *mut Mutexes,
+        mutex: c_int,
+        proc: c_int,
+        action: impl FnOnce(&Mutexes, rma_engine::Rank, usize) -> Result<T, Error>,
+    ) -> T {
+        // SAFETY: the caller's contract.
+        let set =
+            unsafe { set.as_ref() }.unwrap_or_else(|| self.fail("no mutexes have been created"));
+        self.unwrap(action(set, self.rank(proc), self.count("the mutex", mutex)))
+    }
+}
+
+/// Makes count mutexes on this rank. Collective over the world, and counts may differ or be 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn PARMCI_Create_mutexes(count: c_int) -> c_int {
+    let call = Call("ARMCI_Create_mutexes");
+    let state = call.state();
+    if !state.mutexes.load(Ordering::Acquire).is_null() {
+        call.fail("mutexes exist already: destroy them first");
+    }
+    let set = call.create_mutexes(&state.world.group, count);
+    state.mutexes.store(set, Ordering::Release);
+    set.is_null().into()
+}
+
+/// Frees those mutexes. Collective over the world.
+#[unsafe(no_mangle)]
+pub extern "C" fn PARMCI_Destroy_mutexes() -> c_int {
+    let call = Call("ARMCI_Destroy_mutexes");
+    call.destroy_mutexes(call.state().mutexes.swap(null_mut(), Ordering::AcqRel))
+}
+
+/// Waits for a mutex of proc, behind those who asked earlier.
+#[unsafe(no_mangle)]
+pub extern "C" fn PARMCI_Lock(mutex: c_int, proc: c_int) {
+    let call = Call("ARMCI_Lock");
+    // SAFETY: the state holds NULL or a live set.
+    unsafe {
+        call.on_mutex(
+            call.state().mutexes.load(Ordering::Acquire),
+            mutex,
+            proc,
+            Mutexes::lock,
+        )
+    }
+}
+
+/// Completes this rank's operations at every target, and releases the mutex.
+#[unsafe(no_mangle)]
+pub extern "C" fn PARMCI_Unlock(mutex: c_int, proc: c_int) {
+    let call = Call("ARMCI_Unlock");
+    // SAFETY: the state holds NULL or a live set.
+    unsafe {
+        call.on_mutex(
+            call.state().mutexes.load(Ordering::Acquire),
+            mutex,
+            proc,
+            Mutexes::unlock,
+        )
+    }
+}

@@ -1,0 +1,135 @@
+//! What contiguous, strided and vector calls share: the operation, the handle and the report.
+
+use super::handles::armci_hdl_t;
+use crate::call::Call;
+use rma_engine::{Error, Handle, Op, Scale, Shape};
+use std::ffi::{c_int, c_void};
+
+/// The element types of accumulates.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub enum ARMCI_Acc_e {
+    /// int
+    ARMCI_ACC_INT,
+    /// long
+    ARMCI_ACC_LNG,
+    /// float
+    ARMCI_ACC_FLT,
+    /// double
+    ARMCI_ACC_DBL,
+    /// float complex
+    ARMCI_ACC_CPL,
+    /// double complex
+    ARMCI_ACC_DCP,
+}
+
+/// `None` for a blocking call. A nonblocking one may pass NULL, and complete it by a fence.
+pub type Completion = Option<*mut armci_hdl_t>;
+
+/// The local and the remote one of a source and a destination.
+#[inline(always)]
+pub fn sides<T>(op: Op, src: T, dst: T) -> (T, T) {
+    if matches!(op, Op::Get) {
+        (dst, src)
+    } else {
+        (src, dst)
+    }
+}
+
+/// Runs `issue` with the engine's form of the handle, and stores that back.
+///
+/// # Safety
+/// The C contract.
+#[inline(always)]
+pub unsafe fn with_handle<T>(
+    completion: Completion,
+    issue: impl FnOnce(Option<&mut Handle>) -> T,
+) -> T {
+    // SAFETY: the caller's contract.
+    let before = completion.map(|handle| unsafe { armci_hdl_t::read(handle) });
+    let mut after = before;
+    let outcome = issue(after.as_mut());
+    if let (Some(place), Some(handle)) = (completion, after)
+        && after != before
+    {
+        // SAFETY: the caller's contract.
+        unsafe { armci_hdl_t::write(place, handle) };
+    }
+    outcome
+}
+
+impl Call {
+    /// # Safety
+    /// The C contract.
+    #[inline(always)]
+    pub unsafe fn accumulate(self, datatype: c_int, scale: *mut c_void) -> Op {
+        use ARMCI_Acc_e::*;
+        const TYPES: [ARMCI_Acc_e; 6] = [
+            ARMCI_ACC_INT,
+            ARMCI_ACC_LNG,
+            ARMCI_ACC_FLT,
+            ARMCI_ACC_DBL,
+            ARMCI_ACC_CPL,
+            ARMCI_ACC_DCP,
+        ];
+        let name = "the scale";
+        // SAFETY: the caller's contract.
+        Op::Accumulate(unsafe {
+            match TYPES.get(datatype as usize) {
+                Some(ARMCI_ACC_INT) => Scale::I32(self.get(name, scale.cast())),
+                Some(ARMCI_ACC_LNG) => Scale::I64(self.get(name, scale.cast())),
+                Some(ARMCI_ACC_FLT) => Scale::F32(self.get(name, scale.cast())),
+                Some(ARMCI_ACC_DBL) => Scale::F64(self.get(name, scale.cast())),
+                Some(ARMCI_ACC_CPL) => Scale::C32(self.get(name, scale.cast())),
+                Some(ARMCI_ACC_DCP) => Scale::C64(self.get(name, scale.cast())),
+                None => self.fail(format_args!("unknown accumulate type {}", { datatype })),
+            }
+        })
+    }
+
+    /// # Safety
+    /// The C contract.
+    #[inline(always)]
+    pub unsafe fn transfer(
+        self,
+        op: Op,
+        src: *mut c_void,
+        dst: *mut c_void,
+        shape: Shape,
+        proc: c_int,
+        completion: Completion,
+    ) -> c_int {
+        let (runtime, (local, remote), target) =
+            (&self.state().runtime, sides(op, src, dst), self.rank(proc));
+        // SAFETY: the caller's contract. C holds no Rust references to global memory.
+        let outcome = unsafe {
+            with_handle(
+                completion,
+                #[inline(always)]
+                |handle| runtime.transfer(op, local.cast(), target, remote as usize, shape, handle),
+            )
+        };
+        if let Err(error) = outcome {
+            self.refuse(error, src, dst, shape, proc);
+        }
+        0
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn refuse(
+        self,
+        error: Error,
+        src: *mut c_void,
+        dst: *mut c_void,
+        shape: Shape,
+        proc: c_int,
+    ) -> ! {
+        let counts: Vec<_> = [shape.row]
+            .into_iter()
+            .chain(shape.levels.iter().map(|level| level.count))
+            .collect();
+        let strides: Vec<_> = shape.levels.iter().map(|level| level.remote).collect();
+        self.fail(format_args!("{error} (src {src:?}, dst {dst:?}, counts {counts:?}, remote strides {strides:?}, proc {proc})"))
+    }
+}

@@ -1,0 +1,393 @@
+//! Transfers of rows at regular distances.
+
+use super::contiguous::flagged;
+use super::handles::armci_hdl_t;
+use super::operation::{Completion, sides};
+use crate::call::Call;
+use rma_engine::{Level, MAX_LEVELS, Op, Shape, copy_local};
+use std::ffi::{c_char, c_int, c_void};
+
+/// One side of a transfer: where it starts, and its strides.
+type Side = (*mut c_void, *mut c_int);
+
+#[inline(always)]
+unsafe fn run(
+    call: Call,
+    op: Op,
+    src: Side,
+    dst: Side,
+    (counts, levels): (*mut c_int, c_int),
+    proc: c_int,
+    completion: Completion,
+) -> c_int {
+    let (local, remote) = sides(op, src.1, dst.1);
+    // SAFETY: the C contract.
+    unsafe {
+        let row = call.count("count[0]", call.get("the array of counts", counts));
+        // One and two dimensions are by far the commonest, and get code of their own.
+        match levels {
+            0 => call.transfer(op, src.0, dst.0, Shape::bytes(row), proc, completion),
+            1 => call.transfer(
+                op,
+                src.0,
+                dst.0,
+                Shape {
+                    row,
+                    levels: &[level(call, 0, counts, local, remote)],
+                },
+                proc,
+                completion,
+            ),
+            _ => {
+                let all = all_levels(call, levels, |index| {
+                    level(call, index, counts, local, remote)
+                });
+                nested(
+                    call,
+                    op,
+                    src.0,
+                    dst.0,
+                    Shape {
+                        row,
+                        levels: &all[..levels as usize],
+                    },
+                    proc,
+                    completion,
+                )
+            }
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn nested(
+    call: Call,
+    op: Op,
+    src: *mut c_void,
+    dst: *mut c_void,
+    shape: Shape,
+    proc: c_int,
+    completion: Completion,
+) -> c_int {
+    // SAFETY: the C contract.
+    unsafe { call.transfer(op, src, dst, shape, proc, completion) }
+}
+
+#[inline(always)]
+unsafe fn level(
+    call: Call,
+    index: usize,
+    counts: *mut c_int,
+    local: *mut c_int,
+    remote: *mut c_int,
+) -> Level {
+    // SAFETY: the C contract.
+    unsafe {
+        let stride = |strides| {
+            call.non_null::<c_int>("an array of strides", strides)
+                .add(index)
+                .read() as isize
+        };
+        Level {
+            count: call.count("a count", counts.add(index + 1).read()),
+            local: stride(local),
+            remote: stride(remote),
+        }
+    }
+}
+
+fn all_levels(
+    call: Call,
+    levels: c_int,
+    mut level: impl FnMut(usize) -> Level,
+) -> [Level; MAX_LEVELS] {
+    if call.count("the number of stride levels", levels) > MAX_LEVELS {
+        call.fail(format_args!(
+            "{levels} stride levels: the limit is {MAX_LEVELS}"
+        ));
+    }
+    std::array::from_fn(|index| {
+        if index < levels as usize {
+            level(index)
+        } else {
+            Level::default()
+        }
+    })
+}
+
+/// Copies between a patch of local memory and a contiguous buffer: into the buffer for a get.
+unsafe fn pack(
+    call: Call,
+    op: Op,
+    (patch, strides): Side,
+    counts: *mut c_int,
+    levels: c_int,
+    buffer: *mut c_char,
+) {
+    // SAFETY: the C contract.
+    unsafe {
+        let row = call.count("count[0]", call.get("the array of counts", counts));
+        let mut dense = row as isize;
+        let all = all_levels(call, levels, |index| {
+            let Level {
+                count,
+                remote: stride,
+                ..
+            } = level(call, index, counts, strides, strides);
+            let (local, remote) = sides(op, dense, stride);
+            dense = dense.saturating_mul(count as isize);
+            Level {
+                count,
+                local,
+                remote,
+            }
+        });
+        let (from, to) = sides(op, buffer.cast::<u8>(), patch.cast());
+        call.unwrap(copy_local(
+            from,
+            to,
+            Shape {
+                row,
+                levels: &all[..levels as usize],
+            },
+        ));
+    }
+}
+
+/// As ARMCI_Put, for a patch. counts[0] and the strides are bytes, and there are up to 8 levels.
+/// The remote patch lies in one allocation.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_PutS(
+    src: *mut c_void,
+    src_strides: *mut c_int,
+    dst: *mut c_void,
+    dst_strides: *mut c_int,
+    counts: *mut c_int,
+    levels: c_int,
+    proc: c_int,
+) -> c_int {
+    let call = Call("ARMCI_PutS");
+    // SAFETY: the C contract.
+    unsafe {
+        run(
+            call,
+            Op::Put,
+            (src, src_strides),
+            (dst, dst_strides),
+            (counts, levels),
+            proc,
+            None,
+        )
+    }
+}
+
+/// As ARMCI_Get, for a patch.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_GetS(
+    src: *mut c_void,
+    src_strides: *mut c_int,
+    dst: *mut c_void,
+    dst_strides: *mut c_int,
+    counts: *mut c_int,
+    levels: c_int,
+    proc: c_int,
+) -> c_int {
+    let call = Call("ARMCI_GetS");
+    // SAFETY: the C contract.
+    unsafe {
+        run(
+            call,
+            Op::Get,
+            (src, src_strides),
+            (dst, dst_strides),
+            (counts, levels),
+            proc,
+            None,
+        )
+    }
+}
+
+/// As ARMCI_Acc, for a patch.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_AccS(
+    datatype: c_int,
+    scale: *mut c_void,
+    src: *mut c_void,
+    src_strides: *mut c_int,
+    dst: *mut c_void,
+    dst_strides: *mut c_int,
+    counts: *mut c_int,
+    levels: c_int,
+    proc: c_int,
+) -> c_int {
+    let call = Call("ARMCI_AccS");
+    // SAFETY: the C contract.
+    unsafe {
+        run(
+            call,
+            call.accumulate(datatype, scale),
+            (src, src_strides),
+            (dst, dst_strides),
+            (counts, levels),
+            proc,
+            None,
+        )
+    }
+}
+
+/// As ARMCI_NbPut, for a patch.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_NbPutS(
+    src: *mut c_void,
+    src_strides: *mut c_int,
+    dst: *mut c_void,
+    dst_strides: *mut c_int,
+    counts: *mut c_int,
+    levels: c_int,
+    proc: c_int,
+    handle: *mut armci_hdl_t,
+) -> c_int {
+    let call = Call("ARMCI_NbPutS");
+    // SAFETY: the C contract.
+    unsafe {
+        run(
+            call,
+            Op::Put,
+            (src, src_strides),
+            (dst, dst_strides),
+            (counts, levels),
+            proc,
+            Some(handle),
+        )
+    }
+}
+
+/// As ARMCI_NbGet, for a patch.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_NbGetS(
+    src: *mut c_void,
+    src_strides: *mut c_int,
+    dst: *mut c_void,
+    dst_strides: *mut c_int,
+    counts: *mut c_int,
+    levels: c_int,
+    proc: c_int,
+    handle: *mut armci_hdl_t,
+) -> c_int {
+    let call = Call("ARMCI_NbGetS");
+    // SAFETY: the C contract.
+    unsafe {
+        run(
+            call,
+            Op::Get,
+            (src, src_strides),
+            (dst, dst_strides),
+            (counts, levels),
+            proc,
+            Some(handle),
+        )
+    }
+}
+
+/// As ARMCI_NbAcc, for a patch.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_NbAccS(
+    datatype: c_int,
+    scale: *mut c_void,
+    src: *mut c_void,
+    src_strides: *mut c_int,
+    dst: *mut c_void,
+    dst_strides: *mut c_int,
+    counts: *mut c_int,
+    levels: c_int,
+    proc: c_int,
+    handle: *mut armci_hdl_t,
+) -> c_int {
+    let call = Call("ARMCI_NbAccS");
+    // SAFETY: the C contract.
+    unsafe {
+        run(
+            call,
+            call.accumulate(datatype, scale),
+            (src, src_strides),
+            (dst, dst_strides),
+            (counts, levels),
+            proc,
+            Some(handle),
+        )
+    }
+}
+
+/// As ARMCI_Put_flag, for a patch.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_PutS_flag(
+    src: *mut c_void,
+    src_strides: *mut c_int,
+    dst: *mut c_void,
+    dst_strides: *mut c_int,
+    counts: *mut c_int,
+    levels: c_int,
+    flag: *mut c_int,
+    value: c_int,
+    proc: c_int,
+) -> c_int {
+    let call = Call("ARMCI_PutS_flag");
+    // SAFETY: the C contract.
+    unsafe {
+        flagged(call, flag, value, proc, || {
+            run(
+                call,
+                Op::Put,
+                (src, src_strides),
+                (dst, dst_strides),
+                (counts, levels),
+                proc,
+                None,
+            )
+        })
+    }
+}
+
+/// Packs a patch of local memory into a buffer.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn armci_write_strided(
+    patch: *mut c_void,
+    levels: c_int,
+    strides: *mut c_int,
+    counts: *mut c_int,
+    buffer: *mut c_char,
+) {
+    // SAFETY: the C contract.
+    unsafe {
+        pack(
+            Call("armci_write_strided"),
+            Op::Get,
+            (patch, strides),
+            counts,
+            levels,
+            buffer,
+        )
+    }
+}
+
+/// Unpacks a buffer into a patch of local memory.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn armci_read_strided(
+    patch: *mut c_void,
+    levels: c_int,
+    strides: *mut c_int,
+    counts: *mut c_int,
+    buffer: *mut c_char,
+) {
+    // SAFETY: the C contract.
+    unsafe {
+        pack(
+            Call("armci_read_strided"),
+            Op::Put,
+            (patch, strides),
+            counts,
+            levels,
+            buffer,
+        )
+    }
+}

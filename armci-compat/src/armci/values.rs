@@ -1,0 +1,224 @@
+//! Single values: puts, gets and read-modify-writes.
+
+use super::contiguous::run;
+use super::handles::armci_hdl_t;
+use crate::call::Call;
+use rma_engine::{Integer, Op, Rmw};
+use std::ffi::{c_double, c_float, c_int, c_long, c_void};
+
+/// The operations of ARMCI_Rmw, on an int or a long.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub enum ARMCI_Rmw_e {
+    ARMCI_FETCH_AND_ADD,
+    ARMCI_FETCH_AND_ADD_LONG,
+    ARMCI_SWAP,
+    ARMCI_SWAP_LONG,
+}
+
+/// Blocking even for the nonblocking calls, since the value lives on this stack.
+unsafe fn put<T>(call: Call, mut value: T, dst: *mut c_void, proc: c_int) -> c_int {
+    // SAFETY: the C contract.
+    unsafe {
+        run(
+            call,
+            Op::Put,
+            (&raw mut value).cast(),
+            dst,
+            size_of::<T>() as c_int,
+            proc,
+            None,
+        )
+    }
+}
+
+unsafe fn get<T: Default>(call: Call, src: *mut c_void, proc: c_int) -> T {
+    let mut value = T::default();
+    // SAFETY: the C contract, and any bits are a number.
+    unsafe {
+        run(
+            call,
+            Op::Get,
+            src,
+            (&raw mut value).cast(),
+            size_of::<T>() as c_int,
+            proc,
+            None,
+        )
+    };
+    value
+}
+
+#[inline(always)]
+unsafe fn modify<T: Integer>(
+    call: Call,
+    step: Option<T>,
+    local: *mut c_void,
+    remote: *mut c_void,
+    proc: c_int,
+) {
+    let local = call.non_null("ploc", local.cast::<T>());
+    // SAFETY: the C contract.
+    unsafe {
+        let update = step.map_or_else(|| Rmw::Swap(local.read_unaligned()), Rmw::FetchAdd);
+        match call
+            .state()
+            .runtime
+            .read_modify_write(update, call.rank(proc), remote as usize)
+        {
+            Ok(old) => local.write_unaligned(old),
+            Err(error) => call.fail(format_args!("{error} (prem {:?}, proc {})", { remote }, {
+                proc
+            })),
+        }
+    }
+}
+
+/// Atomically adds step to *prem on proc, or replaces it by *ploc. Stores what it held in *ploc.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_Rmw(
+    op: c_int,
+    ploc: *mut c_void,
+    prem: *mut c_void,
+    step: c_int,
+    proc: c_int,
+) -> c_int {
+    use ARMCI_Rmw_e::*;
+    let call = Call("ARMCI_Rmw");
+    // SAFETY: the C contract.
+    unsafe {
+        match [
+            ARMCI_FETCH_AND_ADD,
+            ARMCI_FETCH_AND_ADD_LONG,
+            ARMCI_SWAP,
+            ARMCI_SWAP_LONG,
+        ]
+        .get(op as usize)
+        {
+            Some(ARMCI_FETCH_AND_ADD) => modify::<c_int>(call, Some(step), ploc, prem, proc),
+            Some(ARMCI_FETCH_AND_ADD_LONG) => {
+                modify::<c_long>(call, Some(step.into()), ploc, prem, proc)
+            }
+            Some(ARMCI_SWAP) => modify::<c_int>(call, None, ploc, prem, proc),
+            Some(ARMCI_SWAP_LONG) => modify::<c_long>(call, None, ploc, prem, proc),
+            None => call.fail(format_args!("unknown operation {}", { op })),
+        }
+    }
+    0
+}
+
+/// Puts an int.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_PutValueInt(value: c_int, dst: *mut c_void, proc: c_int) -> c_int {
+    // SAFETY: the C contract.
+    unsafe { put(Call("ARMCI_PutValueInt"), value, dst, proc) }
+}
+
+/// Puts an int. It is locally complete on return.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_NbPutValueInt(
+    value: c_int,
+    dst: *mut c_void,
+    proc: c_int,
+    _handle: *mut armci_hdl_t,
+) -> c_int {
+    // SAFETY: the C contract.
+    unsafe { put(Call("ARMCI_NbPutValueInt"), value, dst, proc) }
+}
+
+/// Gets an int.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_GetValueInt(src: *mut c_void, proc: c_int) -> c_int {
+    // SAFETY: the C contract.
+    unsafe { get(Call("ARMCI_GetValueInt"), src, proc) }
+}
+
+/// Puts a long.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_PutValueLong(
+    value: c_long,
+    dst: *mut c_void,
+    proc: c_int,
+) -> c_int {
+    // SAFETY: the C contract.
+    unsafe { put(Call("ARMCI_PutValueLong"), value, dst, proc) }
+}
+
+/// Puts a long. It is locally complete on return.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_NbPutValueLong(
+    value: c_long,
+    dst: *mut c_void,
+    proc: c_int,
+    _handle: *mut armci_hdl_t,
+) -> c_int {
+    // SAFETY: the C contract.
+    unsafe { put(Call("ARMCI_NbPutValueLong"), value, dst, proc) }
+}
+
+/// Gets a long.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_GetValueLong(src: *mut c_void, proc: c_int) -> c_long {
+    // SAFETY: the C contract.
+    unsafe { get(Call("ARMCI_GetValueLong"), src, proc) }
+}
+
+/// Puts a float.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_PutValueFloat(
+    value: c_float,
+    dst: *mut c_void,
+    proc: c_int,
+) -> c_int {
+    // SAFETY: the C contract.
+    unsafe { put(Call("ARMCI_PutValueFloat"), value, dst, proc) }
+}
+
+/// Puts a float. It is locally complete on return.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_NbPutValueFloat(
+    value: c_float,
+    dst: *mut c_void,
+    proc: c_int,
+    _handle: *mut armci_hdl_t,
+) -> c_int {
+    // SAFETY: the C contract.
+    unsafe { put(Call("ARMCI_NbPutValueFloat"), value, dst, proc) }
+}
+
+/// Gets a float.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_GetValueFloat(src: *mut c_void, proc: c_int) -> c_float {
+    // SAFETY: the C contract.
+    unsafe { get(Call("ARMCI_GetValueFloat"), src, proc) }
+}
+
+/// Puts a double.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_PutValueDouble(
+    value: c_double,
+    dst: *mut c_void,
+    proc: c_int,
+) -> c_int {
+    // SAFETY: the C contract.
+    unsafe { put(Call("ARMCI_PutValueDouble"), value, dst, proc) }
+}
+
+/// Puts a double. It is locally complete on return.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_NbPutValueDouble(
+    value: c_double,
+    dst: *mut c_void,
+    proc: c_int,
+    _handle: *mut armci_hdl_t,
+) -> c_int {
+    // SAFETY: the C contract.
+    unsafe { put(Call("ARMCI_NbPutValueDouble"), value, dst, proc) }
+}
+
+/// Gets a double.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PARMCI_GetValueDouble(src: *mut c_void, proc: c_int) -> c_double {
+    // SAFETY: the C contract.
+    unsafe { get(Call("ARMCI_GetValueDouble"), src, proc) }
+}

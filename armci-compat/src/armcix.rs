@@ -1,0 +1,122 @@
+//! `armcix.h`: ARMCI-MPI's extensions, and one of ours.
+
+use crate::armci::ARMCI_Group;
+use crate::call::Call;
+use rma_engine::{Mutexes, Route};
+use std::ffi::{c_char, c_int};
+
+/// A set of mutexes.
+pub struct armcix_mutex_hdl_s;
+
+/// A set of mutexes, of which a program may have many.
+pub type armcix_mutex_hdl_t = *mut armcix_mutex_hdl_s;
+
+/// Splits a group by colour, and orders each part by key. Collective over parent. A negative colour
+/// leaves this rank out.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ARMCIX_Group_split(
+    parent: *mut ARMCI_Group,
+    color: c_int,
+    key: c_int,
+    group: *mut ARMCI_Group,
+) -> c_int {
+    let call = Call("ARMCIX_Group_split");
+    // SAFETY: the C contract.
+    let parent = &unsafe { call.team(parent) }.group;
+    let choices = call.unwrap(parent.all_gather(&[[color, key]]));
+    let mut alike: Vec<_> = choices
+        .iter()
+        .zip(parent.ranks())
+        .filter(|([theirs, _], _)| color >= 0 && *theirs == color)
+        .collect();
+    alike.sort_by_key(|([_, key], _)| *key);
+    // SAFETY: the C contract.
+    unsafe {
+        call.set(
+            "the new group",
+            group,
+            call.create_team(alike.into_iter().map(|(_, &rank)| rank).collect()),
+        )
+    };
+    0
+}
+
+/// Makes a group with the same ranks and a communicator of its own. Collective over parent.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ARMCIX_Group_dup(
+    parent: *mut ARMCI_Group,
+    group: *mut ARMCI_Group,
+) -> c_int {
+    let call = Call("ARMCIX_Group_dup");
+    // SAFETY: the C contract.
+    unsafe {
+        call.set(
+            "the new group",
+            group,
+            call.create_team(call.team(parent).group.ranks().to_vec()),
+        )
+    };
+    0
+}
+
+/// As ARMCI_Create_mutexes, over a group. Returns NULL on every member if they do not fit.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ARMCIX_Create_mutexes_hdl(
+    count: c_int,
+    group: *mut ARMCI_Group,
+) -> armcix_mutex_hdl_t {
+    let call = Call("ARMCIX_Create_mutexes_hdl");
+    // SAFETY: the C contract.
+    call.create_mutexes(&unsafe { call.team(group) }.group, count)
+        .cast()
+}
+
+/// Frees a set. Collective over its group.
+#[unsafe(no_mangle)]
+pub extern "C" fn ARMCIX_Destroy_mutexes_hdl(set: armcix_mutex_hdl_t) -> c_int {
+    Call("ARMCIX_Destroy_mutexes_hdl").destroy_mutexes(set.cast())
+}
+
+/// As ARMCI_Lock. proc is a world rank.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ARMCIX_Lock_hdl(set: armcix_mutex_hdl_t, mutex: c_int, proc: c_int) {
+    // SAFETY: the C contract.
+    unsafe { Call("ARMCIX_Lock_hdl").on_mutex(set.cast(), mutex, proc, Mutexes::lock) }
+}
+
+/// Takes the mutex and returns 0 if it is free, and otherwise returns 1.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ARMCIX_Trylock_hdl(
+    set: armcix_mutex_hdl_t,
+    mutex: c_int,
+    proc: c_int,
+) -> c_int {
+    // SAFETY: the C contract.
+    (!unsafe { Call("ARMCIX_Trylock_hdl").on_mutex(set.cast(), mutex, proc, Mutexes::try_lock) })
+        .into()
+}
+
+/// As ARMCI_Unlock.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ARMCIX_Unlock_hdl(set: armcix_mutex_hdl_t, mutex: c_int, proc: c_int) {
+    // SAFETY: the C contract.
+    unsafe { Call("ARMCIX_Unlock_hdl").on_mutex(set.cast(), mutex, proc, Mutexes::unlock) }
+}
+
+/// Lets pending operations advance. On the rma route, a rank that spins on a flag should call it.
+#[unsafe(no_mangle)]
+pub extern "C" fn ARMCIX_Progress() {
+    Call("ARMCIX_Progress").state().runtime.progress();
+}
+
+/// How puts and gets reach proc: "shared", "served" or "rma". Only where ARMCI_GA_RS is defined.
+#[unsafe(no_mangle)]
+pub extern "C" fn ARMCIX_Route(proc: c_int) -> *const c_char {
+    let call = Call("ARMCIX_Route");
+    let name = match call.unwrap(call.state().runtime.route(call.rank(proc))) {
+        Route::Shared => c"shared",
+        Route::Served => c"served",
+        _ => c"rma",
+    };
+    name.as_ptr()
+}

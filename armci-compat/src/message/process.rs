@@ -1,0 +1,127 @@
+//! MPI's lifetime, this process's place in it, and messages between two ranks.
+
+use crate::call::{Call, abort, mpi_is_running};
+use crate::state;
+use mpi::ffi::{self, MPI_Comm};
+use std::ffi::{c_char, c_double, c_int, c_void};
+use std::mem::MaybeUninit;
+
+/// Starts MPI unless it is running.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn armci_msg_init(argc: *mut c_int, argv: *mut *mut *mut c_char) {
+    // SAFETY: the C contract.
+    unsafe { Call("armci_msg_init").need_mpi(argc, argv) }
+}
+
+/// Ends MPI if it is running, and ARMCI with it.
+#[unsafe(no_mangle)]
+pub extern "C" fn armci_msg_finalize() {
+    if mpi_is_running() {
+        // SAFETY: MPI is running.
+        Call("armci_msg_finalize").mpi(unsafe { ffi::MPI_Finalize() });
+    }
+}
+
+/// Ends the job, with a nonzero status even for code 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn armci_msg_abort(code: c_int) {
+    abort(code)
+}
+
+/// This process's world rank. While ARMCI is not running, its rank in MPI_COMM_WORLD.
+#[unsafe(no_mangle)]
+pub extern "C" fn armci_msg_me() -> c_int {
+    state::rank_and_size().0
+}
+
+/// The number of ranks in the world.
+#[unsafe(no_mangle)]
+pub extern "C" fn armci_msg_nproc() -> c_int {
+    state::rank_and_size().1
+}
+
+/// Seconds on a steady clock.
+#[unsafe(no_mangle)]
+pub extern "C" fn armci_timer() -> c_double {
+    mpi::time()
+}
+
+fn world(call: Call, peer: Option<c_int>) -> MPI_Comm {
+    let state = call.state();
+    if let Some(peer) = peer {
+        call.unwrap(state.runtime.route(call.rank(peer)));
+    }
+    state.world.comm
+}
+
+/// Sends len bytes to a world rank, on the communicator of the world group.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn armci_msg_snd(tag: c_int, buffer: *mut c_void, len: c_int, to: c_int) {
+    let call = Call("armci_msg_snd");
+    call.count("the length", len);
+    // SAFETY: the C contract.
+    call.mpi(unsafe {
+        ffi::MPI_Send(
+            buffer,
+            len,
+            ffi::RSMPI_UINT8_T,
+            to,
+            tag,
+            world(call, Some(to)),
+        )
+    });
+}
+
+unsafe fn receive(
+    call: Call,
+    tag: c_int,
+    buffer: *mut c_void,
+    room: c_int,
+    len: *mut c_int,
+    from: Option<c_int>,
+) -> c_int {
+    let (comm, mut status) = (world(call, from), MaybeUninit::zeroed());
+    call.count("the length", room);
+    // SAFETY: the C contract, and a status is plain integers.
+    unsafe {
+        let (source, byte) = (from.unwrap_or(ffi::RSMPI_ANY_SOURCE), ffi::RSMPI_UINT8_T);
+        call.mpi(ffi::MPI_Recv(
+            buffer,
+            room,
+            byte,
+            source,
+            tag,
+            comm,
+            status.as_mut_ptr(),
+        ));
+        if !len.is_null() {
+            call.mpi(ffi::MPI_Get_count(status.as_ptr(), byte, len));
+        }
+        status.assume_init().MPI_SOURCE
+    }
+}
+
+/// Receives up to room bytes from a world rank, and stores their number unless len is NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn armci_msg_rcv(
+    tag: c_int,
+    buffer: *mut c_void,
+    room: c_int,
+    len: *mut c_int,
+    from: c_int,
+) {
+    // SAFETY: the C contract.
+    unsafe { receive(Call("armci_msg_rcv"), tag, buffer, room, len, Some(from)) };
+}
+
+/// As armci_msg_rcv, from any rank, which it returns.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn armci_msg_rcvany(
+    tag: c_int,
+    buffer: *mut c_void,
+    room: c_int,
+    len: *mut c_int,
+) -> c_int {
+    // SAFETY: the C contract.
+    unsafe { receive(Call("armci_msg_rcvany"), tag, buffer, room, len, None) }
+}

@@ -1,0 +1,34 @@
+//! Which members of a group take part in a collective.
+
+use crate::call::Call;
+use crate::team::Team;
+use rma_engine::Group;
+use std::ffi::c_int;
+
+/// Which ranks of a group take part in a collective.
+#[repr(C)]
+pub enum armci_scope_e {
+    /// All of them.
+    SCOPE_ALL,
+    /// Those in the caller's domain.
+    SCOPE_NODE,
+    /// The first in each domain. For the others, the call does nothing.
+    SCOPE_MASTERS,
+}
+
+pub(super) const SCOPE_ALL: c_int = armci_scope_e::SCOPE_ALL as c_int;
+pub(super) const SCOPE_NODE: c_int = armci_scope_e::SCOPE_NODE as c_int;
+const SCOPE_MASTERS: c_int = armci_scope_e::SCOPE_MASTERS as c_int;
+
+impl Call {
+    /// `None` if this rank takes no part.
+    #[inline]
+    pub(super) fn scope(self, team: &Team, scope: c_int) -> Option<&Group> {
+        match scope {
+            SCOPE_ALL => Some(&team.group),
+            SCOPE_NODE => Some(team.in_domain()),
+            SCOPE_MASTERS => team.masters(),
+            _ => self.fail(format_args!("unknown scope {scope}")),
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! What the library holds between the first `ARMCI_Init` and the last `ARMCI_Finalize`.
+
+use crate::call::{Call, mpi_is_running};
+use crate::team::Team;
+use mpi::ffi::{self, MPI_Comm};
+use mpi::raw::FromRaw;
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::Communicator;
+use parking_lot::{Mutex, RwLock};
+use rma_engine::{Mutexes, Runtime};
+use std::collections::BTreeMap;
+use std::mem::ManuallyDrop;
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+
+pub struct State {
+    pub runtime: Runtime,
+    pub world: Arc<Team>,
+    pub default: RwLock<Option<Arc<Team>>>,
+    /// The live groups, by their keys.
+    pub teams: RwLock<BTreeMap<usize, Arc<Team>>>,
+    /// The parent of the groups' communicators. The application never sees it.
+    pub comm: MPI_Comm,
+    /// The live sets of mutexes, by their addresses.
+    pub mutex_sets: Mutex<BTreeMap<usize, Box<Mutexes>>>,
+    /// The set that `ARMCI_Create_mutexes` made.
+    pub mutexes: AtomicPtr<Mutexes>,
+    /// Set from `ARMCI_Init_mpi_comm` until the next Init or allocation.
+    pub expects_plain_init: AtomicBool,
+}
+
+static STATE: AtomicPtr<State> = AtomicPtr::new(ptr::null_mut());
+
+/// The state, if the library is initialised.
+#[inline(always)]
+pub fn current() -> Option<&'static State> {
+    // SAFETY: only the last Finalize frees it, and no other call may overlap that one.
+    unsafe { STATE.load(Ordering::Acquire).as_ref() }
+}
+
+/// This process's place in ARMCI's world, or in MPI's while there is none.
+pub fn rank_and_size() -> (i32, i32) {
+    match current() {
+        Some(state) => (state.runtime.rank().0 as i32, state.runtime.size() as i32),
+        None => (
+            SimpleCommunicator::world().rank(),
+            SimpleCommunicator::world().size(),
+        ),
+    }
+}
+
+impl Call {
+    #[inline(always)]
+    pub fn state(self) -> &'static State {
+        current().unwrap_or_else(|| self.fail("called before ARMCI_Init, or after ARMCI_Finalize"))
+    }
+
+    pub fn duplicate(self, comm: MPI_Comm) -> MPI_Comm {
+        let mut copy = comm;
+        // SAFETY: MPI checks the handle.
+        self.mpi(unsafe { ffi::MPI_Comm_dup(comm, &mut copy) });
+        copy
+    }
+
+    /// Collective over `given`.
+    pub fn start(self, given: MPI_Comm) -> &'static State {
+        let comm = self.duplicate(given);
+        // SAFETY: the communicator is live and not predefined, and is not freed through this value.
+        let runtime = self.unwrap(Runtime::start(&*ManuallyDrop::new(unsafe {
+            SimpleCommunicator::from_raw(comm)
+        })));
+        let world = Team::new(runtime.world(), self.duplicate(given));
+        let state = Box::new(State {
+            default: RwLock::new(Some(world.clone())),
+            teams: RwLock::new([(world.key, world.clone())].into()),
+            runtime,
+            world,
+            comm,
+            mutex_sets: Mutex::default(),
+            mutexes: AtomicPtr::default(),
+            expects_plain_init: false.into(),
+        });
+        STATE.store(Box::into_raw(state), Ordering::Release);
+        self.state()
+    }
+
+    /// Collective. Frees all that the application has not.
+    pub fn stop(self) {
+        self.unwrap(self.state().runtime.shutdown());
+        // SAFETY: `start` made it with `Box::into_raw`, and no other call overlaps this one.
+        let state = unsafe { Box::from_raw(STATE.swap(ptr::null_mut(), Ordering::AcqRel)) };
+        if mpi_is_running() {
+            for mut comm in state
+                .teams
+                .read()
+                .values()
+                .map(|team| team.comm)
+                .chain([state.comm])
+            {
+                // SAFETY: each is live, and the library's own.
+                self.mpi(unsafe { ffi::MPI_Comm_free(&mut comm) });
+            }
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Writes the C headers into `OUT_DIR`, and records which MPI compiler the build used.
+//!
+//! `tests/headers.rs` holds the committed copies in `include/` to these.
+
+use cbindgen::{Builder, Config, DocumentationStyle, Language, Style};
+use std::path::Path;
+use std::{env, fs};
+
+struct Header {
+    name: &'static str,
+    source: &'static str,
+    /// Types that no function mentions.
+    types: &'static [&'static str],
+    before: &'static str,
+    after: &'static str,
+}
+
+const HEADERS: [Header; 3] = [
+    Header {
+        name: "armci",
+        source: "armci/mod.rs",
+        types: &["ARMCI_Acc_e", "ARMCI_Rmw_e", "armci_domain_e"],
+        before: "#include <mpi.h>\n\n\
+                 /* The interface is that of ARMCI-MPI, and the library is ga-rs. */\n\
+                 #define ARMCI_MPI 3\n#define ARMCI_GA_RS 1",
+        after: "#include \"message.h\"",
+    },
+    Header {
+        name: "message",
+        source: "message/mod.rs",
+        types: &["armci_scope_e", "armci_type_e"],
+        before: "#include \"armci.h\"",
+        after: "",
+    },
+    Header {
+        name: "armcix",
+        source: "armcix.rs",
+        types: &[],
+        before: "#include \"armci.h\"",
+        after: "",
+    },
+];
+
+fn generate(header: &Header) -> String {
+    let mut config = Config::default();
+    config.language = Language::C;
+    config.style = Style::Both;
+    config.cpp_compat = true;
+    config.no_includes = true;
+    config.line_length = usize::MAX / 2;
+    config.documentation_style = DocumentationStyle::C;
+    config.header = Some("/* Part of ga-rs (MIT OR Apache-2.0). Written by cbindgen: run `make headers` to update it. */".into());
+    config.include_guard = Some(format!("GA_RS_{}_H", header.name.to_uppercase()));
+    config.after_includes = Some(format!("\n{}", header.before));
+    config.trailer = Some(header.after.into());
+    config.export.include = header.types.iter().map(|&name| name.into()).collect();
+    let builder = Builder::new()
+        .with_config(config)
+        .with_src(Path::new("armci-compat/src").join(header.source));
+    let mut text = Vec::new();
+    builder
+        .generate()
+        .expect("cbindgen reads the source")
+        .write(&mut text);
+    String::from_utf8(text).expect("cbindgen writes UTF-8")
+}
+
+/// Declares each function's weak name before its `PARMCI_` or `parmci_` one.
+fn with_weak_names(header: &str) -> String {
+    let mut text = String::new();
+    for line in header.trim_end().lines() {
+        let weak = line
+            .replace("PARMCI_", "ARMCI_")
+            .replace("parmci_", "armci_");
+        if weak != line && line.ends_with(");") {
+            text += &(weak + "\n");
+        }
+        text += &format!("{line}\n");
+    }
+    text
+}
+
+fn main() {
+    println!("cargo::rerun-if-changed=armci-compat/src");
+    println!("cargo::rerun-if-env-changed=MPICC");
+    println!(
+        "cargo::rustc-env=GA_RS_MPICC={}",
+        env::var("MPICC").unwrap_or("mpicc".into())
+    );
+    let out = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
+    for header in &HEADERS {
+        let path = Path::new(&out).join(format!("{}.h", header.name));
+        fs::write(path, with_weak_names(&generate(header))).expect("OUT_DIR is writable");
+    }
+}
