@@ -2,7 +2,7 @@
 
 use crate::protocol::queue_lock::{self, Cells};
 use crate::{Address, Allocation, Error, Group, Integer, Rank, Result, Rmw};
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, AtomicU32, Ordering};
 
 /// The most threads of one rank that sleep on a set's mutexes at once. More wait for a turn.
 const BELLS: usize = 64;
@@ -10,15 +10,15 @@ const BELL_BYTES: usize = BELLS * size_of::<i32>();
 
 /// A set of fair mutexes. A waiter polls only its own memory.
 ///
-/// A mutex is held by a rank, and any of its threads may unlock it. It is not reentrant.
+/// A mutex is held by a rank, and any of its threads may unlock it. Locking it again is an error.
 pub struct Mutexes {
     /// Each slice holds the bells that wake its rank's waiters, then each mutex's word and slots.
     memory: Allocation,
     slots: usize,
     /// For each member, the number of mutexes of the members before it. Then the total.
     before: Vec<usize>,
-    /// For each mutex, whether a thread of this rank holds it or is queueing for it.
-    taken: Vec<AtomicBool>,
+    /// For each mutex, the thread of this rank that holds it or is queueing for it, or 0.
+    taken: Vec<AtomicU32>,
     bells_in_use: [AtomicBool; BELLS],
 }
 
@@ -27,7 +27,7 @@ struct One<'a> {
     set: &'a Mutexes,
     owner: Rank,
     word: Address,
-    taken: &'a AtomicBool,
+    taken: &'a AtomicU32,
 }
 
 fn mutex_bytes(slots: usize) -> usize {
@@ -55,7 +55,7 @@ impl Group {
             before.push(before[member] + (memory.bytes(member) - BELL_BYTES) / mutex_bytes(slots));
         }
         let taken = (0..before[self.size()])
-            .map(|_| AtomicBool::new(false))
+            .map(|_| AtomicU32::new(0))
             .collect();
         Ok(Mutexes {
             memory,
@@ -71,22 +71,26 @@ impl Mutexes {
     /// Waits for mutex `index` of `owner`, behind those who asked earlier. One-sided.
     pub fn lock(&self, owner: Rank, index: usize) -> Result<()> {
         let one = self.one(owner, index)?;
-        self.memory
-            .runtime()
-            .core
-            .wait_until(|| !one.taken.swap(true, Ordering::Acquire));
-        queue_lock::lock(&one).inspect_err(|_| one.taken.store(false, Ordering::Release))
+        if one.taken.load(Ordering::Relaxed) == this_thread() {
+            return Err(Error::BadMutex {
+                owner,
+                index,
+                problem: "is already held by this thread".into(),
+            });
+        }
+        self.memory.runtime().core.wait_until(|| one.claim());
+        queue_lock::lock(&one).inspect_err(|_| one.taken.store(0, Ordering::Release))
     }
 
     /// Takes the mutex if it is free, and says whether it did. One-sided.
     pub fn try_lock(&self, owner: Rank, index: usize) -> Result<bool> {
         let one = self.one(owner, index)?;
-        if one.taken.swap(true, Ordering::Acquire) {
+        if !one.claim() {
             return Ok(false);
         }
         let outcome = queue_lock::try_lock(&one);
         if outcome != Ok(true) {
-            one.taken.store(false, Ordering::Release);
+            one.taken.store(0, Ordering::Release);
             // Callers spin on this, and the holder may be waiting for this rank.
             self.memory.runtime().progress();
         }
@@ -96,7 +100,7 @@ impl Mutexes {
     /// Completes this rank's operations at every target, and releases the mutex. One-sided.
     pub fn unlock(&self, owner: Rank, index: usize) -> Result<()> {
         let one = self.one(owner, index)?;
-        if !one.taken.load(Ordering::Relaxed) {
+        if one.taken.load(Ordering::Relaxed) == 0 {
             return Err(Error::BadMutex {
                 owner,
                 index,
@@ -105,7 +109,7 @@ impl Mutexes {
         }
         self.memory.runtime().fence_all()?;
         queue_lock::unlock(&one)?;
-        one.taken.store(false, Ordering::Release);
+        one.taken.store(0, Ordering::Release);
         Ok(())
     }
 
@@ -150,6 +154,23 @@ impl Mutexes {
     fn bell(&self, member: usize, bell: usize) -> Address {
         self.memory.address(member) + bell * size_of::<i32>()
     }
+}
+
+impl One<'_> {
+    /// Makes this thread the one that takes the mutex for its rank.
+    #[inline]
+    fn claim(&self) -> bool {
+        self.taken
+            .compare_exchange(0, this_thread(), Ordering::Acquire, Ordering::Relaxed)
+            .is_ok()
+    }
+}
+
+#[inline]
+fn this_thread() -> u32 {
+    static THREADS: AtomicU32 = AtomicU32::new(0);
+    thread_local!(static NUMBER: u32 = THREADS.fetch_add(1, Ordering::Relaxed) % u32::MAX + 1);
+    NUMBER.with(|number| *number)
 }
 
 impl Cells for One<'_> {

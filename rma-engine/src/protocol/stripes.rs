@@ -44,7 +44,10 @@ impl Stripes {
     #[inline(always)]
     pub fn with<T>(&self, set: u64, mut pause: impl FnMut(), update: impl FnOnce() -> T) -> T {
         self.for_each(set, |lock| {
-            while lock.swap(1, Ordering::Acquire) != 0 {
+            while lock
+                .compare_exchange(0, 1, Ordering::Acquire, Ordering::Relaxed)
+                .is_err()
+            {
                 while lock.load(Ordering::Relaxed) != 0 {
                     pause();
                 }

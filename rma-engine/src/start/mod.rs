@@ -119,7 +119,7 @@ pub(crate) fn start(given: Comm) -> Result<Arc<Core>> {
     // SAFETY: the callback takes back the reference that `value` holds.
     unsafe {
         call!(MPI_Comm_create_keyval(
-            None,
+            Some(never_copy),
             Some(on_finalize),
             &mut key,
             std::ptr::null_mut()
@@ -241,5 +241,19 @@ unsafe extern "C" fn on_finalize(
     if let Err(error) = stop(&core) {
         crate::comm::fatal(format_args!("MPI_Finalize: {error}"));
     }
+    0
+}
+
+/// `MPI_COMM_NULL_COPY_FN`, which is a macro. Open MPI does not take NULL for it.
+unsafe extern "C" fn never_copy(
+    _: mpi::ffi::MPI_Comm,
+    _: c_int,
+    _: *mut c_void,
+    _: *mut c_void,
+    _: *mut c_void,
+    copied: *mut c_int,
+) -> c_int {
+    // SAFETY: MPI passes a valid place.
+    unsafe { copied.write(0) };
     0
 }

@@ -1,0 +1,76 @@
+//! `rma-engine` on real ranks: one host, and pretend hosts on both routes.
+
+mod atomics;
+mod collectives;
+mod memory;
+mod model;
+mod progress;
+mod refusals;
+mod start;
+mod support;
+
+use harness::{Job, Mpi, on_ranks};
+use rma_engine::Runtime;
+use support::{rma, served, with_runtime};
+
+/// A job takes long to launch, so each runs every case.
+const CASES: &[(&str, fn(&Runtime))] = &[
+    ("strided transfers match a model", model::strided),
+    ("vector transfers match a model", model::vector),
+    ("large transfers keep their order", model::large_then_small),
+    (
+        "sums and fetch-adds are atomic together",
+        atomics::sums_and_fetch_adds,
+    ),
+    ("swaps lose no value", atomics::swaps),
+    ("mutexes exclude", atomics::mutexes),
+    ("threads share a rank", atomics::threads),
+    ("handles are independent and unlimited", progress::handles),
+    ("a fence is seen by a third rank", progress::fence),
+    ("a busy target is served", progress::busy_target),
+    (
+        "collectives give every member the same",
+        collectives::on_many_groups,
+    ),
+    ("disjoint groups allocate at once", memory::disjoint_groups),
+    ("dropped memory waits for every member", memory::drops),
+    (
+        "freed memory returns to the host",
+        memory::returns_to_the_host,
+    ),
+    ("a shortage is reported to all", memory::shortage),
+    ("bad input changes nothing", refusals::bad_input),
+];
+
+fn all_cases() {
+    let only = std::env::var("CASE").unwrap_or_default();
+    with_runtime(|runtime| {
+        for (name, case) in CASES.iter().filter(|(name, _)| name.contains(&only)) {
+            println!("rank {}: {name}", runtime.rank());
+            case(runtime);
+        }
+    });
+}
+
+#[test]
+fn on_one_host() {
+    on_ranks(Job::one_host(), all_cases);
+}
+
+#[test]
+fn on_the_served_route() {
+    on_ranks(["AB", "AABB", "ABC", "ABAB"].map(served), all_cases);
+}
+
+#[test]
+fn on_the_rma_route() {
+    on_ranks(["AB", "AABB", "ABC", "ABAB"].map(rma), all_cases);
+}
+
+#[test]
+fn on_the_served_route_with_windows() {
+    if Mpi::current() == Mpi::OpenMpi {
+        return harness::skip("Open MPI 4 has no windows over TCP under MPI_THREAD_MULTIPLE");
+    }
+    on_ranks([served("AAB").env("GA_RS_BULK", "windows")], all_cases);
+}
