@@ -1,6 +1,6 @@
 //! The one place that checks a remote range and picks the path to it.
 
-use crate::memory::{Place, WindowKey, place};
+use crate::memory::{Place, WindowKey, place, split};
 use crate::runtime::Core;
 use crate::{Address, Error, Rank, Result};
 
@@ -18,6 +18,8 @@ pub(crate) enum Path {
 pub(crate) struct Spot {
     pub target: Rank,
     pub window: WindowKey,
+    /// Keeps spots in different slabs unequal, as one message names one slab.
+    slab: usize,
     /// From any address in the allocation to its place.
     shift: u64,
 }
@@ -27,6 +29,7 @@ impl Spot {
         Spot {
             target,
             window,
+            slab: split(place).0,
             shift: place.wrapping_sub(address as u64),
         }
     }
