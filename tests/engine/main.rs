@@ -6,8 +6,10 @@ mod memory;
 mod model;
 mod progress;
 mod refusals;
+mod spy;
 mod start;
 mod support;
+mod traffic;
 
 use harness::{Job, Mpi, on_ranks};
 use rma_engine::Runtime;
