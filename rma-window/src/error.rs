@@ -59,6 +59,12 @@ impl Error {
     }
 
     #[cold]
+    pub(crate) fn out_of_range(span: usize, offset: usize, len: usize, owner: &str) -> Error {
+        let text = format!("{span} elements at offset {offset}, where {owner} has {len}");
+        Error::of_class(ffi::MPI_ERR_RMA_RANGE, text)
+    }
+
+    #[cold]
     fn from_code(code: c_int, call: &str) -> Error {
         let mut class = code;
         // SAFETY: `code` came from MPI, and `class` is writable.
@@ -135,3 +141,28 @@ macro_rules! call {
     };
 }
 pub(crate) use call;
+
+/// The failure of a call that takes memory, with that memory. Nothing on it is collective.
+///
+/// `?` turns it into an [`Error`].
+#[derive(thiserror::Error)]
+#[error("{error}")]
+#[non_exhaustive]
+pub struct Rejected<T> {
+    /// Why the call failed.
+    pub error: Error,
+    /// The caller's memory, unchanged.
+    pub memory: Vec<T>,
+}
+
+impl<T> std::fmt::Debug for Rejected<T> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.error.fmt(formatter)
+    }
+}
+
+impl<T> From<Rejected<T>> for Error {
+    fn from(rejected: Rejected<T>) -> Error {
+        rejected.error
+    }
+}

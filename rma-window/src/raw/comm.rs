@@ -38,7 +38,7 @@ pub fn subset_communicator(
     unsafe { group_communicator(parent.as_raw(), group.as_raw(), tag) }
 }
 
-fn not_a_member() -> Error {
+pub(crate) fn not_a_member() -> Error {
     Error::Argument("the calling rank is not a member of the group".into())
 }
 

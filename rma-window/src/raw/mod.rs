@@ -29,4 +29,4 @@ pub use request::RawRequest;
 pub use transfer::{Local, Remote};
 pub use window::RawWindow;
 
-pub(crate) use comm::{group_communicator, ranks_in};
+pub(crate) use comm::{group_communicator, not_a_member, ranks_in};

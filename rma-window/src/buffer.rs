@@ -1,0 +1,139 @@
+//! The two ends of a transfer: a borrowed buffer here, and a place at a target.
+
+use crate::Layout;
+use mpi::{Address, Rank};
+
+/// A borrowed buffer that a transfer reads. A sealed marker: nothing on it is collective.
+///
+/// It is a reference to a `T`, or to a slice, array or `Vec` of them. The pair
+/// `(reference, &layout)` selects elements by a [`Layout`].
+pub trait Source<T>: sealed::Source<T> {}
+
+/// A borrowed buffer that a transfer writes: a [`Source`] whose reference is `&mut`. A sealed
+/// marker: nothing on it is collective.
+pub trait Sink<T>: sealed::Sink<T> {}
+
+impl<T, B: sealed::Source<T>> Source<T> for B {}
+impl<T, B: sealed::Sink<T>> Sink<T> for B {}
+
+/// Only references implement these. So the elements stay in place when the value moves, and for
+/// as long as its type lives.
+pub(crate) mod sealed {
+    use crate::Layout;
+
+    pub trait Source<T> {
+        fn parts(&self) -> (*const [T], Option<&Layout>);
+    }
+
+    pub trait Sink<T> {
+        fn parts_mut(&mut self) -> (*mut [T], Option<&Layout>);
+    }
+}
+
+macro_rules! buffers {
+    ($([$($generics:tt)*] $type:ty, $shared:expr, $unique:expr;)*) => {$(
+        buffers!(@source [$($generics)*] &$type, $shared);
+        buffers!(@source [$($generics)*] &mut $type, $shared);
+
+        impl<$($generics)*> sealed::Sink<T> for &mut $type {
+            #[inline(always)]
+            fn parts_mut(&mut self) -> (*mut [T], Option<&Layout>) {
+                ($unique(&mut **self), None)
+            }
+        }
+
+        impl<$($generics)*> sealed::Sink<T> for (&mut $type, &Layout) {
+            #[inline(always)]
+            fn parts_mut(&mut self) -> (*mut [T], Option<&Layout>) {
+                ($unique(&mut *self.0), Some(self.1))
+            }
+        }
+    )*};
+    (@source [$($generics:tt)*] $reference:ty, $shared:expr) => {
+        impl<$($generics)*> sealed::Source<T> for $reference {
+            #[inline(always)]
+            fn parts(&self) -> (*const [T], Option<&Layout>) {
+                ($shared(&**self), None)
+            }
+        }
+
+        impl<$($generics)*> sealed::Source<T> for ($reference, &Layout) {
+            #[inline(always)]
+            fn parts(&self) -> (*const [T], Option<&Layout>) {
+                ($shared(&*self.0), Some(self.1))
+            }
+        }
+    };
+}
+
+buffers! {
+    [T] T, std::slice::from_ref, std::slice::from_mut;
+    [T] [T], std::ptr::from_ref, std::ptr::from_mut;
+    [T] Vec<T>, Vec::as_slice, Vec::as_mut_slice;
+    [T, const N: usize] [T; N], <[T; N]>::as_slice, <[T; N]>::as_mut_slice;
+}
+
+/// A place in a member's memory. A plain value: nothing on it is collective.
+///
+/// The pair `(rank, offset)` converts to one, and so does `(rank, offset, &layout)`. Offsets count
+/// elements.
+#[derive(Clone, Copy, Debug)]
+pub struct Target<'a> {
+    pub(crate) rank: Rank,
+    pub(crate) start: Start,
+    pub(crate) layout: Option<&'a Layout>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Start {
+    Offset(usize),
+    Address(Address),
+}
+
+impl Target<'_> {
+    /// The elements from `address` on, at `rank` of a dynamic window. Not collective.
+    ///
+    /// # Safety
+    ///
+    /// `address` is a [`Region::address`](crate::Region::address) of `rank` in the window that the
+    /// target is used on, plus a whole number of elements. Every element accessed lies in that
+    /// region, which stays attached until the operation is complete at the target.
+    #[inline]
+    pub unsafe fn address(rank: Rank, address: Address) -> Self {
+        let start = Start::Address(address);
+        Target {
+            rank,
+            start,
+            layout: None,
+        }
+    }
+
+    /// Selects elements by `layout`, counted from the target's start. Not collective.
+    #[inline]
+    pub fn with_layout(self, layout: &Layout) -> Target<'_> {
+        Target {
+            rank: self.rank,
+            start: self.start,
+            layout: Some(layout),
+        }
+    }
+}
+
+impl From<(Rank, usize)> for Target<'_> {
+    #[inline]
+    fn from((rank, offset): (Rank, usize)) -> Self {
+        let start = Start::Offset(offset);
+        Target {
+            rank,
+            start,
+            layout: None,
+        }
+    }
+}
+
+impl<'a> From<(Rank, usize, &'a Layout)> for Target<'a> {
+    #[inline]
+    fn from((rank, offset, layout): (Rank, usize, &'a Layout)) -> Self {
+        Target::from((rank, offset)).with_layout(layout)
+    }
+}

@@ -1,0 +1,113 @@
+//! The types that a window can hold.
+
+use crate::shim;
+use bytemuck::{Pod, Zeroable};
+use mpi::datatype::SystemDatatype;
+use mpi::traits::{Equivalence, FromRaw};
+use num_complex::Complex;
+
+/// What a window can hold: a type with an MPI datatype, for which every bit pattern is a value.
+///
+/// The second property makes the outcome of a race a wrong value and nothing worse. It rules out
+/// `bool`. A struct qualifies by deriving `bytemuck::Pod` and `mpi::traits::Equivalence`. A marker:
+/// nothing on it is collective.
+pub trait Element: Pod + Equivalence<Out = SystemDatatype> {}
+
+impl<T: Pod + Equivalence<Out = SystemDatatype>> Element for T {}
+
+/// An element with a predefined datatype, as accumulates need: integers of up to 64 bits, floats,
+/// complex floats and [`Located`]. A sealed marker: nothing on it is collective.
+pub trait Predefined: Element + sealed::Predefined {}
+
+/// An integer of up to 64 bits. A sealed marker: nothing on it is collective.
+pub trait Integer: Predefined + sealed::Real {}
+
+pub(crate) mod sealed {
+    pub trait Predefined {}
+    pub trait Number {}
+    pub trait Real: Number {}
+    pub trait Pair {}
+
+    /// A type that MPI pairs with an `int`. `Padding` fills the pair up to its alignment.
+    pub trait Locatable: bytemuck::Pod {
+        type Padding: bytemuck::Pod + std::fmt::Debug + PartialEq;
+        fn pair() -> mpi::ffi::MPI_Datatype;
+    }
+}
+
+macro_rules! mark {
+    ($($marker:path),+ => $types:tt) => { $(mark!(@each $marker, $types);)+ };
+    (@each $marker:path, [$($type:ty),+]) => { $(impl $marker for $type {})+ };
+}
+
+mark!(Predefined, sealed::Predefined, sealed::Number, sealed::Real, Integer
+    => [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize]);
+mark!(Predefined, sealed::Predefined, sealed::Number, sealed::Real => [f32, f64]);
+mark!(Predefined, sealed::Predefined, sealed::Number => [Complex<f32>, Complex<f64>]);
+
+/// A value and an index, for [`MaxLoc`](crate::op::MaxLoc) and [`MinLoc`](crate::op::MinLoc).
+///
+/// `V` is `i32`, `f32`, `f64`, or `i64` where that is C's `long`. Nothing on it is collective.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Located<V: sealed::Locatable> {
+    /// What is compared.
+    pub value: V,
+    /// Where the value came from. Among equal values the lowest index wins.
+    pub index: i32,
+    padding: V::Padding,
+}
+
+impl<V: sealed::Locatable> Located<V> {
+    /// Pairs a value with an index. Not collective.
+    pub fn new(value: V, index: i32) -> Self {
+        let padding = Zeroable::zeroed();
+        Located {
+            value,
+            index,
+            padding,
+        }
+    }
+}
+
+impl<V: sealed::Locatable + PartialEq> PartialEq for Located<V> {
+    fn eq(&self, other: &Self) -> bool {
+        (self.value, self.index) == (other.value, other.index)
+    }
+}
+
+macro_rules! locatable {
+    ($($(#[$only:meta])* $value:ty, $padding:ty, $pair:ident;)*) => {$(
+        $(#[$only])*
+        impl sealed::Locatable for $value {
+            type Padding = $padding;
+            fn pair() -> mpi::ffi::MPI_Datatype {
+                const { assert!(size_of::<Located<$value>>() == 2 * size_of::<$value>()) };
+                shim::$pair
+            }
+        }
+    )*};
+}
+
+locatable! {
+    i32, (), TWO_INT;
+    f32, (), FLOAT_INT;
+    #[cfg(target_pointer_width = "64")] f64, u32, DOUBLE_INT;
+    #[cfg(all(unix, target_pointer_width = "64"))] i64, u32, LONG_INT;
+}
+
+// SAFETY: every field is `Pod`.
+unsafe impl<V: sealed::Locatable> Zeroable for Located<V> {}
+// SAFETY: every field is `Pod`, and the fields fill the size that `pair` asserts.
+unsafe impl<V: sealed::Locatable> Pod for Located<V> {}
+// SAFETY: MPI defines each pair as this C struct.
+unsafe impl<V: sealed::Locatable> Equivalence for Located<V> {
+    type Out = SystemDatatype;
+    fn equivalent_datatype() -> SystemDatatype {
+        // SAFETY: a predefined datatype is always live.
+        unsafe { SystemDatatype::from_raw(V::pair()) }
+    }
+}
+impl<V: sealed::Locatable> sealed::Predefined for Located<V> {}
+impl<V: sealed::Locatable> sealed::Pair for Located<V> {}
+impl<V: sealed::Locatable> Predefined for Located<V> {}

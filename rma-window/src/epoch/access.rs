@@ -1,0 +1,156 @@
+//! The six operations of every access epoch.
+
+use super::transfer::Kind;
+use crate::buffer::Target;
+use crate::op::{AccumulateOp, FetchOp};
+use crate::raw::Datatype;
+use crate::{Element, Error, Integer, Predefined, Result, Sink, Source, View};
+use mpi::Rank;
+use std::marker::PhantomData;
+
+/// An open access epoch. Its operations are one-sided: none is collective.
+///
+/// An operation only starts a transfer. Its buffers stay borrowed for `'env`, which lasts until the
+/// epoch has closed and completed it. Each fails, having started nothing, with
+///
+/// - [`Error::Range`] if it reaches outside the target's memory, or the rank is no member;
+/// - [`Error::Sync`] if the epoch does not cover the target;
+/// - [`Error::Conflict`] if a layout that it writes overlaps itself;
+/// - [`Error::Argument`] if its sides differ in length, or a layout exceeds its buffer;
+/// - [`Error::Flavor`] for an offset in a dynamic window, or an address in another.
+pub struct Access<'env, T> {
+    pub(super) view: &'env View<T>,
+    pub(super) targets: Targets,
+    /// Invariant, or a shorter borrow would do.
+    buffers: PhantomData<&'env mut &'env ()>,
+}
+
+/// The members that an epoch covers.
+#[derive(Clone, Copy)]
+pub(super) enum Targets {
+    All,
+    One(Rank),
+    /// Those of the open `MPI_Win_start`.
+    Started,
+}
+
+impl<'env, T> Access<'env, T> {
+    /// # Safety
+    ///
+    /// An epoch on `targets` is open, and the window held, as long as the result exists. Its
+    /// operations are completed at the origin before `'env` ends.
+    #[inline(always)]
+    pub(super) unsafe fn new(view: &'env View<T>, targets: Targets) -> Self {
+        Access {
+            view,
+            targets,
+            buffers: PhantomData,
+        }
+    }
+}
+
+impl<'env, T: Element> Access<'env, T> {
+    /// Copies `origin` to `target`. Not collective.
+    #[inline(always)]
+    pub fn put<'t>(
+        &self,
+        origin: impl Source<T> + 'env,
+        target: impl Into<Target<'t>>,
+    ) -> Result<()> {
+        self.check(Kind::Put, Some(origin.parts()), None, target.into())?
+            .issue()
+    }
+
+    /// Copies `target` to `result`. Not collective.
+    #[inline(always)]
+    pub fn get<'t>(
+        &self,
+        mut result: impl Sink<T> + 'env,
+        target: impl Into<Target<'t>>,
+    ) -> Result<()> {
+        self.check(Kind::Get, None, Some(result.parts_mut()), target.into())?
+            .issue()
+    }
+}
+
+impl<'env, T: Predefined> Access<'env, T> {
+    /// Combines `origin` into `target`, atomically per element. Not collective.
+    #[inline(always)]
+    pub fn accumulate<'t, O: AccumulateOp<T>>(
+        &self,
+        origin: impl Source<T> + 'env,
+        target: impl Into<Target<'t>>,
+        _op: O,
+    ) -> Result<()> {
+        self.check(
+            Kind::Accumulate(O::RAW),
+            Some(origin.parts()),
+            None,
+            target.into(),
+        )?
+        .issue()
+    }
+
+    /// Accumulates, and leaves the earlier values in `result`. Not collective.
+    ///
+    /// With [`NoOp`](crate::op::NoOp), `origin` is ignored and may be empty.
+    #[inline(always)]
+    pub fn get_accumulate<'t, O: FetchOp<T>>(
+        &self,
+        origin: impl Source<T> + 'env,
+        mut result: impl Sink<T> + 'env,
+        target: impl Into<Target<'t>>,
+        _op: O,
+    ) -> Result<()> {
+        let (origin, result) = (Some(origin.parts()), Some(result.parts_mut()));
+        self.check(Kind::GetAccumulate(O::RAW), origin, result, target.into())?
+            .issue()
+    }
+
+    /// Accumulates one element, and leaves the earlier value in `result`. Not collective.
+    #[inline(always)]
+    pub fn fetch_and_op<'t, O: FetchOp<T>>(
+        &self,
+        value: &'env T,
+        result: &'env mut T,
+        target: impl Into<Target<'t>>,
+        _op: O,
+    ) -> Result<()> {
+        let (rank, at) = self.check_one(target.into())?;
+        // SAFETY: the target is checked, and the buffers are borrowed until completion.
+        unsafe {
+            self.raw
+                .fetch_and_op(value, result, Datatype::of::<T>(), rank, at, O::RAW)
+        }
+    }
+}
+
+impl<'env, T: Integer> Access<'env, T> {
+    /// Stores `new` if the target holds `expected`, and leaves the earlier value in `result`, all
+    /// atomically. Not collective.
+    ///
+    /// Fails with [`Error::KnownBug`] where Open MPI 4 would crash: on one host, for a 64-bit swap
+    /// on the caller's own part of a created or dynamic window.
+    #[inline]
+    pub fn compare_and_swap<'t>(
+        &self,
+        new: &'env T,
+        expected: &'env T,
+        result: &'env mut T,
+        target: impl Into<Target<'t>>,
+    ) -> Result<()> {
+        let (rank, at) = self.check_one(target.into())?;
+        if self.swap_crashes_on.contains(&rank) {
+            return Err(Error::KnownBug(format!(
+                "Open MPI 4's rdma component crashes in a 64-bit MPI_Compare_and_swap on rank {rank} \
+                 of this window (ompi#7967): use 32-bit elements, an allocated window, or \
+                 OMPI_MCA_osc=sm,pt2pt"
+            )));
+        }
+        // SAFETY: the target is checked, and the buffers are borrowed until completion.
+        unsafe {
+            self.raw
+                .compare_and_swap(new, expected, result, Datatype::of::<T>(), rank, at)
+        }
+    }
+}

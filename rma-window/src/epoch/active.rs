@@ -1,0 +1,176 @@
+//! Active-target epochs: fence, and post/start/complete/wait.
+
+use super::access::{Access, Targets};
+use crate::raw::ranks_in;
+use crate::{Assert, Result, View, Window, call};
+use mpi::ffi::{MPI_MODE_NOPRECEDE, MPI_MODE_NOSUCCEED};
+use mpi::traits::Group;
+use std::cell::Cell;
+
+/// A run of fences, with operations in the [steps](Self::step) between them. Each is collective.
+pub struct FenceEpoch<'w, T> {
+    pub(super) view: &'w View<T>,
+    /// The modes of the latest fence.
+    latest: &'w Cell<u32>,
+}
+
+/// An open exposure epoch, in which a group of origins may access this rank. Nothing on it is
+/// collective.
+pub struct Exposure<'w, T> {
+    pub(super) view: &'w View<T>,
+    ended: &'w Cell<bool>,
+}
+
+impl<T> Window<T> {
+    /// Fences, and runs `body`, whose steps each end in one more fence. Collective.
+    ///
+    /// Every member takes the same number of steps. Unless the last fence asserts
+    /// [`no_succeed`](Assert::no_succeed), an empty one that does follows it.
+    pub fn fence<R>(
+        &mut self,
+        assert: Assert<call::Fence>,
+        body: impl FnOnce(&mut FenceEpoch<'_, T>) -> Result<R>,
+    ) -> Result<R> {
+        let view: &View<T> = self;
+        let _hold = view.life.hold()?;
+        let latest = &Cell::new(assert.modes(view.direct_access));
+        // SAFETY: the window is held and has no epoch. Every step has completed its operations.
+        unsafe {
+            view.raw.fence(latest.get())?;
+            let close = || match latest.get() & MPI_MODE_NOSUCCEED {
+                0 => view.raw.fence(MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED),
+                _ => Ok(()),
+            };
+            view.life
+                .scope(|| body(&mut FenceEpoch { view, latest }), close)
+        }
+    }
+
+    /// One bulk-synchronous step: a fence, `body`, and a fence. Collective.
+    ///
+    /// The operations see all that members did before the call. On return they are complete here,
+    /// and so are the other members' operations on this rank.
+    pub fn superstep<'env, R>(
+        &'env mut self,
+        body: impl FnOnce(&Access<'env, T>) -> Result<R>,
+    ) -> Result<R> {
+        let view: &View<T> = self;
+        let _hold = view.life.hold()?;
+        // SAFETY: the window is held and has no epoch, and no operation follows the second fence.
+        unsafe {
+            view.raw.fence(0)?;
+            view.until_fence(MPI_MODE_NOSUCCEED, body)
+        }
+    }
+
+    /// Exposes this rank to `origins`, runs `body`, and waits until each has completed its matching
+    /// [`start`](Self::start). Not collective, but those members take part.
+    pub fn post<R>(
+        &mut self,
+        origins: &impl Group,
+        assert: Assert<call::Post>,
+        body: impl FnOnce(&mut Exposure<'_, T>) -> Result<R>,
+    ) -> Result<R> {
+        let view: &View<T> = self;
+        let _hold = view.life.hold()?;
+        let (origins, ended) = (origins.as_raw(), &Cell::new(false));
+        // SAFETY: the window is held and has no epoch, and the origins are members.
+        unsafe {
+            ranks_in(view.life.comm, origins)?;
+            view.raw.post(origins, assert.modes(view.direct_access))?;
+            let wait = || if ended.get() { Ok(()) } else { view.raw.wait() };
+            view.life
+                .scope(|| body(&mut Exposure { view, ended }), wait)
+        }
+    }
+
+    /// Opens an access epoch on `targets`, runs `body`, and completes its operations at the origin.
+    /// Not collective, but each target makes a matching [`post`](Self::post).
+    pub fn start<'env, R>(
+        &'env mut self,
+        targets: &impl Group,
+        assert: Assert<call::Start>,
+        body: impl FnOnce(&Access<'env, T>) -> Result<R>,
+    ) -> Result<R> {
+        let view: &View<T> = self;
+        view.started(targets, assert, body)
+    }
+}
+
+impl<T> FenceEpoch<'_, T> {
+    /// Runs `body`, and then a fence with `assert`, which completes the operations. Collective.
+    ///
+    /// A step begins at the fence before it. So direct accesses between two steps belong to the
+    /// second, and race with the other members' operations in it.
+    pub fn step<'env, R>(
+        &'env mut self,
+        assert: Assert<call::Fence>,
+        body: impl FnOnce(&Access<'env, T>) -> Result<R>,
+    ) -> Result<R> {
+        self.latest.set(assert.modes(self.direct_access));
+        // SAFETY: `Window::fence` holds the window, and has opened the epoch.
+        unsafe { self.view.until_fence(self.latest.get(), body) }
+    }
+}
+
+impl<T> Exposure<'_, T> {
+    /// Whether every origin has completed, which ends the exposure. Does not block. Not collective.
+    pub fn test(&mut self) -> Result<bool> {
+        // SAFETY: the exposure epoch is open until a test succeeds.
+        self.ended
+            .set(self.ended.get() || unsafe { self.raw.test()? });
+        Ok(self.ended.get())
+    }
+
+    /// [`Window::start`] while this rank is exposed. Not collective, but the targets take part.
+    pub fn start<'env, R>(
+        &'env mut self,
+        targets: &impl Group,
+        assert: Assert<call::Start>,
+        body: impl FnOnce(&Access<'env, T>) -> Result<R>,
+    ) -> Result<R> {
+        self.view.started(targets, assert, body)
+    }
+}
+
+impl<T> View<T> {
+    /// # Safety
+    ///
+    /// The window is held, a fence has opened an epoch, and `modes` are true.
+    unsafe fn until_fence<'env, R>(
+        &'env self,
+        modes: u32,
+        body: impl FnOnce(&Access<'env, T>) -> R,
+    ) -> R {
+        // SAFETY: the caller's contract, and `scope` fences before `'env` ends.
+        unsafe {
+            self.life.scope(
+                || body(&Access::new(self, Targets::All)),
+                || self.raw.fence(modes),
+            )
+        }
+    }
+
+    /// The caller has the window exclusively, with no access epoch.
+    fn started<'env, R>(
+        &'env self,
+        targets: &impl Group,
+        assert: Assert<call::Start>,
+        body: impl FnOnce(&Access<'env, T>) -> Result<R>,
+    ) -> Result<R> {
+        let _hold = self.life.hold()?;
+        let targets = targets.as_raw();
+        // SAFETY: the window is held, the targets are members, and `scope` completes the operations
+        // before `'env` ends.
+        unsafe {
+            let mut ranks = ranks_in(self.life.comm, targets)?;
+            ranks.sort_unstable();
+            self.raw.start(targets, assert.modes(self.direct_access))?;
+            *self.progress.started.borrow_mut() = ranks;
+            self.life.scope(
+                || body(&Access::new(self, Targets::Started)),
+                || self.raw.complete(),
+            )
+        }
+    }
+}

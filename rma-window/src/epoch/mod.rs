@@ -1,0 +1,37 @@
+//! Epochs, and the operations inside them.
+//!
+//! An epoch is a closure's argument, so it cannot be forgotten, and the call that runs the closure
+//! closes it. Buffers are borrowed for `'env`, a lifetime that outlasts that call.
+
+mod access;
+mod active;
+mod checks;
+mod passive;
+mod progress;
+mod request;
+mod transfer;
+
+pub use access::Access;
+pub use active::{Exposure, FenceEpoch};
+pub use passive::{Flush, Passive};
+pub use request::Request;
+
+pub(crate) use progress::Progress;
+
+/// Lets an epoch answer for what it wraps.
+macro_rules! wraps {
+    ($epoch:ident, $field:ident: $inner:ty) => {
+        impl<'env, T> std::ops::Deref for $epoch<'env, T> {
+            type Target = $inner;
+            #[inline(always)]
+            fn deref(&self) -> &$inner {
+                &self.$field
+            }
+        }
+    };
+}
+
+wraps!(Access, view: crate::View<T>);
+wraps!(Exposure, view: crate::View<T>);
+wraps!(FenceEpoch, view: crate::View<T>);
+wraps!(Passive, access: Access<'env, T>);

@@ -1,0 +1,176 @@
+//! The request-based operations.
+
+use super::progress::FlushEpoch;
+use super::transfer::{Kind, Transfer};
+use super::{Flush, Passive};
+use crate::op::{AccumulateOp, FetchOp};
+use crate::{Element, Predefined, Result, Sink, Source, Target, View};
+use mpi::Rank;
+use std::mem::MaybeUninit;
+
+/// One operation of a passive epoch, which holds its borrowed buffers `B` until it is complete at
+/// the origin. Completion at the target still takes a flush. Nothing on it is collective.
+///
+/// Dropping it waits. If it is forgotten, the buffers stay borrowed until the epoch or batch has
+/// completed the operation. MPI's handle is always waited for or tested, and never freed.
+#[must_use = "dropping a request waits for it"]
+pub struct Request<'a, T, B> {
+    ticket: Ticket<'a, T>,
+    /// References, which the compiler must not take for unaliased while MPI uses their targets.
+    buffers: MaybeUninit<B>,
+}
+
+struct Ticket<'a, T> {
+    view: &'a View<T>,
+    target: Rank,
+    issued_in: FlushEpoch,
+    state: State,
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    /// MPI's handle is in this slot of the window.
+    Handle(usize),
+    /// There is no handle, so only a flush completes it.
+    NeedsFlush,
+    Complete,
+}
+
+impl<T, B> Request<'_, T, B> {
+    /// Blocks until the operation is complete at the origin, and returns its buffers. Not collective.
+    pub fn wait(mut self) -> Result<B> {
+        self.ticket.complete(true)?;
+        // SAFETY: it was initialised, and MPI has finished with the buffers.
+        Ok(unsafe { self.buffers.assume_init() })
+    }
+
+    /// Whether [`wait`](Self::wait) would return at once. Not collective.
+    ///
+    /// It does not block, unless MPI gave the operation no handle (see the crate's limits). Then it
+    /// flushes the target locally and returns `true`.
+    pub fn test(&mut self) -> Result<bool> {
+        self.ticket.complete(false)
+    }
+
+    /// Whether a flush has covered the operation, which is then complete. Makes no MPI call. Not
+    /// collective.
+    pub fn is_flushed(&self) -> bool {
+        self.ticket.is_flushed()
+    }
+}
+
+impl<T> View<T> {
+    fn flush_epoch(&self, target: Rank) -> FlushEpoch {
+        self.progress
+            .flush_epoch(&self.peers[target as usize].flushes)
+    }
+}
+
+impl<T> Ticket<'_, T> {
+    fn is_flushed(&self) -> bool {
+        self.view.flush_epoch(self.target) != self.issued_in
+    }
+
+    fn complete(&mut self, block: bool) -> Result<bool> {
+        let flushed = self.is_flushed();
+        match self.state {
+            // If MPI has yet to mark a flushed handle, the end of the epoch collects it.
+            State::Handle(slot) if flushed => drop(self.view.progress.retire(slot, false)?),
+            State::Handle(slot) if !self.view.progress.retire(slot, block)? => return Ok(false),
+            State::NeedsFlush if !flushed => self.view.flush_covered(Flush::Local(self.target))?,
+            _ => {}
+        }
+        self.state = State::Complete;
+        Ok(true)
+    }
+}
+
+impl<T> Drop for Ticket<'_, T> {
+    fn drop(&mut self) {
+        // After a failure the buffers are still borrowed, until the epoch closes.
+        self.complete(true).ok();
+    }
+}
+
+impl<'env, T: Element> Passive<'env, T> {
+    /// [`put`](crate::Access::put) with a request. Not collective.
+    pub fn rput<'t, B: Source<T> + 'env>(
+        &self,
+        origin: B,
+        target: impl Into<Target<'t>>,
+    ) -> Result<Request<'_, T, B>> {
+        self.request(origin, |origin| {
+            self.start(self.check(Kind::Put, Some(origin.parts()), None, target.into())?)
+        })
+    }
+
+    /// [`get`](crate::Access::get) with a request. Not collective.
+    pub fn rget<'t, B: Sink<T> + 'env>(
+        &self,
+        result: B,
+        target: impl Into<Target<'t>>,
+    ) -> Result<Request<'_, T, B>> {
+        self.request(result, |result| {
+            self.start(self.check(Kind::Get, None, Some(result.parts_mut()), target.into())?)
+        })
+    }
+
+    /// Puts the buffers in their final wrapper before `start` takes pointers from them.
+    fn request<'a, B>(
+        &'a self,
+        buffers: B,
+        start: impl FnOnce(&mut B) -> Result<Ticket<'a, T>>,
+    ) -> Result<Request<'a, T, B>> {
+        let mut buffers = MaybeUninit::new(buffers);
+        // SAFETY: it has just been initialised.
+        let ticket = start(unsafe { buffers.assume_init_mut() })?;
+        Ok(Request { ticket, buffers })
+    }
+
+    fn start(&self, transfer: Transfer) -> Result<Ticket<'_, T>> {
+        let view = self.access.view;
+        let request = match view.progress.has_room() {
+            true => transfer.issue_with_request()?,
+            false => transfer.issue().map(|()| None)?,
+        };
+        Ok(Ticket {
+            view,
+            target: transfer.rank,
+            issued_in: view.flush_epoch(transfer.rank),
+            state: match request {
+                Some(request) => State::Handle(view.progress.keep(request)),
+                None if transfer.count == 0 => State::Complete,
+                None => State::NeedsFlush,
+            },
+        })
+    }
+}
+
+impl<'env, T: Predefined> Passive<'env, T> {
+    /// [`accumulate`](crate::Access::accumulate) with a request. Not collective.
+    pub fn raccumulate<'t, B: Source<T> + 'env, O: AccumulateOp<T>>(
+        &self,
+        origin: B,
+        target: impl Into<Target<'t>>,
+        _op: O,
+    ) -> Result<Request<'_, T, B>> {
+        let kind = Kind::Accumulate(O::RAW);
+        self.request(origin, |origin| {
+            self.start(self.check(kind, Some(origin.parts()), None, target.into())?)
+        })
+    }
+
+    /// [`get_accumulate`](crate::Access::get_accumulate) with a request. Not collective.
+    pub fn rget_accumulate<'t, A: Source<T> + 'env, B: Sink<T> + 'env, O: FetchOp<T>>(
+        &self,
+        origin: A,
+        result: B,
+        target: impl Into<Target<'t>>,
+        _op: O,
+    ) -> Result<Request<'_, T, (A, B)>> {
+        self.request((origin, result), |(origin, result)| {
+            let (origin, result) = (Some(origin.parts()), Some(result.parts_mut()));
+            self.start(self.check(Kind::GetAccumulate(O::RAW), origin, result, target.into())?)
+        })
+    }
+}

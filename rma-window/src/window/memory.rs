@@ -1,0 +1,113 @@
+//! Direct loads and stores on memory that others may be writing.
+
+use super::life::Hold;
+use crate::{Element, Error, Result};
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
+
+/// Window memory that this process can load and store. Nothing on it is collective.
+///
+/// It copies values in and out and lends no reference, since peers may write at any time. An access
+/// that races gives undefined values in those cells, and nothing worse. To order it against
+/// transfers and peers' stores, use an epoch's start or end, or [`sync`](crate::Passive::sync).
+pub struct Memory<'a, T> {
+    base: NonNull<T>,
+    len: usize,
+    _hold: Option<Hold<'a>>,
+}
+
+impl<'a, T> Memory<'a, T> {
+    /// # Safety
+    ///
+    /// For `'a`, `base` is aligned and valid for `len` elements, and no reference to them is in use.
+    pub(super) unsafe fn new(base: NonNull<T>, len: usize, _hold: Option<Hold<'a>>) -> Self {
+        Memory { base, len, _hold }
+    }
+}
+
+impl<T: Element> Memory<'_, T> {
+    /// The number of elements. Not collective.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no elements. Not collective.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The address of the first element in this process. Not collective.
+    pub fn as_ptr(&self) -> *mut T {
+        self.base.as_ptr()
+    }
+
+    /// Loads one element. Not collective.
+    #[inline]
+    pub fn load(&self, offset: usize) -> Result<T> {
+        let mut value = [T::zeroed()];
+        self.read(offset, &mut value).map(|()| value[0])
+    }
+
+    /// Stores one element. Not collective.
+    #[inline]
+    pub fn store(&self, offset: usize, value: T) -> Result<()> {
+        self.write(offset, &[value])
+    }
+
+    /// Fills `values` from `offset` on. Not collective.
+    #[inline]
+    pub fn read(&self, offset: usize, values: &mut [T]) -> Result<()> {
+        let cells = self.cells(offset, values.len())?;
+        // SAFETY: both hold that many elements, and `values` is writable.
+        unsafe { copy::<T, true>(cells, values.as_mut_ptr(), values.len()) };
+        Ok(())
+    }
+
+    /// Stores `values` from `offset` on. Not collective.
+    #[inline]
+    pub fn write(&self, offset: usize, values: &[T]) -> Result<()> {
+        let cells = self.cells(offset, values.len())?;
+        // SAFETY: both hold that many elements, and `values` is only read.
+        unsafe { copy::<T, false>(cells, values.as_ptr().cast_mut(), values.len()) };
+        Ok(())
+    }
+
+    #[inline]
+    fn cells(&self, offset: usize, count: usize) -> Result<*mut T> {
+        match offset <= self.len && count <= self.len - offset {
+            true => Ok(self.base.as_ptr().wrapping_add(offset)),
+            false => Err(Error::out_of_range(count, offset, self.len, "the memory")),
+        }
+    }
+}
+
+/// Copies between window cells and private values. The cells are touched only by relaxed atomics
+/// of `T`'s alignment, so the compiler assumes nothing about them.
+///
+/// # Safety
+///
+/// Both are aligned and valid for `count` elements, and `values` is writable if `LOAD`.
+#[inline]
+unsafe fn copy<T: Element, const LOAD: bool>(cells: *mut T, values: *mut T, count: usize) {
+    macro_rules! by {
+        ($atomic:ty, $word:ty) => {
+            for index in 0..count * size_of::<T>() / size_of::<$word>() {
+                // SAFETY: the caller's contract. `T` is `Pod`, so it consists of whole words.
+                unsafe {
+                    let cell = <$atomic>::from_ptr(cells.cast::<$word>().add(index));
+                    let value = values.cast::<$word>().add(index);
+                    match LOAD {
+                        true => *value = cell.load(Relaxed),
+                        false => cell.store(*value, Relaxed),
+                    }
+                }
+            }
+        };
+    }
+    match align_of::<T>() {
+        1 => by!(AtomicU8, u8),
+        2 => by!(AtomicU16, u16),
+        4 => by!(AtomicU32, u32),
+        _ => by!(AtomicU64, u64),
+    }
+}

@@ -1,0 +1,136 @@
+//! What the cases share.
+
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::*;
+use mpi::{Address, Rank};
+use rma_window::{Element, Error, Flavor, Hints, MemoryLayout, Region, Result, Target, Window};
+
+pub type Case = (&'static str, fn(&Ring) -> Result<()>);
+
+/// The world as a ring, in which each rank works on the memory of the next.
+pub struct Ring {
+    pub world: SimpleCommunicator,
+    pub me: Rank,
+    pub size: Rank,
+    pub next: Rank,
+    pub previous: Rank,
+    pub one_host: bool,
+}
+
+pub fn run(modules: &[&[Case]]) {
+    let universe = mpi::initialize().unwrap();
+    let ring = Ring::new(universe.world());
+    let wanted = std::env::var("WINDOW_CASE").unwrap_or_default();
+    for (name, case) in modules
+        .concat()
+        .iter()
+        .filter(|case| case.0.contains(&wanted))
+    {
+        if ring.me == 0 {
+            println!("{name}");
+        }
+        case(&ring).unwrap_or_else(|error| panic!("{name}: {error}"));
+        assert_eq!(crate::pmpi::freed_requests(), 0, "{name} freed a request");
+    }
+}
+
+pub fn is_open_mpi() -> bool {
+    mpi::environment::library_version()
+        .unwrap()
+        .contains("Open MPI")
+}
+
+impl Ring {
+    pub fn new(world: SimpleCommunicator) -> Ring {
+        let (me, size) = (world.rank(), world.size());
+        let one_host = world.split_shared(0).size() == size;
+        let (next, previous) = ((me + 1) % size, (me + size - 1) % size);
+        Ring {
+            world,
+            me,
+            size,
+            next,
+            previous,
+            one_host,
+        }
+    }
+
+    pub fn allocate<T: Element>(&self, len: usize) -> Result<Window<T>> {
+        Window::allocate(&self.world, len, MemoryLayout::System, &Hints::default())
+    }
+
+    /// A dynamic window, or `None` on the one placement where Open MPI has none.
+    pub fn dynamic<T: Element>(&self) -> Result<Option<Window<T>>> {
+        match Window::dynamic(&self.world, &Hints::default()) {
+            Err(Error::KnownBug(text)) if self.size == 1 && is_open_mpi() => {
+                assert!(text.contains("ompi#10726"), "{text}");
+                Ok(None)
+            }
+            window => window.map(Some),
+        }
+    }
+
+    /// Runs `case` on a window of each flavour that the placement allows, holding `first`.
+    pub fn each_flavor<T: Element>(
+        &self,
+        first: &[T],
+        mut case: impl FnMut(&mut Window<T>, &Places<T>) -> Result<()>,
+    ) -> Result<()> {
+        let (world, hints) = (&self.world, &Hints::default());
+        for flavor in [
+            Flavor::Create,
+            Flavor::Allocate,
+            Flavor::Shared,
+            Flavor::Dynamic,
+        ] {
+            let window = match flavor {
+                Flavor::Create => Some(Window::create(world, first.to_vec(), hints)?),
+                Flavor::Allocate => Some(self.allocate(first.len())?),
+                Flavor::Dynamic => self.dynamic()?,
+                _ if self.one_host => Some(Window::allocate_shared(world, first.len(), hints)?),
+                _ => None,
+            };
+            let Some(mut window) = window else { continue };
+            let mut places = Places {
+                region: None,
+                addresses: Vec::new(),
+            };
+            if flavor == Flavor::Dynamic {
+                let region = places.region.insert(window.attach(first.to_vec())?);
+                places.addresses = vec![0; self.size as usize];
+                world.all_gather_into(&region.address(), &mut places.addresses[..]);
+            } else if flavor != Flavor::Create {
+                window.with_local(|mine| mine.copy_from_slice(first))?;
+            }
+            case(&mut window, &places).unwrap_or_else(|error| panic!("{flavor:?}: {error}"));
+            window.free()?;
+        }
+        Ok(())
+    }
+}
+
+/// Addresses a window of any flavour by offsets.
+pub struct Places<T> {
+    region: Option<Region<T>>,
+    addresses: Vec<Address>,
+}
+
+impl<T: Element> Places<T> {
+    pub fn at(&self, rank: Rank, offset: usize) -> Target<'static> {
+        match self.addresses.get(rank as usize) {
+            // SAFETY: the cases stay inside the regions, which last as long as the window.
+            Some(start) => unsafe {
+                Target::address(rank, start + (offset * size_of::<T>()) as Address)
+            },
+            None => (rank, offset).into(),
+        }
+    }
+
+    /// This rank's values, once all operations are complete. Collective.
+    pub fn mine(&self, window: &mut Window<T>) -> Result<Vec<T>> {
+        window.with_local(|mine| match self.region.as_ref().map(Region::memory) {
+            Some(memory) => (0..memory.len()).map(|at| memory.load(at)).collect(),
+            None => Ok(mine.to_vec()),
+        })?
+    }
+}
