@@ -1,5 +1,6 @@
 //! The types that a window can hold.
 
+use crate::bugs::Class;
 use crate::shim;
 use bytemuck::{Pod, Zeroable};
 use mpi::datatype::SystemDatatype;
@@ -23,7 +24,9 @@ pub trait Predefined: Element + sealed::Predefined {}
 pub trait Integer: Predefined + sealed::Real {}
 
 pub(crate) mod sealed {
-    pub trait Predefined {}
+    pub trait Predefined {
+        const CLASS: crate::bugs::Class;
+    }
     pub trait Number {}
     pub trait Real: Number {}
     pub trait Pair {}
@@ -40,10 +43,21 @@ macro_rules! mark {
     (@each $marker:path, [$($type:ty),+]) => { $(impl $marker for $type {})+ };
 }
 
-mark!(Predefined, sealed::Predefined, sealed::Number, sealed::Real, Integer
-    => [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize]);
-mark!(Predefined, sealed::Predefined, sealed::Number, sealed::Real => [f32, f64]);
-mark!(Predefined, sealed::Predefined, sealed::Number => [Complex<f32>, Complex<f64>]);
+macro_rules! predefined {
+    ($class:ident: $($type:ty),+) => {$(
+        impl Predefined for $type {}
+        impl sealed::Number for $type {}
+        impl sealed::Predefined for $type {
+            const CLASS: Class = Class::$class;
+        }
+    )+};
+}
+
+predefined!(Unsigned: u8, u16, u32, u64, usize);
+predefined!(Complex: Complex<f32>, Complex<f64>);
+predefined!(Other: i8, i16, i32, i64, isize, f32, f64);
+mark!(sealed::Real, Integer => [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize]);
+mark!(sealed::Real => [f32, f64]);
 
 /// A value and an index, for [`MaxLoc`](crate::op::MaxLoc) and [`MinLoc`](crate::op::MinLoc).
 ///
@@ -108,6 +122,11 @@ unsafe impl<V: sealed::Locatable> Equivalence for Located<V> {
         unsafe { SystemDatatype::from_raw(V::pair()) }
     }
 }
-impl<V: sealed::Locatable> sealed::Predefined for Located<V> {}
+impl<V: sealed::Locatable> sealed::Predefined for Located<V> {
+    const CLASS: Class = match size_of::<V::Padding>() {
+        0 => Class::Other,
+        _ => Class::PaddedPair,
+    };
+}
 impl<V: sealed::Locatable> sealed::Pair for Located<V> {}
 impl<V: sealed::Locatable> Predefined for Located<V> {}

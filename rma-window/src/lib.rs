@@ -3,6 +3,7 @@
 mod agree;
 mod assert;
 mod buffer;
+mod bugs;
 mod element;
 mod epoch;
 mod error;

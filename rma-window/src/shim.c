@@ -1,5 +1,9 @@
 /* What mpi::ffi lacks: handles that are C macros, and calls that only MPI 4 has. */
 #include <mpi.h>
+#include <stdlib.h>
+#ifdef __linux__
+#include <sys/statvfs.h>
+#endif
 
 const MPI_Op rma_window_replace = MPI_REPLACE;
 const MPI_Op rma_window_no_op = MPI_NO_OP;
@@ -48,4 +52,15 @@ int rma_window_session_world_size(void) {
   MPI_Session_finalize(&session);
 #endif
   return size;
+}
+
+/* The free bytes where MPIs keep shared memory, or -1 if that is unknown. */
+double rma_window_shared_room(void) {
+#ifdef __linux__
+  struct statvfs room;
+  const char *folder = getenv("OMPI_MCA_osc_sm_backing_directory");
+  if (statvfs(folder ? folder : "/dev/shm", &room) == 0 && room.f_blocks > 0)
+    return (double)room.f_bavail * (double)room.f_frsize;
+#endif
+  return -1;
 }

@@ -39,4 +39,6 @@ unsafe extern "C" {
     pub fn comm_from_group(group: MPI_Group, tag: *const c_char, comm: *mut MPI_Comm) -> c_int;
     #[link_name = "rma_window_session_world_size"]
     pub fn session_world_size() -> c_int;
+    #[link_name = "rma_window_shared_room"]
+    pub safe fn shared_room() -> f64;
 }

@@ -1,52 +1,98 @@
 //! Every predefined operation on every type that it fits, and atomicity under contention.
 
 use crate::support::{Ring, is_open_mpi};
+use harness::{Job, Mpi, on_ranks};
 use mpi::traits::*;
 use num_complex::Complex;
-use rma_window::op::{self, AccumulateOp};
-use rma_window::{Assert, Error, Flush, Integer, Located, Passive, Predefined, Result, Target};
+use rma_window::{Access, Assert, Error, Flavor, Integer, Located, Predefined, Result, Target, op};
 use std::fmt::Debug;
 
 cases![integers, floats, pairs, swaps, contention];
 
+#[test]
+fn the_setting_that_a_refusal_names_cures_it() {
+    if Mpi::current() != Mpi::OpenMpi {
+        return harness::skip("the setting is Open MPI's");
+    }
+    let job = Job::ranks(2).env("OMPI_MCA_osc_rdma_acc_use_amo", 0);
+    on_ranks([job], || crate::support::run(&[CASES]));
+}
+
 /// Cells 0 to 2 take vector operations, cell 3 a fetch-and-op, and cell 4 one-element ones.
 const CELLS: usize = 5;
 
-/// Checks that `old op new` is `expected`, through each accumulating call.
-fn check<T: Predefined + Debug + PartialEq>(
-    epoch: &Passive<T>,
-    at: &dyn Fn(usize) -> Target<'static>,
-    op: impl AccumulateOp<T> + Debug,
-    [old, new, expected]: [T; 3],
-) -> Result<()> {
-    let (olds, news) = ([old; CELLS], [new; 2]);
-    let [mut fetched, mut single, mut read] = [T::zeroed(); 3];
-    let (mut earlier, mut after) = ([T::zeroed(); 2], [T::zeroed(); CELLS]);
-    // One origin's accumulates on a cell keep their order, so one flush serves them all.
-    epoch.batch(Flush::All, |batch| {
-        batch.accumulate(&olds, at(0), op::Replace)?;
-        batch.accumulate(&new, at(0), op)?;
-        batch.get_accumulate(&news, &mut earlier, at(1), op)?;
-        batch.fetch_and_op(&new, &mut fetched, at(3), op)?;
-        batch.get_accumulate(&new, &mut single, at(4), op)?;
-        batch.fetch_and_op(&new, &mut read, at(3), op::NoOp)?;
-        batch.get_accumulate(&news[..0], &mut after, at(0), op::NoOp)
-    })?;
-    let case = (op, std::any::type_name::<T>(), epoch.flavor());
-    assert_eq!((earlier, fetched, single), ([old; 2], old, old), "{case:?}");
-    assert_eq!((after, read), ([expected; CELLS], expected), "{case:?}");
-    Ok(())
+/// An operation's three calls, as pointers, so that the checks are compiled once for each type.
+struct Row<T> {
+    name: &'static str,
+    /// The old value, the operand, and the outcome.
+    values: [T; 3],
+    accumulate: Update<T>,
+    get_accumulate: Fetch<T, [T]>,
+    fetch_and_op: Fetch<T, T>,
+}
+
+type Update<T> = for<'a> fn(&Access<'a, T>, &'a [T], Target) -> Result<()>;
+type Fetch<T, B> = for<'a> fn(&Access<'a, T>, &'a B, &'a mut B, Target) -> Result<()>;
+
+/// Whether this MPI is known to get the row wrong. Any other refusal fails the test.
+fn may_be_refused<T>(row: &Row<T>, flavor: Flavor) -> bool {
+    let name = std::any::type_name::<T>();
+    let unsigned_order = name.starts_with('u') && matches!(row.name, "Max" | "Min");
+    let on_transport = matches!(flavor, Flavor::Create | Flavor::Dynamic) && size_of::<T>() >= 4;
+    match is_open_mpi() {
+        false => unsigned_order,
+        true if name.contains("Located") => size_of::<T>() == 16 && flavor != Flavor::Shared,
+        true if std::env::var_os("OMPI_MCA_osc_rdma_acc_use_amo").is_some() => false,
+        true if name.contains("Complex<f32>") => on_transport && row.name == "Sum",
+        true => on_transport && (unsigned_order || row.name.starts_with("Logical")),
+    }
+}
+
+fn check<T: Predefined + Debug + PartialEq>(ring: &Ring, rows: &[Row<T>]) -> Result<()> {
+    ring.each_flavor(&[T::zeroed(); CELLS], |window, places| {
+        let at = |offset| places.at(ring.next, offset);
+        for row in rows {
+            let [old, new, expected] = row.values;
+            let (olds, news) = ([old; CELLS], [new; 2]);
+            let (mut earlier, mut after, mut read) =
+                ([T::zeroed(); 4], [T::zeroed(); CELLS], T::zeroed());
+            let (pair, singles) = earlier.split_at_mut(2);
+            let (fetched, single) = singles.split_at_mut(1);
+            // One origin's accumulates on a cell keep their order, so one epoch serves them all.
+            let outcome = window.lock_all(Assert::NONE, |epoch| {
+                epoch.accumulate(&olds[..], at(0), op::Replace)?;
+                (row.get_accumulate)(epoch, &news, pair, at(1))?;
+                (row.accumulate)(epoch, &news[..1], at(0))?;
+                (row.fetch_and_op)(epoch, &new, &mut fetched[0], at(3))?;
+                (row.get_accumulate)(epoch, &news[..1], single, at(4))?;
+                epoch.fetch_and_op(&new, &mut read, at(3), op::NoOp)?;
+                epoch.get_accumulate(&news[..0], &mut after[..], at(0), op::NoOp)
+            });
+            match outcome {
+                Err(Error::KnownBug(_)) if may_be_refused(row, window.flavor()) => continue,
+                outcome => outcome?,
+            }
+            let case = (row.name, std::any::type_name::<T>(), window.flavor());
+            assert_eq!(
+                (earlier, after, read),
+                ([old; 4], [expected; CELLS], expected),
+                "{case:?}"
+            );
+        }
+        Ok(())
+    })
 }
 
 macro_rules! table {
     ($ring:ident, [$($type:ty),*], $rows:tt) => { $(table!(@one $ring, $type, $rows);)* };
     (@one $ring:ident, $type:ty, { $($op:ident: $values:expr,)* }) => {
-        $ring.each_flavor(&[<$type as bytemuck::Zeroable>::zeroed(); CELLS], |window, places| {
-            window.lock_all(Assert::NONE, |epoch| {
-                $(check(epoch, &|offset| places.at($ring.next, offset), op::$op, $values)?;)*
-                Ok(())
-            })
-        })?
+        check::<$type>($ring, &[$(Row {
+            name: stringify!($op),
+            values: $values,
+            accumulate: |epoch, new, at| epoch.accumulate(new, at, op::$op),
+            get_accumulate: |epoch, new, old, at| epoch.get_accumulate(new, old, at, op::$op),
+            fetch_and_op: |epoch, new, old, at| epoch.fetch_and_op(new, old, at, op::$op),
+        }),*])?
     };
 }
 
@@ -64,8 +110,8 @@ fn integers(ring: &Ring) -> Result<()> {
         BitXor: [12, 10, 6],
         Replace: [12, 10, 10],
     });
-    table!(ring, [i32, isize], { Max: [-3, 2, 2], Min: [2, -3, -3], Sum: [2, -3, -1], });
-    table!(ring, [u8, u32, usize], { Max: [1, !0, !0], Min: [!0, 1, 1], });
+    table!(ring, [i32, i64], { Max: [-3, 2, 2], Min: [2, -3, -3], Sum: [2, -3, -1], });
+    table!(ring, [u8, u32, u64], { Max: [1, !0, !0], Min: [!0, 1, 1], });
     Ok(())
 }
 

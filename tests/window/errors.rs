@@ -124,6 +124,11 @@ fn one_bad_member_fails_all(ring: &Ring) -> Result<()> {
         matches!(error, Error::Mpi { class, .. } if class == mpi::ffi::MPI_ERR_NO_MEM as i32),
         "{error:?}"
     );
+    if ring.one_host {
+        let error =
+            Window::<u8>::allocate_shared(&ring.world, 1 << 60, &Hints::default()).unwrap_err();
+        assert!(error.to_string().contains("/dev/shm"), "{error}");
+    }
     if ring.size == 1 {
         return Ok(());
     }

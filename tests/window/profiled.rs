@@ -213,7 +213,9 @@ fn error_classes_have_variants(ring: &Ring) -> Result<()> {
         );
     }
     // An error of MPI's own comes back too, where the default handler would abort.
-    // SAFETY: the window is live.
-    assert_ne!(unsafe { ffi::MPI_Win_flush(ring.size, window.as_raw()) }, 0);
+    let (null, int) = (std::ptr::null_mut(), i32::equivalent_datatype().as_raw());
+    // SAFETY: the window is live, and a negative count transfers nothing.
+    let code = unsafe { ffi::MPI_Get(null, -1, int, 0, 0, -1, int, window.as_raw()) };
+    assert_ne!(code, 0);
     Ok(())
 }

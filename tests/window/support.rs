@@ -7,6 +7,8 @@ use rma_window::{Element, Error, Flavor, Hints, MemoryLayout, Region, Result, Ta
 
 pub type Case = (&'static str, fn(&Ring) -> Result<()>);
 
+type OnWindow<'a, T> = dyn FnMut(&mut Window<T>, &Places<T>) -> Result<()> + 'a;
+
 /// The world as a ring, in which each rank works on the memory of the next.
 pub struct Ring {
     pub world: SimpleCommunicator,
@@ -31,6 +33,8 @@ pub fn run(modules: &[&[Case]]) {
         }
         case(&ring).unwrap_or_else(|error| panic!("{name}: {error}"));
         assert_eq!(crate::pmpi::freed_requests(), 0, "{name} freed a request");
+        // MPICH over TCP hangs if a rank enters `MPI_Finalize` while others still make windows.
+        ring.world.barrier();
     }
 }
 
@@ -75,6 +79,14 @@ impl Ring {
         &self,
         first: &[T],
         mut case: impl FnMut(&mut Window<T>, &Places<T>) -> Result<()>,
+    ) -> Result<()> {
+        self.each_flavor_compiled_once(first, &mut case)
+    }
+
+    fn each_flavor_compiled_once<T: Element>(
+        &self,
+        first: &[T],
+        case: &mut OnWindow<T>,
     ) -> Result<()> {
         let (world, hints) = (&self.world, &Hints::default());
         for flavor in [

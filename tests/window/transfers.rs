@@ -11,6 +11,8 @@ cases![
     structs,
     layouts,
     many_irregular_blocks,
+    long_accumulates,
+    short_strided_origins,
     overlapping_blocks_can_be_read
 ];
 
@@ -99,6 +101,22 @@ fn layouts(ring: &Ring) -> Result<()> {
 fn many_irregular_blocks(ring: &Ring) -> Result<()> {
     let blocks: Vec<_> = (0..600).map(|i| (i * 7 % 600 * 3, 1 + i % 2)).collect();
     every_operation(ring, &[(&strided(900, 1, 2)?, &indexed(&blocks)?)], 1801)
+}
+
+fn long_accumulates(ring: &Ring) -> Result<()> {
+    let long = strided(1, 3000, 0)?;
+    every_operation(ring, &[(&long, &long)], 3001)
+}
+
+fn short_strided_origins(ring: &Ring) -> Result<()> {
+    let ends = Layout::strided(2, 1, 3)?;
+    ring.each_flavor(&[1u8; 4], |window, places| {
+        window.superstep(|step| {
+            step.accumulate((&[1, 2, 3, 4], &ends), places.at(ring.next, 0), op::Sum)
+        })?;
+        assert_eq!(places.mine(window)?, [2, 5, 1, 1]);
+        Ok(())
+    })
 }
 
 /// Runs the four operations, plain and with requests, against a model of the target.

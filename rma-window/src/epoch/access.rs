@@ -4,7 +4,7 @@ use super::transfer::Kind;
 use crate::buffer::Target;
 use crate::op::{AccumulateOp, FetchOp};
 use crate::raw::Datatype;
-use crate::{Element, Error, Integer, Predefined, Result, Sink, Source, View};
+use crate::{Element, Integer, Predefined, Result, Sink, Source, View};
 use mpi::Rank;
 use std::marker::PhantomData;
 
@@ -17,7 +17,15 @@ use std::marker::PhantomData;
 /// - [`Error::Sync`] if the epoch does not cover the target;
 /// - [`Error::Conflict`] if a layout that it writes overlaps itself;
 /// - [`Error::Argument`] if its sides differ in length, or a layout exceeds its buffer;
-/// - [`Error::Flavor`] for an offset in a dynamic window, or an address in another.
+/// - [`Error::Flavor`] for an offset in a dynamic window, or an address in another;
+/// - [`Error::KnownBug`] where this MPI would crash or give a wrong result.
+///
+/// [`Error::Range`]: crate::Error::Range
+/// [`Error::Sync`]: crate::Error::Sync
+/// [`Error::Conflict`]: crate::Error::Conflict
+/// [`Error::Argument`]: crate::Error::Argument
+/// [`Error::Flavor`]: crate::Error::Flavor
+/// [`Error::KnownBug`]: crate::Error::KnownBug
 pub struct Access<'env, T> {
     pub(super) view: &'env View<T>,
     pub(super) targets: Targets,
@@ -75,26 +83,19 @@ impl<'env, T: Element> Access<'env, T> {
 
 impl<'env, T: Predefined> Access<'env, T> {
     /// Combines `origin` into `target`, atomically per element. Not collective.
-    #[inline(always)]
     pub fn accumulate<'t, O: AccumulateOp<T>>(
         &self,
         origin: impl Source<T> + 'env,
         target: impl Into<Target<'t>>,
         _op: O,
     ) -> Result<()> {
-        self.check(
-            Kind::Accumulate(O::RAW),
-            Some(origin.parts()),
-            None,
-            target.into(),
-        )?
-        .issue()
+        self.check_update(O::RAW, origin.parts(), None, target.into())?
+            .issue_in_pieces()
     }
 
     /// Accumulates, and leaves the earlier values in `result`. Not collective.
     ///
     /// With [`NoOp`](crate::op::NoOp), `origin` is ignored and may be empty.
-    #[inline(always)]
     pub fn get_accumulate<'t, O: FetchOp<T>>(
         &self,
         origin: impl Source<T> + 'env,
@@ -102,9 +103,9 @@ impl<'env, T: Predefined> Access<'env, T> {
         target: impl Into<Target<'t>>,
         _op: O,
     ) -> Result<()> {
-        let (origin, result) = (Some(origin.parts()), Some(result.parts_mut()));
-        self.check(Kind::GetAccumulate(O::RAW), origin, result, target.into())?
-            .issue()
+        let (origin, result) = (origin.parts(), Some(result.parts_mut()));
+        self.check_update(O::RAW, origin, result, target.into())?
+            .issue_in_pieces()
     }
 
     /// Accumulates one element, and leaves the earlier value in `result`. Not collective.
@@ -117,6 +118,8 @@ impl<'env, T: Predefined> Access<'env, T> {
         _op: O,
     ) -> Result<()> {
         let (rank, at) = self.check_one(target.into())?;
+        self.bugs
+            .check_update(O::RAW, (T::CLASS, size_of::<T>()), rank)?;
         // SAFETY: the target is checked, and the buffers are borrowed until completion.
         unsafe {
             self.raw
@@ -129,7 +132,7 @@ impl<'env, T: Integer> Access<'env, T> {
     /// Stores `new` if the target holds `expected`, and leaves the earlier value in `result`, all
     /// atomically. Not collective.
     ///
-    /// Fails with [`Error::KnownBug`] where Open MPI 4 would crash: on one host, for a 64-bit swap
+    /// It is refused where Open MPI 4 would crash: on one host, for a 64-bit swap
     /// on the caller's own part of a created or dynamic window.
     #[inline]
     pub fn compare_and_swap<'t>(
@@ -140,13 +143,7 @@ impl<'env, T: Integer> Access<'env, T> {
         target: impl Into<Target<'t>>,
     ) -> Result<()> {
         let (rank, at) = self.check_one(target.into())?;
-        if self.swap_crashes_on.contains(&rank) {
-            return Err(Error::KnownBug(format!(
-                "Open MPI 4's rdma component crashes in a 64-bit MPI_Compare_and_swap on rank {rank} \
-                 of this window (ompi#7967): use 32-bit elements, an allocated window, or \
-                 OMPI_MCA_osc=sm,pt2pt"
-            )));
-        }
+        self.bugs.check_swap(size_of::<T>(), rank)?;
         // SAFETY: the target is checked, and the buffers are borrowed until completion.
         unsafe {
             self.raw

@@ -4,7 +4,7 @@ use super::access::{Access, Targets};
 use super::transfer::{Kind, Side, Transfer};
 use crate::buffer::{Start, Target};
 use crate::raw::{Datatype, Op};
-use crate::{Element, Error, Flavor, Layout, Result};
+use crate::{Element, Error, Flavor, Layout, Predefined, Result};
 use mpi::{Address, Rank, ffi};
 
 impl<T: Element> Access<'_, T> {
@@ -33,6 +33,7 @@ impl<T: Element> Access<'_, T> {
         let (at, step) = self.locate(target, count, !only_reads)?;
         let transfer = Transfer {
             window: &self.raw,
+            rdma: self.bugs.rdma,
             kind,
             origin: sides[0],
             result: sides[1],
@@ -79,6 +80,26 @@ impl<T: Element> Access<'_, T> {
             }
             start => Err(misplaced(self.flavor(), target.rank, start, span, len)),
         }
+    }
+}
+
+impl<T: Predefined> Access<'_, T> {
+    /// As `check`, for an accumulate.
+    pub(super) fn check_update<'a>(
+        &'a self,
+        op: Op,
+        origin: (*const [T], Option<&'a Layout>),
+        result: Option<(*mut [T], Option<&'a Layout>)>,
+        target: Target<'a>,
+    ) -> Result<Transfer<'a>> {
+        let kind = match result {
+            None => Kind::Accumulate(op),
+            Some(_) => Kind::GetAccumulate(op),
+        };
+        let transfer = self.check(kind, Some(origin), result, target)?;
+        self.bugs
+            .check_update(op, (T::CLASS, size_of::<T>()), target.rank)?;
+        Ok(transfer)
     }
 }
 

@@ -131,7 +131,7 @@ impl<'env, T: Element> Passive<'env, T> {
         let view = self.access.view;
         let request = match view.progress.has_room() {
             true => transfer.issue_with_request()?,
-            false => transfer.issue().map(|()| None)?,
+            false => transfer.issue_in_pieces().map(|()| None)?,
         };
         Ok(Ticket {
             view,
@@ -154,9 +154,8 @@ impl<'env, T: Predefined> Passive<'env, T> {
         target: impl Into<Target<'t>>,
         _op: O,
     ) -> Result<Request<'_, T, B>> {
-        let kind = Kind::Accumulate(O::RAW);
         self.request(origin, |origin| {
-            self.start(self.check(kind, Some(origin.parts()), None, target.into())?)
+            self.start(self.check_update(O::RAW, origin.parts(), None, target.into())?)
         })
     }
 
@@ -169,8 +168,8 @@ impl<'env, T: Predefined> Passive<'env, T> {
         _op: O,
     ) -> Result<Request<'_, T, (A, B)>> {
         self.request((origin, result), |(origin, result)| {
-            let (origin, result) = (Some(origin.parts()), Some(result.parts_mut()));
-            self.start(self.check(Kind::GetAccumulate(O::RAW), origin, result, target.into())?)
+            let (origin, result) = (origin.parts(), Some(result.parts_mut()));
+            self.start(self.check_update(O::RAW, origin, result, target.into())?)
         })
     }
 }

@@ -7,6 +7,8 @@ use mpi::{Address, Count, Rank};
 
 /// The most bytes in one MPI call.
 const CALL_BYTES: usize = 1 << 30;
+/// Beyond this, Open MPI's `rdma` component fetches wrong data in an accumulate (ompi#10633).
+const RDMA_FETCH_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -35,6 +37,8 @@ impl Side<'_> {
 #[derive(Clone, Copy)]
 pub(super) struct Transfer<'a> {
     pub window: &'a RawWindow,
+    /// Open MPI's `rdma` component serves the window.
+    pub rdma: bool,
     pub kind: Kind,
     pub origin: Side<'a>,
     pub result: Side<'a>,
@@ -60,7 +64,7 @@ struct Part {
 }
 
 impl Transfer<'_> {
-    /// Starts the transfer.
+    /// Starts a put or a get.
     #[inline(always)]
     pub fn issue(self) -> Result<()> {
         if self.is_contiguous() && (1..=CALL_BYTES / self.size).contains(&self.count) {
@@ -76,7 +80,7 @@ impl Transfer<'_> {
         // MPICH loses or crashes on requests with derived types (mpich#7896, mpich#7890).
         let risky = (shim::MPICH != 0 && !self.is_contiguous()) || self.is_fragile_swap(self.count);
         if risky || self.count == 0 || self.next_len(0) < self.count {
-            return self.issue().map(|()| None);
+            return self.issue_in_pieces().map(|()| None);
         }
         let [origin, result, target] = self.parts(0, self.count)?;
         let (origin, result, target) = self.arguments(&origin, &result, &target);
@@ -92,8 +96,9 @@ impl Transfer<'_> {
         request.map(Some)
     }
 
+    /// Starts any transfer.
     #[inline(never)]
-    fn issue_in_pieces(self) -> Result<()> {
+    pub fn issue_in_pieces(self) -> Result<()> {
         let mut position = 0;
         while position < self.count {
             let len = self.next_len(position);
@@ -143,12 +148,18 @@ impl Transfer<'_> {
         let layouts = [self.origin.layout, self.result.layout, self.layout];
         let runs_only = match self.kind {
             Kind::Put | Kind::Get => false,
-            // Open MPI returns wrong data through derived types (ompi#6275, ompi#10633).
+            // Open MPI returns wrong data through derived types (ompi#6275).
             Kind::GetAccumulate(_) if shim::OPEN_MPI != 0 => true,
+            // Its `rdma` component takes a short derived origin for a single element.
+            _ if self.rdma && self.origin.layout.is_some() => true,
             // Indexed accumulates crash or lose updates over UCX (ompi#14175, mpich#7886).
             _ => layouts.iter().flatten().any(|layout| layout.is_indexed()),
         };
-        let limit = (self.count - position).min(CALL_BYTES / self.size);
+        let bytes = match self.kind {
+            Kind::GetAccumulate(_) if self.rdma => RDMA_FETCH_BYTES,
+            _ => CALL_BYTES,
+        };
+        let limit = (self.count - position).min(bytes / self.size);
         common_reach(&layouts, position, limit, runs_only)
     }
 

@@ -50,6 +50,8 @@ pub(super) struct Plan<'a> {
     pub unit: usize,
     pub members: usize,
     pub one_host: bool,
+    /// A host lacks the shared memory for it. MPIs hang when they find that out themselves.
+    pub crowded: bool,
 }
 
 /// A window, and the flavour that MPI knows it by.
@@ -70,18 +72,20 @@ impl Plan<'_> {
     pub unsafe fn make(&self, given: *mut c_void) -> Result<Backing> {
         let open_mpi_4 = shim::OPEN_MPI / 100 == 4;
         let mpich_4_0 = shim::MPICH == 400;
-        // SAFETY: the caller's contract, and `Pages` has the room too.
+        // SAFETY: the caller's contract.
         unsafe {
             let construct = |flavor, base| self.construct(flavor, base, self.hints);
             match self.flavor {
-                // Open MPI has no `MPI_Win_create` on one rank (ompi#10726).
-                Flavor::Create if shim::OPEN_MPI != 0 && self.members == 1 => {
-                    construct(Flavor::Allocate, given)
-                }
+                Flavor::Create if self.lacks_create() => construct(Flavor::Allocate, given),
                 Flavor::Shared if !self.one_host => {
                     let text = "the members are not all on one host";
                     Err(Error::of_class(ffi::MPI_ERR_RMA_SHARED, text))
                 }
+                Flavor::Shared if self.crowded => {
+                    let text = "the window exceeds the free space for shared memory (/dev/shm)";
+                    Err(Error::of_class(ffi::MPI_ERR_NO_MEM, text))
+                }
+                Flavor::Allocate if self.crowded => self.over_pages(),
                 Flavor::Allocate => {
                     // On one host Open MPI 4's compare-and-swap crashes on allocated windows
                     // (ompi#7967), but not on shared ones.
@@ -93,23 +97,39 @@ impl Plan<'_> {
                             return Ok(backing);
                         }
                     }
-                    if !mpich_4_0 {
-                        return construct(Flavor::Allocate, given);
+                    match mpich_4_0 {
+                        // Over UCX its allocated windows give wrong results (mpich#6110).
+                        true => self.over_pages(),
+                        false => construct(Flavor::Allocate, given),
                     }
-                    // MPICH 4.0 over UCX misplaces memory that starts inside a page (mpich#6110).
-                    let pages = Pages::new(self.bytes.max(self.unit));
-                    let found = pages.as_ref().map(|_| false).map_err(Clone::clone);
-                    agree(self.comm, Step::Create, found)?;
-                    let pages = pages?;
-                    let backing = construct(Flavor::Create, pages.0.as_ptr().cast())?;
-                    Ok(Backing {
-                        pages: Some(pages),
-                        ..backing
-                    })
                 }
                 flavor => construct(flavor, given),
             }
         }
+    }
+
+    /// Allocates without MPI's help.
+    unsafe fn over_pages(&self) -> Result<Backing> {
+        let pages = Pages::new(self.bytes.max(self.unit));
+        let found = pages.as_ref().map(|_| false).map_err(Clone::clone);
+        // SAFETY: the communicator is live, and the pages stay with the window.
+        unsafe {
+            agree(self.comm, Step::Create, found)?;
+            let pages = pages?;
+            if self.lacks_create() {
+                drop(pages);
+                return self.construct(Flavor::Allocate, ptr::null_mut(), self.hints);
+            }
+            let mut backing =
+                self.construct(Flavor::Create, pages.0.as_ptr().cast(), self.hints)?;
+            backing.pages = Some(pages);
+            Ok(backing)
+        }
+    }
+
+    /// Open MPI has no `MPI_Win_create` on one rank (ompi#10726).
+    fn lacks_create(&self) -> bool {
+        shim::OPEN_MPI != 0 && self.members == 1
     }
 
     unsafe fn construct(

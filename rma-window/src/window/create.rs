@@ -5,9 +5,11 @@ use super::life::Life;
 use super::view::Peer;
 use super::{View, Window};
 use crate::agree::{Step, agree};
+use crate::bugs::Bugs;
 use crate::error::{Error, Rejected, Result, call};
 use crate::raw::Datatype;
 use crate::{Element, Flavor, Hints, Members, MemoryLayout, shim};
+use mpi::collective::SystemOperation;
 use mpi::ffi;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{AsRaw, Communicator, CommunicatorCollectives, FromRaw};
@@ -103,6 +105,7 @@ impl<T: Element> Window<T> {
         // SAFETY: `comm` is live.
         let no_locks = unsafe { agree(comm.as_raw(), Step::Create, no_locks)? };
         let lens = gather_lens(&comm, len, [unit, flavor as usize, wish as usize], hints)?;
+        let (one_host, crowded) = survey_hosts(&comm, len * unit)?;
         let plan = Plan {
             comm: comm.as_raw(),
             flavor,
@@ -111,7 +114,8 @@ impl<T: Element> Window<T> {
             bytes: len * unit,
             unit,
             members: lens.len(),
-            one_host: on_one_host(&comm)?,
+            one_host,
+            crowded,
         };
         // SAFETY: `create` has made room in `given`, which moves into the window below.
         let backing = unsafe { plan.make(given.as_mut_ptr().cast())? };
@@ -154,7 +158,7 @@ impl<T: Element> Window<T> {
                 flavor,
                 no_locks,
                 direct_access: false,
-                swap_crashes_on: 0..0,
+                bugs: Bugs::default(),
                 progress: Default::default(),
                 attached: Default::default(),
             },
@@ -173,15 +177,9 @@ impl<T: Element> Window<T> {
         });
         view.direct_access = view.agree(Step::Create, usable)?;
 
-        // Open MPI 4's `rdma` component names its windows. On one host it sends a 64-bit swap to a
-        // transport that crashes if the origin maps the target's memory.
-        if shim::OPEN_MPI / 100 == 4 && plan.one_host && unit == 8 {
-            view.swap_crashes_on = match view.name() {
-                Ok(name) if !name.starts_with("rdma") => 0..0,
-                _ if backing.flavor == Flavor::Allocate => 0..view.members(),
-                _ => rank..rank + 1,
-            };
-        }
+        let name = view.name().unwrap_or_default();
+        // SAFETY: the window is live.
+        view.bugs = unsafe { Bugs::find(&name, backing.flavor, one_host, rank) };
         if in_place {
             window.storage = Storage::Vec(std::mem::take(given));
         } else {
@@ -237,7 +235,8 @@ fn gather_lens(
     Err(Error::Argument(text.into()))
 }
 
-fn on_one_host(comm: &SimpleCommunicator) -> Result<bool> {
+/// Whether the members are on one host, and whether any host lacks the shared memory for them.
+fn survey_hosts(comm: &SimpleCommunicator, bytes: usize) -> Result<(bool, bool)> {
     let mut host = shim::COMM_NULL;
     // SAFETY: `comm` is live, and the split gives every member a new intracommunicator.
     let host = unsafe {
@@ -251,5 +250,10 @@ fn on_one_host(comm: &SimpleCommunicator) -> Result<bool> {
         ))?;
         SimpleCommunicator::from_raw(host)
     };
-    Ok(host.size() == comm.size())
+    let mut wanted = 0.0;
+    host.all_reduce_into(&(bytes as f64), &mut wanted, SystemOperation::sum());
+    let crowded = (0.0..wanted).contains(&shim::shared_room());
+    // SAFETY: `comm` is live.
+    let crowded = unsafe { agree(comm.as_raw(), Step::Create, Ok(crowded))? };
+    Ok((host.size() == comm.size(), crowded))
 }

@@ -91,17 +91,13 @@ impl<T: Element> View<T> {
                 "the region is empty",
             ));
         }
+        self.bugs.check_attach(self.attached.borrow().len())?;
         let (base, mut address) = (base.as_ptr().cast(), 0);
         // SAFETY: the window is live, and `attach` makes it an owner of the memory.
-        let attached = unsafe {
+        unsafe {
             call!(MPI_Get_address(base, &mut address))?;
-            call!(MPI_Win_attach(self.raw.handle, base, bytes as Address))
-        };
-        attached.map(|()| address).map_err(|error| match error {
-            Error::Attach(text) if crate::shim::OPEN_MPI != 0 => Error::Attach(format!(
-                "{text}. Open MPI takes at most osc_rdma_max_attach regions (ompi#7384)"
-            )),
-            other => other,
-        })
+            call!(MPI_Win_attach(self.raw.handle, base, bytes as Address))?;
+        }
+        Ok(address)
     }
 }

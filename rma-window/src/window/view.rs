@@ -3,6 +3,7 @@
 use super::Memory;
 use super::life::Life;
 use crate::agree::{Step, agree};
+use crate::bugs::Bugs;
 use crate::epoch::Progress;
 use crate::error::{Error, Result, c_text, call};
 use crate::hints::Info;
@@ -11,11 +12,11 @@ use crate::{Flavor, Hints, MemoryLayout, MemoryModel, shim};
 use mpi::topology::{SimpleCommunicator, UserGroup};
 use mpi::traits::{Communicator, FromRaw};
 use mpi::{Rank, ffi};
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::mem::ManuallyDrop;
-use std::ops::Range;
 use std::ptr::NonNull;
 use std::rc::Rc;
 
@@ -32,10 +33,10 @@ pub struct View<T> {
     pub(crate) no_locks: bool,
     /// Whether the shared query gives any member anything.
     pub(crate) direct_access: bool,
-    pub(crate) swap_crashes_on: Range<Rank>,
+    pub(crate) bugs: Bugs,
     pub(crate) progress: Progress,
     /// A dynamic window's regions, by address.
-    pub(super) attached: RefCell<BTreeMap<usize, Rc<Vec<T>>>>,
+    pub(super) attached: RefCell<BTreeMap<usize, Rc<dyn Any>>>,
 }
 
 /// What this rank knows of a member.

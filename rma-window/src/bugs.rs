@@ -1,0 +1,123 @@
+//! Which bugs of its MPI a window has, and the errors for those that have no way round.
+
+use crate::error::{Error, Result};
+use crate::raw::{Datatype, Op};
+use crate::{Flavor, shim};
+use mpi::Rank;
+use std::ops::Range;
+
+/// What sets a predefined type apart in the eyes of a bug.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Class {
+    Unsigned,
+    Complex,
+    PaddedPair,
+    Other,
+}
+
+#[derive(Default)]
+pub(crate) struct Bugs {
+    /// Open MPI's `rdma` component serves the window.
+    pub rdma: bool,
+    /// The targets whose memory that component maps, and so updates without its transport.
+    mapped: Range<Rank>,
+    /// That component gives short accumulates to the atomics of its transport.
+    broken_atomics: bool,
+    one_host: bool,
+    broken_padded_pairs: bool,
+    broken_unsigned_order: bool,
+}
+
+impl Bugs {
+    /// `name` is the one that MPI gave the window, in which Open MPI names its component.
+    ///
+    /// # Safety
+    ///
+    /// MPI is running.
+    pub unsafe fn find(name: &str, backing: Flavor, one_host: bool, rank: Rank) -> Bugs {
+        let rdma = shim::OPEN_MPI != 0 && name.starts_with("rdma");
+        let atomics = std::env::var("OMPI_MCA_osc_rdma_acc_use_amo");
+        let (high, mut most) = (u32::MAX, 1u32);
+        let (from, to) = ((&raw const high).cast(), (&raw mut most).cast());
+        // SAFETY: each buffer holds one `u32`.
+        unsafe {
+            mpi::ffi::MPI_Reduce_local(from, to, 1, Datatype::of::<u32>().0, Op::Max.handle())
+        };
+        Bugs {
+            rdma,
+            mapped: match backing {
+                Flavor::Allocate if one_host => 0..Rank::MAX,
+                _ => rank..rank + 1,
+            },
+            broken_atomics: rdma
+                && shim::OPEN_MPI < 500
+                && !matches!(atomics.as_deref(), Ok("0" | "false")),
+            one_host,
+            broken_padded_pairs: shim::OPEN_MPI != 0
+                && backing != Flavor::Shared
+                && !name.is_empty(),
+            broken_unsigned_order: most != high,
+        }
+    }
+
+    /// Refuses an accumulate that would go wrong.
+    #[inline(always)]
+    pub fn check_update(&self, op: Op, (class, size): (Class, usize), target: Rank) -> Result<()> {
+        let unsigned_order = class == Class::Unsigned && matches!(op, Op::Max | Op::Min);
+        let logical = matches!(op, Op::LogicalAnd | Op::LogicalOr | Op::LogicalXor);
+        let complex_sum = class == Class::Complex && op == Op::Sum;
+        let text = if class == Class::PaddedPair && self.broken_padded_pairs {
+            "Open MPI cannot accumulate MPI_LONG_INT or MPI_DOUBLE_INT outside shared windows: use \
+             Located<i32> or Located<f32>"
+        } else if unsigned_order && self.broken_unsigned_order {
+            "this MPI compares unsigned integers as signed in MPI_MAX and MPI_MIN: use a signed type"
+        } else if (unsigned_order || logical || complex_sum)
+            && matches!(size, 4 | 8)
+            && self.broken_atomics
+            && !self.mapped.contains(&target)
+        {
+            "Open MPI 4's rdma component gets logical operations, unsigned MPI_MAX and MPI_MIN, and \
+             sums of Complex<f32> wrong: set OMPI_MCA_osc_rdma_acc_use_amo=0, or allocate the window"
+        } else {
+            return Ok(());
+        };
+        Err(Error::KnownBug(text.into()))
+    }
+
+    /// Refuses a compare-and-swap that would crash.
+    #[inline]
+    pub fn check_swap(&self, size: usize, target: Rank) -> Result<()> {
+        if size == 8
+            && self.rdma
+            && shim::OPEN_MPI < 500
+            && self.one_host
+            && self.mapped.contains(&target)
+        {
+            return Err(Error::KnownBug(format!(
+                "Open MPI 4's rdma component crashes in a 64-bit MPI_Compare_and_swap on rank {target} \
+                 of this window (ompi#7967): use 32-bit elements, an allocated window, or \
+                 OMPI_MCA_osc=sm,pt2pt"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Refuses the region that Open MPI would refuse, since its window hangs from then on.
+    pub fn check_attach(&self, regions: usize) -> Result<()> {
+        let limit = || {
+            let setting = std::env::var("OMPI_MCA_osc_rdma_max_attach").ok();
+            let default = if shim::OPEN_MPI == 400 { 32 } else { 64 };
+            setting
+                .and_then(|text| text.parse().ok())
+                .unwrap_or(default)
+        };
+        if self.rdma && regions >= limit() {
+            let text = format!(
+                "Open MPI's rdma component takes {regions} regions (ompi#7384), unless \
+                 OMPI_MCA_osc_rdma_max_attach allows more"
+            );
+            return Err(Error::of_class(mpi::ffi::MPI_ERR_RMA_ATTACH, text));
+        }
+        Ok(())
+    }
+}
