@@ -1,0 +1,210 @@
+//! Every predefined operation on every type that it fits, and atomicity under contention.
+
+use crate::support::{Ring, is_open_mpi};
+use harness::{Job, Mpi, on_ranks};
+use mpi::traits::*;
+use num_complex::Complex;
+use rma_window::{Access, Assert, Error, Flavor, Integer, Located, Predefined, Result, Target, op};
+use std::fmt::Debug;
+
+cases![integers, floats, pairs, swaps, contention];
+
+#[test]
+fn the_setting_that_a_refusal_names_cures_it() {
+    if Mpi::current() != Mpi::OpenMpi {
+        return harness::skip("the setting is Open MPI's");
+    }
+    let job = Job::ranks(2).env("OMPI_MCA_osc_rdma_acc_use_amo", 0);
+    on_ranks([job], || crate::support::run(&[CASES]));
+}
+
+/// Cells 0 to 2 take vector operations, cell 3 a fetch-and-op, and cell 4 one-element ones.
+const CELLS: usize = 5;
+
+/// An operation's three calls, as pointers, so that the checks are compiled once for each type.
+struct Row<T> {
+    name: &'static str,
+    /// The old value, the operand, and the outcome.
+    values: [T; 3],
+    accumulate: Update<T>,
+    get_accumulate: Fetch<T, [T]>,
+    fetch_and_op: Fetch<T, T>,
+}
+
+type Update<T> = for<'a> fn(&Access<'a, T>, &'a [T], Target) -> Result<()>;
+type Fetch<T, B> = for<'a> fn(&Access<'a, T>, &'a B, &'a mut B, Target) -> Result<()>;
+
+/// Whether this MPI is known to get the row wrong. Any other refusal fails the test.
+fn may_be_refused<T>(row: &Row<T>, flavor: Flavor) -> bool {
+    let name = std::any::type_name::<T>();
+    let unsigned_order = name.starts_with('u') && matches!(row.name, "Max" | "Min");
+    let on_transport = matches!(flavor, Flavor::Create | Flavor::Dynamic) && size_of::<T>() >= 4;
+    match is_open_mpi() {
+        false => unsigned_order,
+        true if name.contains("Located") => size_of::<T>() == 16 && flavor != Flavor::Shared,
+        true if std::env::var_os("OMPI_MCA_osc_rdma_acc_use_amo").is_some() => false,
+        true if name.contains("Complex<f32>") => on_transport && row.name == "Sum",
+        true => on_transport && (unsigned_order || row.name.starts_with("Logical")),
+    }
+}
+
+fn check<T: Predefined + Debug + PartialEq>(ring: &Ring, rows: &[Row<T>]) -> Result<()> {
+    ring.each_flavor(&[T::zeroed(); CELLS], |window, places| {
+        let at = |offset| places.at(ring.next, offset);
+        for row in rows {
+            let [old, new, expected] = row.values;
+            let (olds, news) = ([old; CELLS], [new; 2]);
+            let (mut earlier, mut after, mut read) =
+                ([T::zeroed(); 4], [T::zeroed(); CELLS], T::zeroed());
+            let (pair, singles) = earlier.split_at_mut(2);
+            let (fetched, single) = singles.split_at_mut(1);
+            // One origin's accumulates on a cell keep their order, so one epoch serves them all.
+            let outcome = window.lock_all(Assert::NONE, |epoch| {
+                epoch.accumulate(&olds[..], at(0), op::Replace)?;
+                (row.get_accumulate)(epoch, &news, pair, at(1))?;
+                (row.accumulate)(epoch, &news[..1], at(0))?;
+                (row.fetch_and_op)(epoch, &new, &mut fetched[0], at(3))?;
+                (row.get_accumulate)(epoch, &news[..1], single, at(4))?;
+                epoch.fetch_and_op(&new, &mut read, at(3), op::NoOp)?;
+                epoch.get_accumulate(&news[..0], &mut after[..], at(0), op::NoOp)
+            });
+            match outcome {
+                Err(Error::KnownBug(_)) if may_be_refused(row, window.flavor()) => continue,
+                outcome => outcome?,
+            }
+            let case = (row.name, std::any::type_name::<T>(), window.flavor());
+            assert_eq!(
+                (earlier, after, read),
+                ([old; 4], [expected; CELLS], expected),
+                "{case:?}"
+            );
+        }
+        Ok(())
+    })
+}
+
+macro_rules! table {
+    ($ring:ident, [$($type:ty),*], $rows:tt) => { $(table!(@one $ring, $type, $rows);)* };
+    (@one $ring:ident, $type:ty, { $($op:ident: $values:expr,)* }) => {
+        check::<$type>($ring, &[$(Row {
+            name: stringify!($op),
+            values: $values,
+            accumulate: |epoch, new, at| epoch.accumulate(new, at, op::$op),
+            get_accumulate: |epoch, new, old, at| epoch.get_accumulate(new, old, at, op::$op),
+            fetch_and_op: |epoch, new, old, at| epoch.fetch_and_op(new, old, at, op::$op),
+        }),*])?
+    };
+}
+
+fn integers(ring: &Ring) -> Result<()> {
+    table!(ring, [i8, u8, i16, u16, i32, u32, i64, u64], {
+        Sum: [12, 10, 22],
+        Product: [12, 10, 120],
+        Max: [10, 12, 12],
+        Min: [12, 10, 10],
+        LogicalAnd: [4, 2, 1],
+        LogicalOr: [0, 2, 1],
+        LogicalXor: [4, 2, 0],
+        BitAnd: [12, 10, 8],
+        BitOr: [12, 10, 14],
+        BitXor: [12, 10, 6],
+        Replace: [12, 10, 10],
+    });
+    table!(ring, [i32, i64], { Max: [-3, 2, 2], Min: [2, -3, -3], Sum: [2, -3, -1], });
+    table!(ring, [u8, u32, u64], { Max: [1, !0, !0], Min: [!0, 1, 1], });
+    Ok(())
+}
+
+fn floats(ring: &Ring) -> Result<()> {
+    table!(ring, [f32, f64], {
+        Sum: [1.5, 2.25, 3.75],
+        Product: [1.5, -2.0, -3.0],
+        Max: [-1.5, -1.0, -1.0],
+        Min: [-1.0, -1.5, -1.5],
+        Replace: [1.5, 2.5, 2.5],
+    });
+    table!(ring, [Complex<f32>, Complex<f64>], {
+        Sum: [(1.0, 2.0), (3.0, 4.0), (4.0, 6.0)].map(|z| Complex::new(z.0, z.1)),
+        Product: [(1.0, 2.0), (3.0, 4.0), (-5.0, 10.0)].map(|z| Complex::new(z.0, z.1)),
+        Replace: [(1.0, 2.0), (3.0, 4.0), (3.0, 4.0)].map(|z| Complex::new(z.0, z.1)),
+    });
+    Ok(())
+}
+
+fn pairs(ring: &Ring) -> Result<()> {
+    table!(ring, [Located<i32>, Located<f32>, Located<i64>, Located<f64>], {
+        MaxLoc: [(1i8, 5), (2, 6), (2, 6)].map(|pair| Located::new(pair.0.into(), pair.1)),
+        MinLoc: [(2i8, 6), (2, 5), (2, 5)].map(|pair| Located::new(pair.0.into(), pair.1)),
+        Replace: [(2i8, 6), (1, 7), (1, 7)].map(|pair| Located::new(pair.0.into(), pair.1)),
+    });
+    Ok(())
+}
+
+/// Every rank tries to claim a cell of every rank, its own too.
+fn one_claim_wins<T: Integer + From<u8> + Debug + PartialEq>(ring: &Ring) -> Result<()> {
+    let (free, mark, guard) = (T::from(0), T::from(ring.me as u8 + 1), T::from(99));
+    ring.each_flavor(&[guard, free, guard], |window, places| {
+        let mut seen = vec![guard; ring.size as usize];
+        window.superstep(|step| {
+            for (rank, seen) in (0..).zip(&mut seen) {
+                match step.compare_and_swap(&mark, &free, seen, places.at(rank, 1)) {
+                    Err(Error::KnownBug(text)) => {
+                        assert!(
+                            is_open_mpi() && ring.one_host && size_of::<T>() == 8,
+                            "{text}"
+                        );
+                        assert!(rank == ring.me && text.contains("ompi#7967"), "{text}");
+                    }
+                    other => other?,
+                }
+            }
+            Ok(())
+        })?;
+        let mut claims = seen.clone();
+        ring.world.all_to_all_into(&seen[..], &mut claims[..]);
+        let winners: Vec<_> = (1..)
+            .zip(&claims)
+            .filter(|claim| *claim.1 == free)
+            .collect();
+        let held = winners.first().map_or(free, |winner| T::from(winner.0));
+        assert!(winners.len() == 1 || claims == [guard], "{claims:?}");
+        assert!(
+            claims
+                .iter()
+                .all(|claim| [free, held, guard].contains(claim))
+        );
+        assert_eq!(places.mine(window)?, [guard, held, guard]);
+        Ok(())
+    })
+}
+
+fn swaps(ring: &Ring) -> Result<()> {
+    one_claim_wins::<u8>(ring)?;
+    one_claim_wins::<i16>(ring)?;
+    one_claim_wins::<i32>(ring)?;
+    one_claim_wins::<u64>(ring)
+}
+
+fn contention(ring: &Ring) -> Result<()> {
+    const DRAWS: usize = 50;
+    ring.each_flavor(&[0i64; 9], |window, places| {
+        let mut tickets = [0; DRAWS];
+        window.lock_all(Assert::NONE, |epoch| {
+            for ticket in &mut tickets {
+                epoch.fetch_and_op(&1, ticket, places.at(0, 0), op::Sum)?;
+                epoch.accumulate(&[1; 8], places.at(0, 1), op::Sum)?;
+            }
+            Ok(())
+        })?;
+        let mut all = vec![0; DRAWS * ring.size as usize];
+        ring.world.all_gather_into(&tickets[..], &mut all[..]);
+        all.sort_unstable();
+        let total = all.len() as i64;
+        assert!(all.into_iter().eq(0..total));
+        assert_eq!(
+            places.mine(window)?,
+            [if ring.me == 0 { total } else { 0 }; 9]
+        );
+        Ok(())
+    })
+}
