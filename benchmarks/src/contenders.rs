@@ -1,0 +1,153 @@
+//! Who runs each suite, and how their programs are built.
+
+use crate::Result;
+use crate::options::{Hosts, Options, Peer, Settings, Suite};
+use harness::{Mpi, compile, mpicc, root, run_tool, scratch};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+/// The name of the contender that has no library.
+pub const FLOOR: &str = "floor";
+
+/// A program with the command line and output that `c/timing.h` describes, in any language.
+pub struct Contender {
+    pub name: String,
+    pub program: PathBuf,
+    pub settings: Settings,
+}
+
+static OUR_PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
+    let prefix = scratch().join("armci");
+    run_tool(Command::new(root().join("tools/install-armci")).arg(&prefix));
+    prefix
+});
+
+/// The contenders of one table. The ratios are taken against the first.
+pub fn build(options: &Options, suite: Suite, hosts: Hosts) -> Result<Vec<Contender>> {
+    let mut all = Vec::new();
+    let mut enter = |name: &str, settings: Settings, build: &dyn Fn(&str) -> Result<PathBuf>| {
+        if all.iter().any(|other: &Contender| other.name == name) {
+            return Err(format!("two contenders are named {name}").into());
+        }
+        if !options.without.iter().any(|left_out| left_out == name) {
+            all.push(Contender {
+                name: name.into(),
+                program: build(name)?,
+                settings,
+            });
+        }
+        Result::Ok(())
+    };
+
+    enter("ga-rs", our_settings(hosts), &|name| {
+        on_debians_ga(name, suite, installed_in(&OUR_PREFIX))
+    })?;
+    enter("debian", debian_settings(hosts), &|name| {
+        on_debians_ga(name, suite, vec![debian_archive("armci")?])
+    })?;
+    for peer in &options.peer {
+        if suite == Suite::Armci || peer.prefix.join("include/ga.h").exists() {
+            enter(&peer.name, peer_settings(peer, hosts), &|name| {
+                Ok(on_peer(name, suite, &peer.prefix))
+            })?;
+        }
+    }
+    if suite == Suite::Armci {
+        enter(FLOOR, Settings::default(), &|name| Ok(floor(name, hosts)))?;
+    }
+    Ok(all)
+}
+
+/// Debian's Open MPI 4 has no windows between hosts until this is set.
+fn with_tcp_windows(mut settings: Settings, hosts: Hosts) -> Settings {
+    if hosts == Hosts::Two && Mpi::current() == Mpi::OpenMpi {
+        let setting = ("OMPI_MCA_osc".into(), "sm,pt2pt".into());
+        settings.env.insert(0, setting);
+    }
+    settings
+}
+
+fn our_settings(hosts: Hosts) -> Settings {
+    match std::env::var("GA_RS_ROUTE").as_deref() {
+        Ok("rma") => with_tcp_windows(Settings::default(), hosts),
+        _ => Settings::default(),
+    }
+}
+
+fn peer_settings(peer: &Peer, hosts: Hosts) -> Settings {
+    with_tcp_windows(peer.settings.clone(), hosts)
+}
+
+fn debian_settings(hosts: Hosts) -> Settings {
+    let mut settings = with_tcp_windows(Settings::default(), hosts);
+    if Mpi::current() == Mpi::Mpich {
+        // With MPICH 4.0's allocated windows, its data land in the wrong place.
+        let setting = ("ARMCI_USE_WIN_ALLOCATE".into(), "0".into());
+        settings.env.push(setting);
+    }
+    settings
+}
+
+fn debian_archive(name: &str) -> Result<String> {
+    let file = format!("lib{name}-{}.a", Mpi::current().debian_suffix());
+    let found = run_tool(mpicc().arg(format!("-print-file-name={file}")));
+    if !Path::new(found.trim()).is_absolute() {
+        return Err(format!("no {file}: install libarmci-mpi-dev and libglobalarrays-dev").into());
+    }
+    Ok(found.trim().into())
+}
+
+fn words(text: &str) -> Vec<String> {
+    text.split(' ').map(String::from).collect()
+}
+
+fn installed_in(prefix: &Path) -> Vec<String> {
+    let prefix = prefix.display();
+    vec![
+        format!("-isystem{prefix}/include"),
+        format!("-L{prefix}/lib"),
+        format!("-Wl,-rpath,{prefix}/lib"),
+        "-larmci".into(),
+    ]
+}
+
+fn program(name: &str, source: &str, flags: Vec<String>) -> PathBuf {
+    let sources = words(&format!("-O2 benchmarks/c/{source}.c benchmarks/c/timing.c"));
+    compile(&format!("{source}-{name}"), [sources, flags].concat())
+}
+
+fn on_debians_ga(name: &str, suite: Suite, armci: Vec<String>) -> Result<PathBuf> {
+    if suite == Suite::Armci {
+        return Ok(program(name, "armci", armci));
+    }
+    let mpi = Mpi::current().debian_suffix();
+    let rest = words(&format!("-lscalapack-{mpi} -llapack -lblas -lgfortran -lm"));
+    let flags = [vec![debian_archive("ga")?], armci, rest];
+    Ok(program(name, "ga", flags.concat()))
+}
+
+fn on_peer(name: &str, suite: Suite, prefix: &Path) -> PathBuf {
+    let mut armci = installed_in(prefix);
+    if prefix.join("include/comex.h").exists() {
+        armci.extend(words("-lcomex -lblas -lm"));
+    }
+    match suite {
+        Suite::Armci => program(name, "armci", armci),
+        Suite::Ga => {
+            let rest = words("-llapack -lblas -lgfortran -lm");
+            program(name, "ga", [words("-lga"), armci, rest].concat())
+        }
+    }
+}
+
+fn floor(name: &str, hosts: Hosts) -> PathBuf {
+    let mut flags = words("-DFLOOR -O3 -march=native");
+    if cfg!(target_arch = "x86_64") {
+        flags.push("-mprefer-vector-width=512".into());
+    }
+    match hosts {
+        Hosts::One => program(name, "armci", flags),
+        Hosts::Two => program(name, "ping_pong", flags),
+    }
+}
