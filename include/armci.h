@@ -406,7 +406,7 @@ int ARMCI_Free(void *ptr);
 int PARMCI_Free(void *ptr);
 
 /*
- As ARMCI_Free, over the group that allocated it, or one with the same ranks.
+ As ARMCI_Free, over the group that allocated it, even if that is freed, or one with the same ranks.
  */
 int ARMCI_Free_group(void *ptr, struct ARMCI_Group *group);
 int PARMCI_Free_group(void *ptr, struct ARMCI_Group *group);

@@ -20,6 +20,8 @@ pub struct State {
     pub default: RwLock<Option<Arc<Team>>>,
     /// The live groups, by their keys.
     pub teams: RwLock<BTreeMap<usize, Arc<Team>>>,
+    /// The freed groups that still have allocations, by their keys.
+    pub orphans: Mutex<BTreeMap<usize, Arc<Team>>>,
     /// The parent of the groups' communicators. The application never sees it.
     pub comm: MPI_Comm,
     /// The live sets of mutexes, by their addresses.
@@ -77,6 +79,7 @@ impl Call {
             runtime,
             world,
             comm,
+            orphans: Mutex::default(),
             mutex_sets: Mutex::default(),
             mutexes: AtomicPtr::default(),
             expects_plain_init: false.into(),

@@ -14,6 +14,8 @@ pub struct Team {
     pub group: Group,
     /// For the application's own messages.
     pub comm: MPI_Comm,
+    /// How many allocations it has made and not freed.
+    pub allocations: AtomicUsize,
     in_domain: OnceLock<Group>,
     masters: OnceLock<Option<Group>>,
 }
@@ -31,6 +33,7 @@ impl Team {
             key,
             group,
             comm,
+            allocations: AtomicUsize::new(0),
             in_domain: OnceLock::new(),
             masters: OnceLock::new(),
         })
@@ -102,6 +105,27 @@ impl Call {
         // SAFETY: the caller's contract.
         unsafe { self.team_if_member(group) }
             .unwrap_or_else(|| self.fail("this rank is not a member of the group"))
+    }
+
+    /// Runs `free` on a group, which may itself have been freed: Global Arrays does that first.
+    ///
+    /// # Safety
+    /// The C contract.
+    pub unsafe fn free_in(self, group: *mut ARMCI_Group, free: impl FnOnce(&Group)) {
+        // SAFETY: the caller's contract.
+        let (orphans, value) = (&self.state().orphans, unsafe {
+            self.get("the group", group)
+        });
+        let key = value.abs_to_grp.addr().max(value.grp_to_abs.addr());
+        let orphan = orphans.lock().get(&key).cloned();
+        // SAFETY: as above.
+        let team = orphan.unwrap_or_else(|| unsafe { self.team(group) });
+        free(&team.group);
+        let left = team.allocations.load(Ordering::Relaxed).saturating_sub(1);
+        team.allocations.store(left, Ordering::Relaxed);
+        if left == 0 {
+            orphans.lock().remove(&key);
+        }
     }
 
     pub fn default_team(self) -> Arc<Team> {

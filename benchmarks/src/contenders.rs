@@ -113,7 +113,9 @@ fn installed_in(prefix: &Path) -> Vec<String> {
 }
 
 fn program(name: &str, source: &str, flags: Vec<String>) -> PathBuf {
-    let sources = words(&format!("-O2 benchmarks/c/{source}.c benchmarks/c/timing.c"));
+    let sources = words(&format!(
+        "-O2 benchmarks/c/{source}.c benchmarks/c/timing.c"
+    ));
     compile(&format!("{source}-{name}"), [sources, flags].concat())
 }
 

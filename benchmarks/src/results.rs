@@ -103,11 +103,14 @@ impl Table {
     pub fn text(&self) -> String {
         let names = &self.contenders;
         let width = names.iter().map(|name| name.len() + 7).fold(11, usize::max);
-        let line = |label: &str, time: &dyn Fn(usize) -> String, ratio: &dyn Fn(usize) -> String| {
-            let cells = (0..names.len()).map(time).chain((1..names.len()).map(ratio));
-            let cells: String = cells.map(|cell| format!("{cell:>width$}")).collect();
-            format!("{label:<26}{cells}\n")
-        };
+        let line =
+            |label: &str, time: &dyn Fn(usize) -> String, ratio: &dyn Fn(usize) -> String| {
+                let cells = (0..names.len())
+                    .map(time)
+                    .chain((1..names.len()).map(ratio));
+                let cells: String = cells.map(|cell| format!("{cell:>width$}")).collect();
+                format!("{label:<26}{cells}\n")
+            };
         let hosts = ["one host", "two hosts"][self.hosts as usize - 1];
         let (suite, first) = (self.suite_name(), &names[0]);
         let mut text = format!("{suite} rows on {hosts}: microseconds, and {first}'s speed-up\n");

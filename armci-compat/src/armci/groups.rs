@@ -5,6 +5,7 @@ use crate::team::{Team, describe};
 use mpi::ffi::{self, MPI_Comm};
 use rma_engine::Rank;
 use std::ffi::c_int;
+use std::sync::atomic::Ordering;
 
 /// A group, which may be copied. A rank outside it has MPI_COMM_NULL, rank -1 and size 0.
 #[repr(C)]
@@ -86,6 +87,7 @@ pub unsafe extern "C" fn PARMCI_Group_create_child(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Group_free(group: *mut ARMCI_Group) {
     let call = Call("ARMCI_Group_free");
+    let mut freed = describe(None);
     // The last Finalize has freed them all.
     if let Some(state) = crate::state::current().filter(|_| mpi_is_running())
         // SAFETY: the C contract.
@@ -101,9 +103,13 @@ pub unsafe extern "C" fn PARMCI_Group_free(group: *mut ARMCI_Group) {
         state.teams.write().remove(&team.key);
         // SAFETY: the communicator is live, and the library's own.
         call.mpi(unsafe { ffi::MPI_Comm_free(&mut { team.comm }) });
+        if team.allocations.load(Ordering::Relaxed) != 0 {
+            freed.grp_to_abs = std::ptr::without_provenance_mut(team.key);
+            state.orphans.lock().insert(team.key, team);
+        }
     }
     // SAFETY: the C contract.
-    unsafe { call.set("the group", group, describe(None)) }
+    unsafe { call.set("the group", group, freed) }
 }
 
 /// Stores this process's rank in the group and returns 0, or stores -1 and returns 1.

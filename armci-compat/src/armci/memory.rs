@@ -37,11 +37,10 @@ unsafe fn allocate(
     }
 }
 
-fn free(call: Call, group: &Group, own: *mut c_void) -> c_int {
+fn free(call: Call, group: &Group, own: *mut c_void) {
     group
         .free_raw(own as usize)
         .unwrap_or_else(|error| call.fail(format_args!("{error} (this rank passed {own:?})")));
-    0
 }
 
 /// Allocates on every rank, and stores each rank's address, or NULL for size 0. Collective over the
@@ -62,22 +61,29 @@ pub unsafe extern "C" fn PARMCI_Malloc_group(
 ) -> c_int {
     let call = Call("ARMCI_Malloc_group");
     // SAFETY: the C contract.
-    unsafe { allocate(call, &call.team(group).group, ptrs, bytes) }
+    let team = unsafe { call.team(group) };
+    // SAFETY: the C contract.
+    let status = unsafe { allocate(call, &team.group, ptrs, bytes) };
+    let made = usize::from(status == 0);
+    team.allocations.fetch_add(made, Ordering::Relaxed);
+    status
 }
 
 /// Frees an allocation, which each rank names by its own address, even NULL. Collective over the world.
 #[unsafe(no_mangle)]
 pub extern "C" fn PARMCI_Free(ptr: *mut c_void) -> c_int {
     let call = Call("ARMCI_Free");
-    free(call, &call.state().world.group, ptr)
+    free(call, &call.state().world.group, ptr);
+    0
 }
 
-/// As ARMCI_Free, over the group that allocated it, or one with the same ranks.
+/// As ARMCI_Free, over the group that allocated it, even if that is freed, or one with the same ranks.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Free_group(ptr: *mut c_void, group: *mut ARMCI_Group) -> c_int {
     let call = Call("ARMCI_Free_group");
     // SAFETY: the C contract.
-    free(call, &unsafe { call.team(group) }.group, ptr)
+    unsafe { call.free_in(group, |group| free(call, group, ptr)) };
+    0
 }
 
 /// As ARMCI_Malloc. There is one kind of memory, so the device is ignored.

@@ -75,7 +75,9 @@ impl Attempt<'_, '_> {
         let claimed = if settle { Ok(()) } else { self.claim() };
         let mut table = vec![[0; 2]; members.ranks.len() + 1];
         table[0] = [self.requests(settle, &claimed), self.new_id()];
-        table[members.me + 1] = [self.own_start(), self.bytes as u64];
+        if claimed.is_ok() {
+            table[members.me + 1] = [self.own_start(), self.bytes as u64];
+        }
         self.session.merge(&mut table);
         let ([requests, id], slices) = (table[0], &table[1..]);
 

@@ -1,0 +1,13 @@
+//! `libarmci` as C programs see it: installed, then linked with `-larmci` and nothing more.
+//!
+//! The cases are in C. Those in `cases/` call ARMCI, and those in `ga/` call Debian's prebuilt Global
+//! Arrays. `support/runner.c` runs many of them in one job, and the modules here choose the jobs.
+//! `ARMCI_TEST_SEED` picks other seeded numbers, and `--ignored` adds the full-size runs.
+
+mod abi;
+mod debian;
+mod field;
+mod global_arrays;
+mod misuse;
+mod programs;
+mod suite;

@@ -1,0 +1,85 @@
+//! Installs the library and builds the C programs, each once, and runs their cases.
+
+use harness::{Job, Mpi, Outcome, compile, mpicc, root, run_tool, scratch};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+/// Where the library is installed.
+pub static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
+    let prefix = scratch().join("armci");
+    run_tool(Command::new(root().join("tools/install-armci")).arg(&prefix));
+    prefix
+});
+
+/// The ARMCI cases, on our library.
+pub static CASES: LazyLock<PathBuf> =
+    LazyLock::new(|| with_runner("armci-cases", sources("cases"), &ours()));
+
+/// The C files of a folder in `tests/armci`.
+pub fn sources(folder: &str) -> Vec<String> {
+    let entries = root().join("tests/armci").join(folder).read_dir().unwrap();
+    let mut files: Vec<_> = entries
+        .map(|entry| entry.unwrap().path().display().to_string())
+        .filter(|path| path.ends_with(".c"))
+        .collect();
+    files.sort();
+    files
+}
+
+/// The compiler flags that choose our library.
+pub fn ours() -> Vec<String> {
+    let prefix = PREFIX.display();
+    vec![
+        format!("-I{prefix}/include"),
+        format!("-L{prefix}/lib"),
+        "-larmci".into(),
+    ]
+}
+
+/// Builds a program from cases and the runner.
+pub fn with_runner(name: &str, cases: Vec<String>, libraries: &[String]) -> PathBuf {
+    let include = "-Itests/armci/support".into();
+    let arguments = [vec![include], sources("support"), cases, libraries.into()];
+    compile(name, arguments.concat())
+}
+
+/// Debian's build of a static library for the MPI under test. Says so if there is none.
+pub fn debian_archive(name: &str) -> Option<String> {
+    let file = format!("lib{name}-{}.a", Mpi::current().debian_suffix());
+    let found = run_tool(mpicc().arg(format!("-print-file-name={file}")));
+    let found = Path::new(found.trim());
+    if !found.is_absolute() {
+        harness::skip(&format!("Debian's {file} is not installed"));
+    }
+    found.is_absolute().then(|| found.display().to_string())
+}
+
+/// A job across hosts with stock settings, where the cases expect the `served` route.
+pub fn served(placement: &str) -> Job {
+    Job::hosts(placement)
+}
+
+/// A job across hosts on the `rma` route.
+pub fn rma(placement: &str) -> Job {
+    let job = Job::hosts(placement).with_tcp_windows();
+    job.env("GA_RS_ROUTE", "rma")
+}
+
+/// Makes the cases do their full amount of work.
+pub fn full_size(job: Job) -> Job {
+    job.env("ARMCI_TEST_FULL", 1).time_limit(3600)
+}
+
+/// Runs the named cases, or else the default ones less those named as `-case`. Panics if one fails,
+/// or if a named one skips itself.
+#[track_caller]
+pub fn pass(program: &Path, job: &Job, cases: &[&str]) -> Outcome {
+    let outcome = job.run(program, cases);
+    outcome.assert_success();
+    outcome.assert_printed(&["ok ", "all cases ended"]);
+    for case in cases.iter().filter(|case| !case.starts_with('-')) {
+        outcome.assert_printed(&[&format!("ok {case}")]);
+    }
+    outcome
+}
