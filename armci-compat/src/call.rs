@@ -108,10 +108,10 @@ impl Call {
     /// The C contract, for `len` elements. An empty array may be NULL.
     #[inline(always)]
     pub unsafe fn array<'a, T>(self, name: &'static str, first: *mut T, len: usize) -> &'a [T] {
-        // SAFETY: the caller's contract.
         if len == 0 {
             &[]
         } else {
+            // SAFETY: the caller's contract.
             unsafe { std::slice::from_raw_parts(self.non_null(name, first), len) }
         }
     }
@@ -125,10 +125,10 @@ impl Call {
         first: *mut T,
         len: usize,
     ) -> &'a mut [T] {
-        // SAFETY: the caller's contract.
         if len == 0 {
             &mut []
         } else {
+            // SAFETY: the caller's contract.
             unsafe { std::slice::from_raw_parts_mut(self.non_null(name, first), len) }
         }
     }

@@ -164,6 +164,30 @@ impl Comm {
         };
     }
 
+    /// Collective and blocking, so for shutdown only. Rank 0 must take all that this yields: each
+    /// rank's bytes in turn.
+    pub fn collect_at_first(self, mine: Vec<u8>, ranks: usize) -> impl Iterator<Item = Vec<u8>> {
+        let is_first = self.rank() == 0;
+        if !is_first {
+            // SAFETY: the request is waited for.
+            unsafe { self.send(mine.as_ptr(), mine.len(), 0, 0) }.wait();
+        }
+        let others = (1..ranks).map(move |rank| {
+            loop {
+                if let Some(arrival) = self.probe(Some(rank), Some(0)) {
+                    let mut theirs = vec![0; arrival.bytes];
+                    // SAFETY: the buffer has room, and the request is waited for.
+                    unsafe { arrival.receive(theirs.as_mut_ptr()) }.wait();
+                    return theirs;
+                }
+                std::thread::yield_now();
+            }
+        });
+        std::iter::once(mine)
+            .chain(others)
+            .take(if is_first { ranks } else { 0 })
+    }
+
     /// # Safety
     /// The bytes stay allocated until the request is complete.
     pub unsafe fn send(self, data: *const u8, bytes: usize, to: usize, tag: c_int) -> Request {
@@ -270,6 +294,12 @@ impl Arrival {
 }
 
 impl Request {
+    fn wait(mut self) {
+        while !self.test() {
+            std::thread::yield_now();
+        }
+    }
+
     /// Whether the request is complete. It may be asked again afterwards.
     pub fn test(&mut self) -> bool {
         if self.0 == constant!(RSMPI_REQUEST_NULL) {

@@ -39,7 +39,9 @@ pub enum Error {
     BadGroup { rank: Rank, problem: &'static str },
 
     /// No live allocation of the target holds the address.
-    #[error("unknown address {address:#x}: it is in no allocation of rank {target}")]
+    #[error(
+        "unknown address {address:#x}: it is in no allocation of rank {target}, or in one that has been freed"
+    )]
     #[non_exhaustive]
     UnknownAddress { target: Rank, address: Address },
 

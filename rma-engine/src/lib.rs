@@ -35,9 +35,11 @@
 //! 7. **Failure.** A collective that fails does so on every member, with the same [`Error`].
 //!
 //! Two faults cannot be reported to every rank, and end the job with a message: members that call
-//! different collectives, and a message that MPI fails to deliver.
+//! different collectives, and a message that MPI fails to deliver. A mismatch in which every member
+//! begins by waiting is caught only with `GA_RS_CHECK=1`, and otherwise hangs.
 
 mod allocation;
+mod background;
 mod collective;
 mod comm;
 mod element;
@@ -47,8 +49,10 @@ mod kernel;
 mod memory;
 mod mutexes;
 mod network;
+mod observe;
 mod protocol;
 mod runtime;
+mod setup;
 mod shape;
 mod start;
 mod transfer;
@@ -60,8 +64,9 @@ pub use error::{Error, Result};
 pub use group::{Group, Rank};
 pub use mutexes::Mutexes;
 pub use runtime::{Route, Runtime};
+pub use setup::Setup;
 pub use shape::{Level, MAX_LEVELS, Shape};
-pub use start::settings::wants_helper_thread;
+pub use start::settings::{Setting, settings, wants_helper_thread};
 pub use transfer::{Handle, Op, Rmw, Segments, copy_local};
 
 /// Names a byte of global memory, together with the rank that owns it.

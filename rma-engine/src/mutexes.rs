@@ -1,5 +1,6 @@
 //! Mutexes that any member of a group can hold, each kept in the memory of one member.
 
+use crate::observe::{Operation, Span};
 use crate::protocol::queue_lock::{self, Cells};
 use crate::{Address, Allocation, Error, Group, Integer, Rank, Result, Rmw};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, AtomicU32, Ordering};
@@ -70,6 +71,7 @@ impl Group {
 impl Mutexes {
     /// Waits for mutex `index` of `owner`, behind those who asked earlier. One-sided.
     pub fn lock(&self, owner: Rank, index: usize) -> Result<()> {
+        let _span = self.span(Operation::Lock, owner);
         let one = self.one(owner, index)?;
         if one.taken.load(Ordering::Relaxed) == this_thread() {
             return Err(Error::BadMutex {
@@ -84,6 +86,7 @@ impl Mutexes {
 
     /// Takes the mutex if it is free, and says whether it did. One-sided.
     pub fn try_lock(&self, owner: Rank, index: usize) -> Result<bool> {
+        let _span = self.span(Operation::Lock, owner);
         let one = self.one(owner, index)?;
         if !one.claim() {
             return Ok(false);
@@ -99,6 +102,7 @@ impl Mutexes {
 
     /// Completes this rank's operations at every target, and releases the mutex. One-sided.
     pub fn unlock(&self, owner: Rank, index: usize) -> Result<()> {
+        let _span = self.span(Operation::Unlock, owner);
         let one = self.one(owner, index)?;
         if one.taken.load(Ordering::Relaxed) == 0 {
             return Err(Error::BadMutex {
@@ -116,6 +120,11 @@ impl Mutexes {
     /// Waits for all members, and frees the set. Collective. Dropping it is as for an [`Allocation`].
     pub fn free(self) -> Result<()> {
         self.memory.free()
+    }
+
+    #[inline(always)]
+    fn span(&self, operation: Operation, owner: Rank) -> Option<Span<'_>> {
+        self.memory.runtime().core.span(operation, 0, Some(owner))
     }
 
     #[inline]

@@ -7,6 +7,8 @@ use crate::group::Members;
 use crate::kernel::Kernels;
 use crate::memory::{PLAIN, WindowKey, control::Control, directory::Directory, slab::Identity};
 use crate::network::{Network, Plan};
+use crate::observe::Observer;
+use crate::setup::Findings;
 use crate::start::{self, Lifetime, topology::Topology};
 use crate::wait::Backoff;
 use crate::{Error, Group, Rank, Result};
@@ -39,9 +41,9 @@ impl std::fmt::Display for Route {
 
 /// The engine, running on the ranks of one communicator. Clones name the same runtime.
 ///
-/// Any thread may call it. Calls that reach another host, and collectives, count as MPI calls: they
-/// return [`Error::ThreadLevel`] where MPI's thread level forbids them. A rank runs one collective
-/// at a time.
+/// Any thread may call it. In a job that spans hosts every call counts as an MPI call, and on one
+/// host collectives, mutexes and [`progress`](Self::progress) do. One that needs MPI returns
+/// [`Error::ThreadLevel`] on a thread that may not call it. A rank runs one collective at a time.
 #[derive(Clone)]
 pub struct Runtime {
     pub(crate) core: Arc<Core>,
@@ -62,6 +64,8 @@ pub(crate) struct Host {
 
 pub(crate) struct Core {
     pub host: Host,
+    pub observer: Option<Box<Observer>>,
+    pub findings: Findings,
     pub world: Arc<Members>,
     /// Carries collectives between hosts, and large ones within a host.
     pub comm: Comm,
@@ -140,9 +144,15 @@ impl Runtime {
         heap.warm_limit = heap.warm_limit.min(bytes);
     }
 
+    /// Whether `GA_RS_CHECK` is on, for front ends that have checks of their own. Local.
+    #[inline]
+    pub fn is_checking(&self) -> bool {
+        self.core.checker().is_some()
+    }
+
     /// Lets pending operations advance, this rank's and those aimed at it. Local.
     pub fn progress(&self) {
-        self.core.progress();
+        self.core.progress_all();
     }
 }
 
@@ -198,6 +208,12 @@ impl Core {
         } else {
             Err(Error::ThreadLevel)
         }
+    }
+
+    /// Prints a line on standard error, in one piece.
+    pub fn report(&self, text: impl std::fmt::Display) {
+        let line = format!("ga-rs: rank {}: {text}\n", self.host.rank);
+        let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
     }
 
     pub fn progress(&self) {

@@ -1,1 +1,59 @@
-//! placeholder
+//! The same cases on Debian's ARMCI-MPI, which shows that they test ARMCI and not our quirks.
+
+use crate::programs::{debian_archive, pass, sources, with_runner};
+use harness::{Job, Mpi};
+
+/// The cases that ARMCI-MPI 0.3.1 does not pass, each with what it does instead.
+const LEFT_OUT: &[&str] = &[
+    // It is wrong.
+    "-allocation_that_is_empty_everywhere",   // crashes
+    "-outsiders_get_an_empty_group",          // crashes
+    "-zero_counts_move_nothing",              // fails an assertion
+    "-last_finalize_frees_what_was_leaked",   // keeps its mutexes, and refuses new ones
+    "-trylock_fails_while_the_mutex_is_held", // waits for the mutex
+    "-mutex_sets_are_independent_and_name_world_ranks", // gets an MPI error
+    "-negative_domain_is_the_callers_own",    // gives a rank of -1
+    // It lacks the function, or has a stub.
+    "-disjoint_pairs_initialise_at_once",
+    "-cluster_broadcasts_span_the_domain",
+    "-cluster_reductions_span_the_domain",
+    "-addresses_are_exchanged",
+    "-reduce_is_an_all_reduce",
+    // We promise more, or choose otherwise where ARMCI leaves it open.
+    "-overlapping_contiguous_reads_its_source_first",
+    "-overlapping_strided_reads_its_source_first",
+    "-overlapping_vector_reads_its_source_first",
+    "-one_vector_spans_allocations",
+    "-allocation_outlives_its_group",
+    "-outsiders_need_not_call_group_create",
+    "-typed_reductions_and_selection_follow_the_default_group",
+    "-binary_tree_of_each_scope",
+    "-shared_memory_is_reported",
+    "-many_live_arrays_need_no_descriptor_or_mapping_each",
+    "-idle_syncs_cost_no_more_with_many_live_arrays",
+];
+
+/// With MPICH it needs the target to call MPI.
+const NO_PROGRESS: &[&str] = &[
+    "-put_flag_lands_its_data_first",
+    "-strided_put_flag_lands_its_data_first",
+    "-nonblocking_puts_to_one_target_land_in_order",
+    "-write_lands_with_no_further_call_from_its_sender",
+    "-operations_finish_while_the_targets_compute",
+    "-tickets_are_unique_and_gap_free_while_their_owner_computes",
+];
+
+#[test]
+fn the_cases_pass_on_debians_library() {
+    let Some(library) = debian_archive("armci") else {
+        return;
+    };
+    let gaps = "tests/armci/debian_gaps.c".into();
+    let program = with_runner("debian-cases", sources("cases"), &[gaps, library]);
+    let (job, more) = match Mpi::current() {
+        Mpi::OpenMpi => (Job::ranks(2), &[][..]),
+        // With MPICH 4.0's allocated windows, its data land in the wrong place.
+        Mpi::Mpich => (Job::ranks(2).env("ARMCI_USE_WIN_ALLOCATE", 0), NO_PROGRESS),
+    };
+    pass(&program, &job, &[LEFT_OUT, more].concat());
+}

@@ -9,5 +9,6 @@ mod debian;
 mod field;
 mod global_arrays;
 mod misuse;
+mod observe;
 mod programs;
 mod suite;

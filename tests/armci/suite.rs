@@ -8,6 +8,7 @@ fn whole_suite(job: Job, unmet_needs: &[&str]) {
     let outcome = pass(&CASES, &job, &[]);
     for line in outcome.output.lines() {
         let excused = unmet_needs.iter().any(|need| line.contains(need));
+        let excused = excused || line.ends_with("nproc <= 2");
         assert!(!line.starts_with("skipped") || excused, "{job:?}: {line}");
     }
 }

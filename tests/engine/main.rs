@@ -15,8 +15,10 @@ use harness::{Job, Mpi, on_ranks};
 use rma_engine::Runtime;
 use support::{rma, served, with_runtime};
 
+type Case = fn(&Runtime);
+
 /// A job takes long to launch, so each runs every case.
-const CASES: &[(&str, fn(&Runtime))] = &[
+const CASES: &[(&str, Case)] = &[
     ("strided transfers match a model", model::strided),
     ("vector transfers match a model", model::vector),
     ("large transfers keep their order", model::large_then_small),

@@ -49,7 +49,9 @@ pub fn drops(runtime: &Runtime) {
     let world = runtime.world();
     let memory = zeroed(&world, 4096);
     let own = memory.address(world.member());
-    let is_live = || runtime.check(runtime.rank(), own, 4096).is_ok();
+    // SAFETY: only this thread frees anything.
+    let holds = |address, bytes| unsafe { runtime.check(runtime.rank(), address, bytes) }.is_ok();
+    let is_live = || holds(own, 4096);
     let kept = (world.member() == 0).then_some(memory);
     let other = world.allocate(4096).unwrap();
     at(&other, world.member(), 0).put(&[-1_i64; 512]);
@@ -69,9 +71,9 @@ pub fn drops(runtime: &Runtime) {
         .allocate(8)
         .unwrap()
         .address(0);
-    assert!(runtime.check(runtime.rank(), alone, 8).is_ok());
+    assert!(holds(alone, 8));
     world.sync().unwrap();
-    assert!(runtime.check(runtime.rank(), alone, 8).is_err());
+    assert!(!holds(alone, 8));
 }
 
 fn resident() -> usize {

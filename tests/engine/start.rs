@@ -87,6 +87,18 @@ fn without_threads_the_route_is_rma_and_other_threads_are_refused() {
 }
 
 #[test]
+fn a_panic_that_reaches_finalize_ends_the_job() {
+    let outcome = served("AAB").run_test(|| {
+        drop(std::panic::take_hook());
+        with_runtime(|runtime| {
+            assert_ne!(runtime.rank(), Rank(0));
+            runtime.world().broadcast(0, &mut [0_u8]).unwrap();
+        });
+    });
+    outcome.assert_failure(&["a panic reached MPI_Finalize"]);
+}
+
+#[test]
 fn mismatched_collectives_end_the_job() {
     for job in [Job::ranks(2), served("AB")] {
         let outcome = job.run_test(|| {

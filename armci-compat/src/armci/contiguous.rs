@@ -37,10 +37,9 @@ pub unsafe fn flagged(
     proc: c_int,
     put: impl FnOnce() -> c_int,
 ) -> c_int {
-    let checked = call
-        .state()
-        .runtime
-        .check(call.rank(proc), flag as usize, size_of::<c_int>());
+    let runtime = &call.state().runtime;
+    // SAFETY: the C contract.
+    let checked = unsafe { runtime.check(call.rank(proc), flag as usize, size_of::<c_int>()) };
     checked.unwrap_or_else(|error| call.fail(format_args!("the flag: {error}")));
     put();
     // SAFETY: the C contract, and `value` outlives this blocking put.

@@ -21,10 +21,10 @@ impl armci_hdl_s {
     /// The C contract. NULL names no operation.
     #[inline(always)]
     pub(super) unsafe fn read(handle: *mut Self) -> Handle {
-        // SAFETY: the caller's contract, and any bits are a valid `Handle`.
         if handle.is_null() {
             Handle::default()
         } else {
+            // SAFETY: the caller's contract, and any bits are a valid `Handle`.
             unsafe { handle.cast::<Handle>().read_unaligned() }
         }
     }

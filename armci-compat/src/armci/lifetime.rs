@@ -114,10 +114,10 @@ pub extern "C" fn PARMCI_Cleanup() {}
 /// Prints the message and ends the job, with a nonzero status even for code 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Error(msg: *const c_char, code: c_int) {
-    // SAFETY: the C contract.
     let message = if msg.is_null() {
         c""
     } else {
+        // SAFETY: the C contract.
         unsafe { CStr::from_ptr(msg) }
     };
     Call("ARMCI_Error").report(format_args!("{} (code {code})", message.to_string_lossy()));

@@ -50,8 +50,10 @@ const OPERATORS: [(&str, Operator); 15] = [
     ("or", Operator::BitOr),
 ];
 
+type Combine<T> = fn(T, T) -> T;
+
 trait Number: Pod + PartialOrd + From<bool> {
-    const BITWISE: Option<[fn(Self, Self) -> Self; 2]>;
+    const BITWISE: Option<[Combine<Self>; 2]>;
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
     fn magnitude(self) -> Self;
@@ -60,7 +62,7 @@ trait Number: Pod + PartialOrd + From<bool> {
 macro_rules! number {
     ($($type:ty),*: $bitwise:expr, $plus:expr, $times:expr, $magnitude:expr) => {$(
         impl Number for $type {
-            const BITWISE: Option<[fn(Self, Self) -> Self; 2]> = $bitwise;
+            const BITWISE: Option<[Combine<Self>; 2]> = $bitwise;
             fn plus(self, other: Self) -> Self {
                 $plus(self, other)
             }
@@ -117,19 +119,17 @@ pub(super) unsafe fn reduce(
 ) {
     if let Some(group) = call.scope(team, scope) {
         // SAFETY: the C contract.
-        unsafe {
-            for_type!(
-                call,
-                datatype,
-                reduce_as(
-                    call,
-                    group,
-                    x,
-                    call.count("the count", n),
-                    operator(call, op)
-                )
-            )
+        let (len, operator) = (call.count("the count", n), unsafe { operator(call, op) });
+        if group.runtime().is_checking() {
+            let mine = [operator as c_int, datatype, !(operator as c_int), !datatype];
+            let mut greatest = mine;
+            call.unwrap(group.all_reduce(&mut greatest, c_int::max));
+            if greatest != mine {
+                call.fail("mismatched collectives: the ranks pass different operators or types");
+            }
         }
+        // SAFETY: the C contract.
+        unsafe { for_type!(call, datatype, reduce_as(call, group, x, len, operator)) }
     }
 }
 

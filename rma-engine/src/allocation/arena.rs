@@ -1,60 +1,64 @@
 //! The arenas whose slabs are in windows. MPI promises no atomicity across windows that overlap, so
 //! each such slab has one window, and belongs to the one set of ranks that made it.
+//!
+//! A network card may pin a window's pages, so they go back to the host only with their window.
 
+use super::Layout;
 use crate::collective::Session;
 use crate::memory::{Arena, PLAIN, WindowKey};
 use crate::{Rank, Route};
 use std::collections::BTreeMap;
 
-/// Beyond this many on any member, an arena is closed as soon as it is empty. MPICH has about 2,000
-/// windows and communicators in all.
+/// Beyond this many arenas on any member, a window is closed as soon as it is empty. MPICH has about
+/// 2,000 windows and communicators in all.
 const KEPT: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Arenas {
     made: Arena,
     by_members: BTreeMap<Vec<Rank>, Arena>,
-    states: BTreeMap<Arena, State>,
+    windows: BTreeMap<WindowKey, Usage>,
 }
 
-#[derive(Default)]
-struct State {
-    rounds: u32,
-    /// Allocations, bytes in this rank's slabs, and whether a member asked to close it.
+struct Usage {
+    /// The allocations that have a slice in the window, on any member.
     live: usize,
+    /// The size of this rank's slab.
     bytes: usize,
-    unwanted: bool,
 }
 
 impl Arenas {
+    fn of(&self, arena: Arena) -> impl Iterator<Item = (&WindowKey, &Usage)> {
+        let key = |round| WindowKey { arena, round };
+        self.windows.range(key(0)..=key(u32::MAX))
+    }
+
     /// The window that the arena's next slab would be in.
     pub fn next_window(&self, arena: Arena) -> WindowKey {
-        WindowKey {
-            arena,
-            round: self.states.get(&arena).map_or(0, |state| state.rounds),
-        }
+        let mut keys = (0..).map(|round| WindowKey { arena, round });
+        keys.find(|key| !self.windows.contains_key(key))
+            .expect("endless")
     }
 
-    pub fn grew(&mut self, arena: Arena, bytes: usize) {
-        let state = self.states.entry(arena).or_default();
-        (state.rounds, state.bytes) = (state.rounds + 1, state.bytes + bytes);
+    pub fn grew(&mut self, window: WindowKey, bytes: usize) {
+        self.windows.insert(window, Usage { live: 0, bytes });
     }
 
-    pub fn count(&mut self, arena: Arena, change: isize) {
-        if let Some(state) = self.states.get_mut(&arena) {
-            state.live = state.live.wrapping_add_signed(change);
+    pub fn count(&mut self, layout: &Layout, change: isize) {
+        for window in &layout.windows {
+            let usage = self
+                .windows
+                .get_mut(window)
+                .expect("a live allocation's window");
+            usage.live = usage.live.wrapping_add_signed(change);
         }
     }
 }
 
 impl Session<'_> {
     fn existing_arena(&self) -> Option<Arena> {
-        self.book
-            .ledger
-            .arenas
-            .by_members
-            .get(&self.members.ranks)
-            .copied()
+        let by_members = &self.book.ledger.arenas.by_members;
+        by_members.get(&self.members.ranks).copied()
     }
 
     /// The arena that this group allocates from.
@@ -72,44 +76,54 @@ impl Session<'_> {
             arenas
                 .by_members
                 .insert(self.members.ranks.clone(), arenas.made);
-            arenas.states.insert(arenas.made, State::default());
             arenas.made
         })
     }
 
-    /// This rank's vote on closing the group's arena once it is empty.
-    pub(super) fn wants_arena_closed(&self) -> bool {
-        let states = &self.book.ledger.arenas.states;
-        let costly =
-            |arena| states.len() > KEPT || states[&arena].bytes > self.book.heap.warm_limit;
-        self.existing_arena().is_some_and(costly)
+    /// This rank's vote on closing the group's windows that are empty once `leaving` have gone.
+    pub(super) fn wants_windows_closed<'l>(
+        &self,
+        leaving: impl Iterator<Item = &'l Layout> + Clone,
+    ) -> bool {
+        let Some(arena) = self.existing_arena() else {
+            return false;
+        };
+        let arenas = &self.book.ledger.arenas;
+        let empty = arenas.of(arena).filter(|(key, usage)| {
+            usage.live
+                == leaving
+                    .clone()
+                    .filter(|layout| layout.windows.contains(key))
+                    .count()
+        });
+        let idle: usize = empty.map(|(_, usage)| usage.bytes).sum();
+        arenas.by_members.len() > KEPT || idle > self.book.heap.warm_limit
     }
 
-    pub(super) fn record_arena_vote(&mut self, unwanted: bool) {
-        if let Some(arena) = self.existing_arena() {
-            self.book
-                .ledger
-                .arenas
-                .states
-                .entry(arena)
-                .or_default()
-                .unwanted = unwanted;
-        }
-    }
-
-    /// Collective if it closes anything, which all members decide alike.
-    pub(super) fn close_arena_if_agreed(&mut self) {
+    /// Collective.
+    pub(super) fn close_empty_windows(&mut self) {
         let Some(arena) = self.existing_arena() else {
             return;
         };
-        let state = &self.book.ledger.arenas.states[&arena];
-        if state.unwanted && state.live == 0 {
-            self.core.close_windows(arena);
+        let empty = self
+            .book
+            .ledger
+            .arenas
+            .of(arena)
+            .filter(|(_, usage)| usage.live == 0);
+        let empty: Vec<WindowKey> = empty.map(|(&key, _)| key).collect();
+        if !empty.is_empty() {
+            self.empty_quarantine(Some(arena));
+            self.core.close_windows(&empty);
             self.book
                 .heap
-                .discard(&self.core.host, |slab| slab.window.arena == arena);
-            let arenas = &mut self.book.ledger.arenas;
-            arenas.states.remove(&arena);
+                .discard(&self.core.host, |slab| empty.contains(&slab.window));
+            // No slab's number is used again until every member has forgotten the slab.
+            self.any(false);
+        }
+        let arenas = &mut self.book.ledger.arenas;
+        arenas.windows.retain(|key, _| !empty.contains(key));
+        if arenas.of(arena).next().is_none() {
             arenas.by_members.remove(&self.members.ranks);
         }
     }

@@ -5,6 +5,7 @@ use super::Layout;
 use crate::memory::{OFFSET_BITS, Place, WindowKey};
 use crate::{Address, Rank};
 use parking_lot::RwLock;
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 const TAG: usize = 1 << 62;
@@ -22,7 +23,7 @@ pub fn address(slot: u32) -> Address {
 #[derive(Default)]
 struct Slots {
     layouts: Vec<Option<Arc<Layout>>>,
-    vacant: Vec<u32>,
+    vacant: VecDeque<u32>,
 }
 
 #[derive(Default)]
@@ -34,9 +35,12 @@ impl FarTable {
         slots.vacant.is_empty() && slots.layouts.len() == MAX_SLOTS
     }
 
-    pub fn enter(&self, mut layout: Layout) -> Arc<Layout> {
+    /// Leaves the last `resting` slots that were vacated, so that stale addresses stay unknown.
+    pub fn enter(&self, mut layout: Layout, resting: usize) -> Arc<Layout> {
         let mut slots = self.0.write();
-        let slot = slots.vacant.pop().unwrap_or_else(|| {
+        let reuse = slots.vacant.len() > resting || slots.layouts.len() == MAX_SLOTS;
+        let vacant = reuse.then(|| slots.vacant.pop_front()).flatten();
+        let slot = vacant.unwrap_or_else(|| {
             slots.layouts.push(None);
             slots.layouts.len() as u32 - 1
         });
@@ -49,7 +53,7 @@ impl FarTable {
     pub fn vacate(&self, slot: u32) {
         let mut slots = self.0.write();
         slots.layouts[slot as usize] = None;
-        slots.vacant.push(slot);
+        slots.vacant.push_back(slot);
     }
 
     /// The window and place of an address of the far rank `target`, and the bytes left from there.

@@ -1,6 +1,7 @@
 //! Making an allocation. Each member carves its slice from its own heap, and one exchange tells all
 //! where the slices are. Only new pages or a new slab, which can fail, need further steps.
 
+use super::audit::QUARANTINED;
 use super::far::{MAX_SLOTS, ROUND_SHIFT};
 use super::{Layout, Slice};
 use crate::collective::Session;
@@ -8,6 +9,7 @@ use crate::group::Members;
 use crate::memory::available::available;
 use crate::memory::{Arena, OFFSET_BITS, PLAIN, Place, WindowKey, split};
 use crate::{Error, Rank, Result};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -51,19 +53,35 @@ impl Session<'_> {
                 claim: Claim::default(),
             };
             match attempt.run(members) {
-                Ok(Some(layout)) if layout.members.spans_hosts() => {
-                    return Ok(self.core.far.enter(layout));
-                }
-                Ok(Some(layout)) => return Ok(Arc::new(layout)),
+                Ok(Some(layout)) => return Ok(self.enter(layout, bytes)),
                 Ok(None) => self.settle_drops(),
-                Err(error) if frugal => return Err(error),
-                Err(_) => {
-                    frugal = true;
+                Err(error) => {
+                    self.empty_quarantine(None);
+                    self.close_empty_windows();
                     self.book.heap.trim();
-                    // Nobody looks at the host's memory until all have trimmed.
+                    // Nobody looks at the host's memory, or reuses a slab's number, until all are here.
                     self.any(false);
+                    if std::mem::replace(&mut frugal, true) {
+                        return Err(error);
+                    }
                 }
             }
+        }
+    }
+
+    fn enter(&mut self, layout: Layout, bytes: usize) -> Arc<Layout> {
+        let (ledger, checking) = (&mut self.book.ledger, self.core.checker().is_some());
+        ledger.arenas.count(&layout, 1);
+        ledger.bytes += bytes;
+        ledger.peak_bytes = ledger.peak_bytes.max(ledger.bytes);
+        if checking {
+            ledger.audit.enter(&layout);
+        }
+        if layout.members.spans_hosts() {
+            let resting = if checking { QUARANTINED } else { 0 };
+            self.core.far.enter(layout, resting)
+        } else {
+            Arc::new(layout)
         }
     }
 }
@@ -90,13 +108,13 @@ impl Attempt<'_, '_> {
             self.undo(slices);
             return outcome.map(|()| None);
         }
+        let windows = self.windows(slices);
         let slices = (members.ranks.iter().zip(slices))
             .map(|(&rank, &[start, len])| Slice {
                 start: self.resolve(rank, start, len).expect("mapped before"),
                 len,
             })
             .collect();
-        self.session.book.ledger.arenas.count(self.arena, 1);
         let (own, arena) = (self.claim.block.unwrap_or(0), self.arena);
         Ok(Some(Layout {
             id,
@@ -104,8 +122,22 @@ impl Attempt<'_, '_> {
             slices,
             own,
             arena,
+            windows,
             slot: None,
         }))
+    }
+
+    fn window(&self, start: u64) -> WindowKey {
+        let (arena, round) = (self.arena, ((start & !FRESH) >> ROUND_SHIFT) as u32);
+        WindowKey { arena, round }
+    }
+
+    fn windows(&self, slices: &[[u64; 2]]) -> Box<[WindowKey]> {
+        let inside = slices
+            .iter()
+            .filter(|&&[_, len]| len != 0 && self.arena != PLAIN);
+        let windows: BTreeSet<_> = inside.map(|&[start, _]| self.window(start)).collect();
+        windows.into_iter().collect()
     }
 
     fn claim(&mut self) -> Result<()> {
@@ -135,15 +167,21 @@ impl Attempt<'_, '_> {
             .claim
             .block
             .insert(block.expect("the new slab has room"));
-        self.claim.cold = self.session.book.heap.cold_bytes(block, self.bytes) as u64;
+        if self.arena == PLAIN {
+            self.promise(self.session.book.heap.cold_bytes(block, self.bytes));
+        }
         if self.claim.cold == 0 {
             return self.commit();
         }
-        core.host
-            .control
-            .promised()
-            .fetch_add(self.claim.cold, Ordering::Relaxed);
         Ok(())
+    }
+
+    fn promise(&mut self, bytes: usize) {
+        if bytes != 0 {
+            self.claim.cold += bytes as u64;
+            let promised = self.session.core.host.control.promised();
+            promised.fetch_add(bytes as u64, Ordering::Relaxed);
+        }
     }
 
     fn add_slab(&mut self, bytes: usize) -> Result<()> {
@@ -160,11 +198,21 @@ impl Attempt<'_, '_> {
                 hint(&error)
             )
         };
-        self.claim.new_slab = Some(grown.map_err(|error| self.refused(cause(error)))?);
+        let first = grown.map_err(|error| self.refused(cause(error)))?;
+        self.claim.new_slab = Some(first);
+        // Making a window may pin all of its pages, so they are counted and taken first.
+        if self.arena != PLAIN {
+            self.promise(self.session.book.heap.slab(first).len);
+        }
         Ok(())
     }
 
     fn commit(&mut self) -> Result<()> {
+        if let Some(first) = self.claim.new_slab.filter(|_| self.arena != PLAIN) {
+            let heap = &mut self.session.book.heap;
+            let taken = heap.take_pages(first, heap.slab(first).len);
+            taken.map_err(|_| self.shortage(self.claim.cold, available()))?;
+        }
         if let Some(block) = self.claim.block.filter(|_| !self.claim.committed) {
             let committed = self.session.book.heap.commit(block, self.bytes);
             committed.map_err(|_| self.shortage(self.claim.cold, available()))?;
@@ -230,11 +278,11 @@ impl Attempt<'_, '_> {
         let (core, members) = (self.session.core, self.session.members);
         let new_window = any_new_slab && self.arena != PLAIN;
         let ready = claimed.and_then(|()| {
-            if self.claim.cold != 0 {
-                self.check_room(core.host.control.promised().load(Ordering::Relaxed))?;
-            }
             if new_window && self.claim.new_slab.is_none() {
                 self.add_slab(0)?;
+            }
+            if self.claim.cold != 0 {
+                self.check_room(core.host.control.promised().load(Ordering::Relaxed))?;
             }
             let mut slices = members.ranks.iter().zip(slices);
             slices.try_for_each(|(&rank, &[start, len])| self.resolve(rank, start, len).map(drop))
@@ -249,7 +297,11 @@ impl Attempt<'_, '_> {
             self.session.agree(
                 opened.map_err(|error| self.refused(format!("cannot make a window: {error}"))),
             )?;
-            self.session.book.ledger.arenas.grew(self.arena, slab.len);
+            self.session
+                .book
+                .ledger
+                .arenas
+                .grew(slab.id.window, slab.len);
         }
         if let Some(block) = self.claim.block {
             self.session
@@ -267,10 +319,7 @@ impl Attempt<'_, '_> {
             return Ok(start);
         }
         let (number, offset) = split(start % (1 << ROUND_SHIFT));
-        let window = WindowKey {
-            arena: self.arena,
-            round: (start >> ROUND_SHIFT) as u32,
-        };
+        let window = self.window(start);
         match host
             .directory
             .attach(&host.control, host.identity(owner, number, window))

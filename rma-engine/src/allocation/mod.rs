@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod arena;
+mod audit;
 mod far;
 mod make;
 mod release;
@@ -12,7 +13,8 @@ pub(crate) use release::Drops;
 
 use crate::collective::Kind;
 use crate::group::Members;
-use crate::memory::{Arena, Place};
+use crate::memory::{Arena, Place, WindowKey};
+use crate::observe::Operation;
 use crate::{Address, Group, Result, Runtime};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -42,6 +44,8 @@ pub(crate) struct Layout {
     slices: Box<[Slice]>,
     own: Place,
     arena: Arena,
+    /// The windows that its slices are in.
+    windows: Box<[WindowKey]>,
     /// Its entry in the [`FarTable`], if any member is far.
     slot: Option<u32>,
 }
@@ -54,6 +58,10 @@ pub(crate) struct Ledger {
     raw: BTreeMap<u64, Arc<Layout>>,
     raw_ids: BTreeMap<Address, u64>,
     arenas: arena::Arenas,
+    audit: audit::Audit,
+    /// The bytes in this rank's live slices, and the most there have been.
+    bytes: usize,
+    pub peak_bytes: usize,
     /// For each group's fingerprint, this rank's count of drops when it last settled them there.
     settled: BTreeMap<u64, u64>,
 }
@@ -64,6 +72,7 @@ impl Group {
     /// Sizes may differ and be 0, up to 4 TiB each. A slice is aligned to 64 bytes, and holds
     /// arbitrary bytes at first.
     pub fn allocate(&self, bytes: usize) -> Result<Allocation> {
+        let _span = self.runtime.core.span(Operation::Allocate, bytes, None);
         let layout = self
             .session(Kind::Allocation)?
             .allocate(&self.members, bytes)?;
@@ -77,6 +86,7 @@ impl Group {
     ///
     /// Each member passes the address of its own slice, which is 0 for an empty one.
     pub fn free_raw(&self, own: Address) -> Result<()> {
+        let _span = self.runtime.core.span(Operation::Free, 0, None);
         self.session(Kind::Free)?.free_raw(own)
     }
 }
@@ -121,10 +131,13 @@ impl Allocation {
 
     /// Waits until every member has called this and finished its operations, and frees. Collective.
     pub fn free(mut self) -> Result<()> {
+        let _span = self.group.runtime.core.span(Operation::Free, 0, None);
         let mut session = self.group.session(Kind::Free)?;
-        session.meet_to_free(Some(self.layout()), false)?;
+        let (_, close_windows) = session.meet_to_free(Some(self.layout()), false)?;
         session.release(&self.layout.take().expect("not released yet"));
-        session.close_arena_if_agreed();
+        if close_windows {
+            session.close_empty_windows();
+        }
         Ok(())
     }
 

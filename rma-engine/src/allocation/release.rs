@@ -19,6 +19,10 @@ pub(crate) struct Drops {
 }
 
 impl Drops {
+    pub(super) fn holds(&self, id: u64) -> bool {
+        self.waiting.lock().contains_key(&id)
+    }
+
     pub(super) fn add(&self, layout: Arc<Layout>) {
         let mut waiting = self.waiting.lock();
         waiting.insert(layout.id, layout);
@@ -32,7 +36,8 @@ impl Drops {
 impl Ledger {
     /// Takes an allocation out of the accounts.
     pub(super) fn forget(&mut self, core: &Core, layout: &Layout) {
-        self.arenas.count(layout.arena, -1);
+        self.arenas.count(layout, -1);
+        self.audit.forget(layout);
         if let Some(slot) = layout.slot {
             core.far.vacate(slot);
         }
@@ -43,17 +48,21 @@ impl Session<'_> {
     pub(super) fn release(&mut self, layout: &Layout) {
         self.book.ledger.forget(self.core, layout);
         let bytes = layout.slices[layout.members.me].len as usize;
-        if bytes != 0 {
-            self.book.heap.give(layout.own, bytes, true);
+        self.book.ledger.bytes -= bytes;
+        match self.core.checker() {
+            _ if bytes == 0 => {}
+            Some(_) => self.quarantine(layout.arena, layout.own, bytes),
+            None => self.book.heap.give(layout.own, bytes, true),
         }
     }
 
-    /// Completes this rank's operations and waits for all members. Returns the id that they named.
+    /// Completes this rank's operations and waits for all members. Returns the id that they named,
+    /// and whether to close the windows that are then empty.
     pub(super) fn meet_to_free(
         &mut self,
         named: Option<&Layout>,
         unknown: bool,
-    ) -> Result<Option<u64>> {
+    ) -> Result<(Option<u64>, bool)> {
         self.core.publish();
         let foreign = named.is_some_and(|layout| !layout.members.same_as(self.members));
         let [id, complement] = named.map_or([0, 0], |layout| [layout.id, !layout.id]);
@@ -62,17 +71,16 @@ impl Session<'_> {
             complement,
             unknown.into(),
             foreign.into(),
-            self.wants_arena_closed().into(),
+            self.wants_windows_closed(named.into_iter()).into(),
         ];
         self.reduce(&mut votes, u64::max);
-        self.record_arena_vote(votes[4] != 0);
         match votes {
             [_, _, 1, ..] => Err(Error::Mismatch(
                 "a member passed an unknown address: no allocation starts there",
             )),
             [_, _, _, 1, _] => Err(Error::Mismatch("the allocation was made by another group")),
-            [0, ..] => Ok(None),
-            [highest, complement, ..] if highest == !complement => Ok(Some(highest)),
+            [0, ..] => Ok((None, false)),
+            [id, complement, .., close] if id == !complement => Ok((Some(id), close != 0)),
             _ => Err(Error::Mismatch("the members named different allocations")),
         }
     }
@@ -80,7 +88,9 @@ impl Session<'_> {
     pub(super) fn free_raw(&mut self, own: Address) -> Result<()> {
         let ledger = &self.book.ledger;
         let named = ledger.raw_ids.get(&own).map(|id| ledger.raw[id].clone());
-        if let Some(id) = self.meet_to_free(named.as_deref(), own != 0 && named.is_none())? {
+        let unknown = own != 0 && named.is_none();
+        let (id, close_windows) = self.meet_to_free(named.as_deref(), unknown)?;
+        if let Some(id) = id {
             let layout = self
                 .book
                 .ledger
@@ -93,7 +103,9 @@ impl Session<'_> {
                 .remove(&(layout.slices[layout.members.me].start as Address));
             self.release(&layout);
         }
-        self.close_arena_if_agreed();
+        if close_windows {
+            self.close_empty_windows();
+        }
         Ok(())
     }
 
@@ -135,10 +147,12 @@ impl Session<'_> {
             .map(|layout| layout.id)
             .collect();
         let mut counts = vec![0_u32; members.ranks.len() + 1];
-        (counts[members.me], counts[members.ranks.len()]) =
-            (proposed.len() as u32, self.wants_arena_closed().into());
+        counts[members.me] = proposed.len() as u32;
+        counts[members.ranks.len()] = self
+            .wants_windows_closed(mine.iter().map(Arc::as_ref))
+            .into();
         self.merge(&mut counts);
-        let unwanted = counts.pop() != Some(0);
+        let close_windows = counts.pop() != Some(0);
         let sum = |counts: &[u32]| counts.iter().map(|&count| count as usize).sum::<usize>();
         let mut ids = vec![0; sum(&counts)];
         ids[sum(&counts[..members.me])..][..proposed.len()].copy_from_slice(&proposed);
@@ -159,8 +173,9 @@ impl Session<'_> {
                 drops.waiting.lock().remove(id);
             }
         }
-        self.record_arena_vote(unwanted);
-        self.close_arena_if_agreed();
+        if close_windows {
+            self.close_empty_windows();
+        }
         let (waiting, settled) = (drops.waiting.lock(), &mut self.book.ledger.settled);
         if waiting.is_empty() {
             drops.news.store(0, Ordering::Relaxed);

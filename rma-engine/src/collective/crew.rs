@@ -34,6 +34,9 @@ impl Team for Crew<'_> {
 
     fn exchange(&mut self, peer: usize, send: Option<&[u8]>, receive: Option<&mut [u8]>) {
         let peer = self.circle.ranks[peer];
+        if let Some(watchdog) = self.core.watchdog() {
+            watchdog.note_partner(peer);
+        }
         let longest = send
             .map_or(0, <[u8]>::len)
             .max(receive.as_deref().map_or(0, <[u8]>::len));

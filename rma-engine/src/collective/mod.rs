@@ -5,6 +5,7 @@ mod crew;
 use crate::allocation::Ledger;
 use crate::group::{Circle, Members};
 use crate::memory::heap::Heap;
+use crate::observe::{Operation, Span};
 use crate::protocol::butterfly::{self, Reduction};
 use crate::protocol::mailbox::{Receiver, Sender};
 use crate::runtime::Core;
@@ -219,10 +220,16 @@ impl Group {
         Session::open(&self.runtime.core, &self.members, kind)
     }
 
+    #[inline(always)]
+    fn collective_span<T>(&self, data: &[T]) -> Option<Span<'_>> {
+        (self.runtime.core).span(Operation::Collective, size_of_val(data), None)
+    }
+
     /// Completes this rank's operations at every target, then waits for all members. Collective.
     ///
     /// Afterwards every member sees what any member wrote before, by transfer or by plain store.
     pub fn sync(&self) -> Result<()> {
+        let _span = self.runtime.core.span(Operation::Barrier, 0, None);
         let mut session = self.session(Kind::Barrier)?;
         session.core.publish();
         if session.any(session.has_drops_to_settle()) {
@@ -237,12 +244,14 @@ impl Group {
     /// `combine` must be associative and commutative, and must not call the runtime. Every member
     /// gets the same bits. This does not complete transfers.
     pub fn all_reduce<T: Pod>(&self, data: &mut [T], combine: impl Fn(T, T) -> T) -> Result<()> {
+        let _span = self.collective_span(data);
         self.session(Kind::Reduction)?.reduce(data, combine);
         Ok(())
     }
 
     /// Every member's `mine`, by position. The members pass equal lengths. Collective.
     pub fn all_gather<T: Pod>(&self, mine: &[T]) -> Result<Vec<T>> {
+        let _span = self.collective_span(mine);
         let mut all = vec![T::zeroed(); mine.len() * self.size()];
         all[self.member() * mine.len()..][..mine.len()].copy_from_slice(mine);
         self.session(Kind::Gather)?.merge(&mut all);
@@ -257,8 +266,19 @@ impl Group {
                 size: self.size(),
             });
         }
-        self.session(Kind::Broadcast)?
-            .broadcast(root, cast_slice_mut(data));
+        let _span = self.collective_span(data);
+        let mut session = self.session(Kind::Broadcast)?;
+        if self.runtime.is_checking() {
+            // Members that each wait for another root would hang, with no letter to compare.
+            let mut roots = [root, !root];
+            session.reduce(&mut roots, usize::max);
+            if roots != [root, !root] {
+                return Err(Error::Mismatch(
+                    "mismatched collectives: the members name different roots",
+                ));
+            }
+        }
+        session.broadcast(root, cast_slice_mut(data));
         Ok(())
     }
 }

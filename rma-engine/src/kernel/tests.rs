@@ -105,7 +105,7 @@ fn sums_have_the_bits_of_a_plain_loop() {
 #[test]
 fn bounds_find_both_ends() {
     let addresses: Vec<usize> = (1..100)
-        .map(|index| index * 37 % 101 + (index % 2 << 63))
+        .map(|index| index * 37 % 101 + ((index % 2) << 63))
         .collect();
     let expected = (
         *addresses.iter().min().unwrap(),

@@ -75,7 +75,7 @@ fn left_in(group: &Path, version: &Version) -> Option<u64> {
     Some((limit + cached).saturating_sub(number(version.usage)?))
 }
 
-fn field(text: &str, name: &str) -> Option<u64> {
+pub fn field(text: &str, name: &str) -> Option<u64> {
     let mut words = text.split_whitespace().skip_while(|&word| word != name);
     words.nth(1)?.parse().ok()
 }

@@ -3,7 +3,7 @@
 use super::extents::Extents;
 use super::mapping::create_file;
 use super::slab::{CELL, Identity, Slab};
-use super::{Arena, MAX_SLABS, PLAIN, Place, WindowKey, place, split};
+use super::{Arena, MAX_SLABS, PLAIN, POISON, Place, WindowKey, place, split};
 use crate::protocol::stripes::PERIOD;
 use crate::runtime::Host;
 use std::collections::{BTreeMap, BTreeSet};
@@ -61,7 +61,7 @@ impl Heap {
     }
 
     /// Adds a slab with room for `bytes`, and returns its first place. Unless `frugal`, the arena
-    /// grows by at least half, so that slabs stay few.
+    /// grows by a fixed share, so that slabs stay few.
     pub fn grow(
         &mut self,
         host: &Host,
@@ -77,10 +77,12 @@ impl Heap {
             .values()
             .map(|own| &own.slab)
             .filter(|slab| slab.id.window.arena == window.arena);
-        let step = if frugal {
-            0
-        } else {
-            arena.map(|slab| slab.len).sum::<usize>() / 2
+        let so_far: usize = arena.map(|slab| slab.len).sum();
+        let step = match window.arena {
+            _ if frugal => 0,
+            PLAIN => so_far / 2,
+            // All of a window's pages are taken at once.
+            _ => (so_far / 2).min(self.warm_limit / 2).max(so_far / 16),
         };
         let len = bytes.max(step.min(1 << 36)).max(1).next_multiple_of(PERIOD);
         let file = host
@@ -155,6 +157,12 @@ impl Heap {
 
     /// Gives a block its pages, and makes it a valid target.
     pub fn commit(&mut self, at: Place, bytes: usize) -> io::Result<()> {
+        self.take_pages(at, bytes)?;
+        self.slab(at).mark(split(at).1, bytes, true);
+        Ok(())
+    }
+
+    pub fn take_pages(&mut self, at: Place, bytes: usize) -> io::Result<()> {
         let (number, offset) = split(at);
         let own = self.slabs.get_mut(&number).expect("a block's slab");
         for run in runs(&own.committed, granules(offset, bytes), false) {
@@ -168,7 +176,6 @@ impl Heap {
             // SAFETY: a granule without pages holds no part of any block in use.
             unsafe { own.slab.mapping.commit(start, len) }?;
         }
-        own.slab.mark(offset, bytes, true);
         Ok(())
     }
 
@@ -206,6 +213,21 @@ impl Heap {
                 self.warm_limit,
             );
         }
+    }
+
+    /// Makes a block that nobody uses any more an invalid target, and fills it with poison.
+    pub fn poison(&self, at: Place, bytes: usize) {
+        let (slab, offset) = (self.slab(at), split(at).1);
+        slab.mark(offset, bytes, false);
+        // SAFETY: the block is mapped, and has not been given back.
+        unsafe { ((slab.mapping.base() + offset) as *mut u8).write_bytes(POISON, bytes) };
+    }
+
+    /// The first byte of a poisoned block that has been written since.
+    pub fn first_unpoisoned(&self, at: Place, bytes: usize) -> Option<usize> {
+        let start = (self.slab(at).mapping.base() + split(at).1) as *const u8;
+        // SAFETY: as above.
+        (0..bytes).find(|&offset| unsafe { start.add(offset).read_volatile() } != POISON)
     }
 
     /// Gives all warm pages back to the host.

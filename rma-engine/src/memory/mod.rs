@@ -11,6 +11,9 @@ pub mod slab;
 /// An allocation of one rank is under 2^42 bytes, 4 TiB.
 pub const OFFSET_BITS: u32 = 42;
 
+/// What check mode fills stale memory with. It reads as NaN, or as -1.
+pub const POISON: u8 = 0xff;
+
 /// The most slabs that one rank can have.
 pub const MAX_SLABS: usize = 512;
 

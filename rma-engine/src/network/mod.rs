@@ -8,16 +8,17 @@ mod served;
 mod tickets;
 
 pub(crate) use plan::{Plan, choose};
-pub(crate) use served::Helper;
+pub(crate) use served::{start_helper, start_pusher};
 
 use crate::comm::Comm;
 use crate::group::Members;
-use crate::memory::{Arena, Place, slab::Slab};
+use crate::memory::{Place, WindowKey, slab::Slab};
 use crate::runtime::{Core, Host};
 use crate::shape::Plane;
 use crate::transfer::route::Spot;
 use crate::{Handle, Op, Rank, Route};
 use buffer::Pool;
+use std::cell::Cell;
 use std::sync::atomic::{Ordering, fence};
 use tickets::Tickets;
 
@@ -96,12 +97,18 @@ impl Network {
         }
     }
 
+    /// A rank whose answer this one is waiting for.
+    pub fn first_unanswered(&self) -> Option<Rank> {
+        let served = self.client.as_ref().and_then(served::Client::first_busy);
+        served.or(self.windows.first_pending())
+    }
+
     /// Collective. Every rank has completed its operations.
     pub fn close(mut self, host: &Host) {
         while self.server.as_ref().is_some_and(|server| !server.is_idle()) {
             self.attend(host);
         }
-        self.windows.close(None);
+        self.windows.close(|_| true);
         self.comm.free();
     }
 }
@@ -162,9 +169,41 @@ impl Core {
         });
     }
 
+    /// Also moves on the operations that nobody waits for yet, which a window may hold until a flush.
+    pub fn progress_all(&self) {
+        self.progress();
+        if let Some(mut network) = self.mpi.try_lock()
+            && self.check_mpi().is_ok()
+            && let Some(Network {
+                windows, supplies, ..
+            }) = network.as_mut()
+        {
+            windows.advance(&self.host, supplies, rma::Scope::All, false);
+        }
+    }
+
+    /// For calls that need no MPI. A rank that polls with them must not stall what MPI carries for it.
+    #[inline(always)]
+    pub fn nudge(&self) {
+        #[inline(never)]
+        fn now_and_then(core: &Core) {
+            thread_local!(static CALLS: Cell<u8> = const { Cell::new(0) });
+            if CALLS.replace(CALLS.get().wrapping_add(1)) == u8::MAX {
+                core.progress_all();
+            }
+        }
+        if self.host.plan.is_some() {
+            now_and_then(self);
+        }
+    }
+
     /// Before a barrier: completes this rank's operations, and exposes its plain stores.
     #[inline]
     pub fn publish(&self) {
+        if let Some(checker) = self.checker() {
+            let completed = checker.complete(self, None);
+            completed.unwrap_or_else(|error| crate::comm::fatal(format_args!("check: {error}")));
+        }
         if self.host.plan.is_some() {
             self.fence(None);
             self.observe();
@@ -190,8 +229,8 @@ impl Core {
             .expect("windows need hosts")
     }
 
-    /// Collective over the arena's members, who have all arrived and completed their operations.
-    pub fn close_windows(&self, arena: Arena) {
-        self.with_network(|network| network.windows.close(Some(arena)));
+    /// Collective over the windows' members, who have all arrived and completed their operations.
+    pub fn close_windows(&self, windows: &[WindowKey]) {
+        self.with_network(|network| network.windows.close(|key| windows.contains(key)));
     }
 }

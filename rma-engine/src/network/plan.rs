@@ -21,51 +21,51 @@ const ENABLE_WINDOWS: &str =
     "with Open MPI 4 over TCP, set OMPI_MCA_osc=sm,pt2pt and GA_RS_ROUTE=rma on every rank";
 
 /// Collective. `far` is a rank on another host than rank 0, and `single_threaded` one that lacks
-/// `MPI_THREAD_MULTIPLE`. A fault comes with the rank that found it.
+/// `MPI_THREAD_MULTIPLE`. A plan comes with its reason, and a fault with the rank that found it.
 pub(crate) fn choose(
     comm: Comm,
     far: Rank,
-    settings: Settings,
+    settings: &Settings,
     single_threaded: Option<usize>,
-) -> Result<Plan, (usize, String)> {
-    let explained = |context: &str, remedy: &str| {
+) -> Result<(Plan, String), (usize, String)> {
+    let required = |reason: &str, remedy: &str| {
         self_test(comm, far).map_err(|(rank, cause)| {
-            (
-                rank,
-                format!("{context}, but windows do not work across hosts here ({cause}): {remedy}"),
-            )
+            let fault = format!("{reason}, but windows do not work across hosts here ({cause})");
+            (rank, format!("{fault}: {remedy}"))
         })
     };
-    let rma = |abilities| Plan {
-        route: Route::Rma,
-        windows: Some(abilities),
+    let rma = |reason: &str, remedy: String| {
+        let (route, windows) = (Route::Rma, Some(required(reason, &remedy)?));
+        Ok((Plan { route, windows }, reason.into()))
     };
     match (settings.route(), single_threaded) {
-        ("rma", _) => {
-            explained("GA_RS_ROUTE=rma", &format!("unset it, or {ENABLE_WINDOWS}")).map(rma)
-        }
+        ("rma", _) => rma("GA_RS_ROUTE=rma", format!("unset it, or {ENABLE_WINDOWS}")),
         ("served", Some(rank)) => Err((
             rank,
             format!("GA_RS_ROUTE=served needs a helper thread: unset it, or {RAISE_LEVEL}"),
         )),
-        (_, Some(_)) => explained(
+        (_, Some(_)) => rma(
             "MPI allows no helper thread",
-            &format!("{RAISE_LEVEL}; or, {ENABLE_WINDOWS}"),
-        )
-        .map(rma),
+            format!("{RAISE_LEVEL}; or, {ENABLE_WINDOWS}"),
+        ),
         (_, None) => {
             let windows = match settings.bulk() {
-                "messages" => None,
-                "windows" => Some(explained("GA_RS_BULK=windows", "unset it")?),
-                // A window that needs its target's help would break the promise of progress.
-                _ => self_test(comm, far)
-                    .ok()
-                    .filter(|abilities| abilities.passive),
+                "messages" => Err("GA_RS_BULK=messages".into()),
+                "windows" => Ok(required("GA_RS_BULK=windows", "unset it")?),
+                _ => match self_test(comm, far) {
+                    Ok(abilities) if abilities.passive => Ok(abilities),
+                    // That would break the promise of progress.
+                    Ok(_) => Err("windows need their target's help".into()),
+                    Err((_, cause)) => Err(format!("windows do not work: {cause}")),
+                },
             };
-            Ok(Plan {
-                route: Route::Served,
-                windows,
-            })
+            let bulk = windows.as_ref().map_or_else(
+                |cause| format!("as messages ({cause})"),
+                |_| "through windows".into(),
+            );
+            let (route, windows) = (Route::Served, windows.ok());
+            let reason = format!("MPI allows a helper thread, and large transfers go {bulk}");
+            Ok((Plan { route, windows }, reason))
         }
     }
 }

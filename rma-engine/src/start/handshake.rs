@@ -11,9 +11,9 @@ pub(super) struct Neighbourhood {
     /// The lowest rank that shares memory with this one.
     pub leader: Rank,
     pub control: io::Result<Control>,
-    /// The ranks on the machine, whether or not they share memory, and whether they outnumber its cores.
+    /// The ranks on the machine, whether or not they share memory, and the cores that they have.
     pub ranks: usize,
-    pub crowded: bool,
+    pub cores: usize,
     /// Why each rank of the machine must count as a host of its own.
     pub obstacle: Option<String>,
 }
@@ -22,7 +22,7 @@ pub(super) struct Neighbourhood {
 pub(super) fn meet(world: Comm) -> Neighbourhood {
     let (machine, me) = (world.split_by_host(), Rank(world.rank() as u32));
     let ranks = machine.all_gather(me.0);
-    let crowded = ranks.len() > cores(machine);
+    let cores = cores(machine);
     let shared = (ranks.len() > 1).then(|| share(machine, ranks.len()));
     machine.free();
     let (leader, control, obstacle) = match shared {
@@ -33,7 +33,7 @@ pub(super) fn meet(world: Comm) -> Neighbourhood {
         leader,
         control,
         ranks: ranks.len(),
-        crowded,
+        cores,
         obstacle,
     }
 }

@@ -4,13 +4,16 @@ mod handshake;
 pub mod settings;
 pub mod topology;
 
+use crate::background::Background;
 use crate::collective::{Book, Kind, Session};
 use crate::comm::{Comm, call, constant};
 use crate::group::Members;
 use crate::kernel::Kernels;
 use crate::memory::{available::available, directory::Directory};
-use crate::network::{self, Helper, Network};
+use crate::network::{self, Network};
+use crate::observe::{self, Observer, Operation};
 use crate::runtime::{Core, Host};
+use crate::setup::Findings;
 use crate::{Error, Rank, Result, Route};
 use bytemuck::{Pod, Zeroable};
 use mpi::Threading;
@@ -29,20 +32,19 @@ const WARM_LIMIT: u64 = 256 << 20;
 pub(crate) struct Lifetime {
     /// The key of the attribute on `MPI_COMM_SELF` through which `MPI_Finalize` stops the runtime.
     key: Option<c_int>,
-    helper: Option<Helper>,
+    threads: Vec<Background>,
 }
 
 /// What each rank tells all the others.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Introduction {
-    settings: Settings,
     leader: u32,
     threads_allowed: u32,
 }
 
 /// A cause, and the first rank of a communicator that found it.
-type Fault = (usize, String);
+pub(crate) type Fault = (usize, String);
 
 /// Collective: every rank gets the first fault, if there is one.
 pub(crate) fn agree<T>(comm: Comm, outcome: Result<T, String>) -> Result<T, Fault> {
@@ -100,18 +102,8 @@ pub(crate) fn start(given: Comm) -> Result<Arc<Core>> {
             .inspect_err(|_| comm.free())
             .map_err(failed)?,
     );
-    let serves = core
-        .host
-        .plan
-        .is_some_and(|plan| plan.route == Route::Served);
-    let helper = (serves && core.host.topology.seat(core.host.rank) == 0)
-        .then(|| Helper::start(&core))
-        .transpose();
-    let helper = helper.map(|helper| core.lifetime.lock().helper = helper);
-    if let Err(fault) = agree(
-        comm,
-        helper.map_err(|error| format!("cannot start the helper thread: {error}")),
-    ) {
+    let started = start_threads(&core).map_err(|error| format!("cannot start a thread: {error}"));
+    if let Err(fault) = agree(comm, started) {
         stop(&core)?;
         return Err(failed(fault));
     }
@@ -130,20 +122,34 @@ pub(crate) fn start(given: Comm) -> Result<Arc<Core>> {
     Ok(core)
 }
 
+fn start_threads(core: &Arc<Core>) -> std::io::Result<()> {
+    let (host, mut threads) = (&core.host, observe::start_threads(core)?);
+    let served = host.plan.is_some_and(|plan| plan.route == Route::Served);
+    if served {
+        threads.push(match host.topology.seat(host.rank) {
+            0 => network::start_helper(core)?,
+            _ => network::start_pusher(core)?,
+        });
+    }
+    core.lifetime.lock().threads = threads;
+    Ok(())
+}
+
 fn assemble(comm: Comm) -> Result<Core, Fault> {
     check_representation(comm)?;
-    let settings = agree(comm, Settings::from_environment())?;
+    let settings = Settings::agreed(comm)?;
     let (rank, level) = (
         Rank(comm.rank() as u32),
         mpi::environment::threading_support(),
     );
+    let observer = agree(comm, Observer::new(&settings, rank))?;
     let near = handshake::meet(comm);
     let control = agree(
         comm,
         near.control
             .map_err(|error| format!("cannot map memory: {error}")),
     )?;
-    if let Err((first, cause)) = agree(comm, near.obstacle.map_or(Ok(()), Err))
+    if let Err((first, cause)) = agree(comm, near.obstacle.clone().map_or(Ok(()), Err))
         && first == rank.index()
     {
         eprintln!(
@@ -152,22 +158,23 @@ fn assemble(comm: Comm) -> Result<Core, Fault> {
     }
     let threads_allowed = u32::from(level == Threading::Multiple);
     let all = comm.all_gather(Introduction {
-        settings,
         leader: near.leader.0,
         threads_allowed,
     });
-    let join = |joined: Settings, (rank, one): (usize, &Introduction)| {
-        joined.join(one.settings).map_err(|cause| (rank, cause))
-    };
-    let settings = all.iter().enumerate().try_fold(Settings::default(), join)?;
     let leaders: Vec<Rank> = all.iter().map(|one| Rank(one.leader)).collect();
     let topology = Topology::new(&leaders, rank, settings.domains() == "rank");
 
     let single_threaded = all.iter().position(|one| one.threads_allowed == 0);
-    let plan = topology
+    let (plan, route_reason) = topology
         .first_far_rank()
-        .map(|far| network::choose(comm, far, settings, single_threaded))
-        .transpose()?;
+        .map(|far| network::choose(comm, far, &settings, single_threaded))
+        .transpose()?
+        .unzip();
+    let findings = Findings {
+        cores: near.cores,
+        route_reason: route_reason.unwrap_or("all ranks share memory".into()),
+        unshared_reason: near.obstacle,
+    };
     let world = Members::new((0..all.len() as u32).map(Rank).collect(), rank, &topology)
         .expect("every rank, once");
     let book = Book::new(
@@ -181,12 +188,14 @@ fn assemble(comm: Comm) -> Result<Core, Fault> {
         control,
         directory,
         kernels,
-        crowded: near.crowded,
+        crowded: near.ranks > near.cores,
         plan,
     };
     Ok(Core {
         mpi: Mutex::new(plan.map(|plan| Network::new(comm.duplicate(), plan, &host))),
         host,
+        observer,
+        findings,
         world: Arc::new(world),
         comm,
         any_thread_may_call: level >= Threading::Serialized,
@@ -212,13 +221,21 @@ pub(crate) fn shutdown(core: &Core) -> Result<()> {
 }
 
 fn stop(core: &Core) -> Result<()> {
+    let span = core.span(Operation::Shutdown, 0, None);
     let mut session = match Session::open(core, &core.world, Kind::Shutdown) {
         Err(Error::Stopped) => return Ok(()),
         other => other?,
     };
     core.publish();
     session.any(false);
-    drop(core.lifetime.lock().helper.take());
+    drop(span);
+    core.lifetime.lock().threads.clear();
+    if let Some(observer) = &core.observer {
+        session.close_audit();
+        if let Some(profile) = &observer.profile {
+            profile.write(core, session.book.ledger.peak_bytes);
+        }
+    }
     let mut network = core.mpi.lock();
     core.running.store(false, Ordering::Release);
     if let Some(network) = network.take() {
@@ -238,6 +255,9 @@ unsafe extern "C" fn on_finalize(
     // SAFETY: `start` stored this reference, and MPI hands it back once.
     let core = unsafe { Arc::from_raw(value.cast::<Core>()) };
     core.lifetime.lock().key = None;
+    if std::thread::panicking() {
+        crate::comm::fatal("a panic reached MPI_Finalize, which the other ranks may never call");
+    }
     if let Err(error) = stop(&core) {
         crate::comm::fatal(format_args!("MPI_Finalize: {error}"));
     }

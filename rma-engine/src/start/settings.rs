@@ -1,96 +1,154 @@
-//! Every setting, in one table. Each is an environment variable that takes one of a few words.
+//! Every setting, in one table. Each is an environment variable.
 
 #![forbid(unsafe_code)]
 
-struct Setting {
-    name: &'static str,
-    /// The first is the default.
-    choices: &'static [&'static str],
+use super::{Fault, agree};
+use crate::comm::Comm;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+use std::time::Duration;
+
+/// An environment variable that the runtime reads when it starts.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Setting {
+    /// The variable's name.
+    pub name: &'static str,
+    /// Its choices, separated by `|` with the default first, or else `FILE` or `SECONDS`.
+    pub values: &'static str,
+    /// What it does, in a sentence.
+    pub help: &'static str,
 }
 
 /// `docs/settings.md` describes these, and a test holds it to this table.
-const TABLE: [Setting; 3] = [
+const TABLE: [Setting; 6] = [
     Setting {
         name: "GA_RS_ROUTE",
-        choices: &["auto", "served", "rma"],
+        values: "auto|served|rma",
+        help: "How operations reach other hosts.",
     },
     Setting {
         name: "GA_RS_BULK",
-        choices: &["auto", "messages", "windows"],
+        values: "auto|messages|windows",
+        help: "How large puts and gets travel on the served route.",
     },
     Setting {
         name: "GA_RS_DOMAINS",
-        choices: &["host", "rank"],
+        values: "host|rank",
+        help: "Which ranks ARMCI reports as sharing memory.",
+    },
+    Setting {
+        name: "GA_RS_CHECK",
+        values: "0|1",
+        help: "Completes operations as late as allowed, and reports misuse.",
+    },
+    Setting {
+        name: "GA_RS_PROFILE",
+        values: "FILE",
+        help: "Writes a profile to this file when the job ends.",
+    },
+    Setting {
+        name: "GA_RS_WATCHDOG",
+        values: "SECONDS",
+        help: "Reports each wait that has lasted this long.",
     },
 ];
 
-/// For each setting, 0 if it is unset, or else one more than the index of its choice.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(transparent)]
-pub(crate) struct Settings([u8; 8]);
+/// Every setting. Local, and needs no MPI.
+pub fn settings() -> &'static [Setting] {
+    &TABLE
+}
+
+/// Each setting's value in its one spelling, or empty if it is unset.
+#[derive(Debug, Default)]
+pub(crate) struct Settings([OsString; TABLE.len()]);
+
+fn seconds(text: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(text.parse().ok()?).ok()
+}
 
 impl Setting {
     /// Case, spaces, a carriage return and quotes are passed over, as job scripts leave them in.
-    fn parse(&self, text: &str) -> Result<u8, String> {
-        let word = text.trim_matches(|c: char| c.is_whitespace() || c == '"' || c == '\'');
-        match self
-            .choices
-            .iter()
-            .position(|choice| choice.eq_ignore_ascii_case(word))
-        {
-            Some(index) => Ok(index as u8 + 1),
-            None if word.is_empty() => Ok(0),
-            None => Err(format!(
-                "{}={word:?} is not a choice: use one of {}",
-                self.name,
-                self.choices.join(", ")
-            )),
+    fn parse(&self, text: &OsStr) -> Result<OsString, String> {
+        let text = OsStr::from_bytes(match text.as_bytes().trim_ascii() {
+            [b'"', inside @ .., b'"'] | [b'\'', inside @ .., b'\''] => inside.trim_ascii(),
+            bare => bare,
+        });
+        let (name, word) = (self.name, text.to_string_lossy());
+        match self.values {
+            _ if text.is_empty() => Ok(text.into()),
+            "FILE" => Ok(text.into()),
+            "SECONDS" => seconds(&word)
+                .map(|time| time.as_secs_f64().to_string().into())
+                .ok_or_else(|| format!("{name}={word:?} is not a number of seconds, such as 60")),
+            choices => (choices.split('|'))
+                .find(|choice| choice.eq_ignore_ascii_case(&word))
+                .map(OsString::from)
+                .ok_or_else(|| {
+                    let choices = choices.replace('|', ", ");
+                    format!("{name}={word:?} is not a choice: use one of {choices}")
+                }),
         }
+    }
+
+    fn read(&self) -> Result<OsString, String> {
+        self.parse(&std::env::var_os(self.name).unwrap_or_default())
     }
 }
 
 impl Settings {
-    pub fn from_environment() -> Result<Settings, String> {
-        let mut settings = Settings::default();
-        for (value, setting) in settings.0.iter_mut().zip(&TABLE) {
-            *value = setting.parse(
-                &std::env::var_os(setting.name)
-                    .unwrap_or_default()
-                    .to_string_lossy(),
-            )?;
-        }
-        Ok(settings)
-    }
-
-    /// Launchers often pass a variable to some hosts only, so one that any rank has set holds for all.
-    pub fn join(mut self, other: Settings) -> Result<Settings, String> {
-        for ((mine, theirs), setting) in self.0.iter_mut().zip(other.0).zip(&TABLE) {
-            if *mine != 0 && theirs != 0 && *mine != theirs {
-                let [one, other] = [*mine, theirs].map(|value| setting.choices[value as usize - 1]);
-                return Err(format!(
-                    "{} is {one} on one rank and {other} on another: give all the same",
-                    setting.name
-                ));
+    /// Collective. Launchers often pass a variable to some hosts only, so one that any rank has set
+    /// holds for all.
+    pub fn agreed(comm: Comm) -> Result<Settings, Fault> {
+        let mine: Vec<_> = agree(comm, TABLE.iter().map(Setting::read).collect())?;
+        let lengths: [u32; TABLE.len()] = std::array::from_fn(|index| mine[index].len() as u32);
+        let (lengths, mut all) = (comm.all_gather(lengths), Settings::default());
+        for (index, value) in all.0.iter_mut().enumerate() {
+            if let Some(first) = lengths.iter().position(|theirs| theirs[index] != 0) {
+                let mut text = mine[index].clone().into_vec();
+                text.resize(lengths[first][index] as usize, 0);
+                comm.broadcast(&mut text, first);
+                *value = OsString::from_vec(text);
             }
-            *mine = theirs.max(*mine);
         }
-        Ok(self)
+        let mut pairs = TABLE.iter().zip(all.0.iter().zip(&mine));
+        let clash = pairs.find(|(_, (first, mine))| !mine.is_empty() && first != mine);
+        let clash = clash.map(|(Setting { name, .. }, (one, other))| {
+            let (one, other) = (one.display(), other.display());
+            format!("{name} is {one} on one rank and {other} on another: give all the same")
+        });
+        agree(comm, clash.map_or(Ok(all), Err))
     }
 
-    fn choice(&self, index: usize) -> &'static str {
-        TABLE[index].choices[self.0[index].saturating_sub(1) as usize]
+    fn word(&self, index: usize) -> &str {
+        let default = TABLE[index].values.split('|').next();
+        let chosen = self.0[index].to_str().filter(|word| !word.is_empty());
+        chosen.or(default).unwrap_or_default()
     }
 
-    pub fn route(&self) -> &'static str {
-        self.choice(0)
+    pub fn route(&self) -> &str {
+        self.word(0)
     }
 
-    pub fn bulk(&self) -> &'static str {
-        self.choice(1)
+    pub fn bulk(&self) -> &str {
+        self.word(1)
     }
 
-    pub fn domains(&self) -> &'static str {
-        self.choice(2)
+    pub fn domains(&self) -> &str {
+        self.word(2)
+    }
+
+    pub fn check(&self) -> bool {
+        self.word(3) == "1"
+    }
+
+    pub fn profile(&self) -> Option<&Path> {
+        Some(Path::new(&self.0[4])).filter(|_| !self.0[4].is_empty())
+    }
+
+    pub fn watchdog(&self) -> Option<Duration> {
+        seconds(self.word(5)).filter(|time| !time.is_zero())
     }
 }
 
@@ -98,49 +156,59 @@ impl Settings {
 ///
 /// Whoever starts MPI should ask for that level exactly then, since some MPIs refuse windows under it.
 pub fn wants_helper_thread() -> bool {
-    Settings::from_environment().is_ok_and(|settings| settings.route() != "rma")
+    TABLE[0].read().is_ok_and(|route| route != "rma")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[test]
-    fn words_are_read_as_people_type_them() {
-        for text in ["rma", "RMA", " rma\r", "\"rma\"", "'Rma'\n"] {
-            assert_eq!(TABLE[0].parse(text), Ok(3), "{text:?}");
-        }
-        assert_eq!(TABLE[0].parse(" "), Ok(0));
-        assert_eq!(
-            TABLE[0].parse("serve").unwrap_err(),
-            "GA_RS_ROUTE=\"serve\" is not a choice: use one of auto, served, rma"
-        );
+    fn parse(index: usize, text: &str) -> Result<OsString, String> {
+        TABLE[index].parse(text.as_ref())
     }
 
     #[test]
-    fn a_setting_on_some_ranks_holds_for_all_unless_they_differ() {
-        let route = |value| Settings([value, 0, 0, 0, 0, 0, 0, 0]);
-        assert_eq!(route(0).join(route(3)).unwrap().route(), "rma");
-        assert!(
-            route(2)
-                .join(route(3))
-                .unwrap_err()
-                .contains("served on one rank and rma on another")
+    fn values_are_read_as_people_type_them() {
+        for text in ["rma", "RMA", " rma\r", "\"rma\"", "'Rma'\n"] {
+            assert_eq!(parse(0, text), Ok("rma".into()), "{text:?}");
+        }
+        assert_eq!(parse(0, " "), Ok("".into()));
+        assert_eq!(
+            parse(0, "serve").unwrap_err(),
+            "GA_RS_ROUTE=\"serve\" is not a choice: use one of auto, served, rma"
         );
+        assert_eq!(parse(4, "'My Run.json'\r"), Ok("My Run.json".into()));
+        assert_eq!(parse(5, " 060.0 "), Ok("60".into()));
+        for text in ["-1", "inf", "NaN", "60s", "1,5", "1e300"] {
+            assert!(parse(5, text).unwrap_err().contains("number of seconds"));
+        }
+    }
+
+    #[test]
+    fn any_bytes_are_refused_or_get_a_spelling_that_reads_back() {
+        let pieces =
+            b"auto|rma|RMA|1|0|.5|e9|-|\"|'| |\r\n|\xff|\xc3\xa9".split(|&byte| byte == b'|');
+        let pieces: Vec<_> = pieces.collect();
+        for number in 0..pieces.len().pow(4) {
+            let piece = |place| pieces[number / pieces.len().pow(place) % pieces.len()];
+            let text = OsString::from_vec([0, 1, 2, 3].map(piece).concat());
+            for setting in TABLE.iter().filter(|setting| setting.values != "FILE") {
+                match setting.parse(&text) {
+                    Ok(value) => assert_eq!(setting.parse(&value), Ok(value)),
+                    Err(cause) => assert!(cause.starts_with(setting.name)),
+                }
+            }
+        }
     }
 
     #[test]
     fn the_manual_lists_every_setting() {
-        let manual =
-            std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/settings.md"))
-                .unwrap();
-        for setting in TABLE {
-            for choice in setting.choices {
-                assert!(
-                    manual.contains(&format!("`{}={choice}`", setting.name)),
-                    "{}={choice}",
-                    setting.name
-                );
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/settings.md");
+        let manual = std::fs::read_to_string(path).unwrap();
+        for Setting { name, values, .. } in TABLE {
+            for value in values.split('|') {
+                let entry = format!("`{name}={value}`");
+                assert!(manual.contains(&entry), "{entry}");
             }
         }
     }

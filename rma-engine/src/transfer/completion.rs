@@ -17,15 +17,19 @@ impl Runtime {
     /// Waits until the handle's operations are locally complete. Local.
     #[inline]
     pub fn wait(&self, handle: Handle) -> Result<()> {
-        self.core
-            .if_networked(handle != Handle::default(), (), |core| {
-                core.wait_for(handle)
-            })
+        match self.core.observer {
+            None => self.core.wait_if_networked(handle),
+            Some(_) => self.core.observed_wait(handle),
+        }
     }
 
     /// Whether the handle's operations are locally complete. Drives them on if not. Local.
     #[inline]
     pub fn test(&self, handle: Handle) -> Result<bool> {
+        if let Some(checker) = self.core.checker() {
+            return checker.test(&self.core, handle);
+        }
+        self.core.nudge();
         self.core
             .if_networked(handle != Handle::default(), true, |core| core.test(handle))
     }
@@ -33,23 +37,44 @@ impl Runtime {
     /// Completes all of this rank's operations on `target`, here and there. One-sided.
     #[inline]
     pub fn fence(&self, target: Rank) -> Result<()> {
-        let host = &self.core.host;
-        host.check_rank(target)?;
-        let by_mpi = host
-            .plan
-            .is_some_and(|plan| plan.route == crate::Route::Rma || !host.is_near(target));
-        self.core
-            .if_networked(by_mpi, (), |core| core.fence(Some(target)))
+        self.core.host.check_rank(target)?;
+        self.core.complete(Some(target))
     }
 
     /// Completes all of this rank's operations, here and at their targets. One-sided.
     #[inline]
     pub fn fence_all(&self) -> Result<()> {
-        self.core.if_networked(true, (), |core| core.fence(None))
+        self.core.complete(None)
     }
 }
 
 impl Core {
+    #[inline(always)]
+    fn complete(&self, target: Option<Rank>) -> Result<()> {
+        match self.observer {
+            None => self.fence_if_networked(target),
+            Some(_) => self.observed_fence(target),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn fence_if_networked(&self, target: Option<Rank>) -> Result<()> {
+        let by_mpi = self.host.plan.is_some_and(|plan| {
+            plan.route == crate::Route::Rma || target.is_none_or(|rank| !self.host.is_near(rank))
+        });
+        self.if_networked(by_mpi, (), |core| {
+            core.nudge();
+            core.fence(target);
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn wait_if_networked(&self, handle: Handle) -> Result<()> {
+        self.if_networked(handle != Handle::default(), (), |core| {
+            core.wait_for(handle)
+        })
+    }
+
     /// Runs `work` if MPI may be carrying the operations in question. A shutdown completed them all.
     #[inline(always)]
     fn if_networked<T>(

@@ -18,11 +18,11 @@ pub struct Segments<'a> {
 }
 
 /// Consecutive segments that take one path.
-struct Run<'a> {
+pub(crate) struct Run<'a> {
     segments: Segments<'a>,
-    path: Path,
+    pub path: Path,
     /// Room for the source, if the local buffers may lie among the remote bytes.
-    staging: Option<Vec<u8>>,
+    pub staging: Option<Vec<u8>>,
 }
 
 impl Runtime {
@@ -38,20 +38,49 @@ impl Runtime {
         lists: &[Segments],
         handle: Option<&mut Handle>,
     ) -> Result<()> {
-        let (core, mut runs) = (&*self.core, Vec::new());
-        core.host.check_rank(target)?;
-        for &segments in lists {
-            core.plan_runs(op, target, segments, &mut runs)?;
+        // SAFETY: the caller's contract.
+        unsafe {
+            match self.core.observer {
+                None => self.core.transfer_lists(op, target, lists, handle),
+                Some(_) => self.core.observed_segments(op, target, lists, handle),
+            }
         }
-        core.with_handle(handle, |handle| {
-            // SAFETY: `plan_runs` checked the remote side, and the caller answers for the rest.
-            runs.iter_mut()
-                .try_for_each(|run| unsafe { core.run(op, run, handle) })
-        })
     }
 }
 
 impl Core {
+    /// # Safety
+    /// As for `Runtime::transfer_segments`.
+    pub(crate) unsafe fn transfer_lists(
+        &self,
+        op: Op,
+        target: Rank,
+        lists: &[Segments],
+        handle: Option<&mut Handle>,
+    ) -> Result<()> {
+        let mut runs = self.plan_lists(op, target, lists)?;
+        self.with_handle(handle, |handle| {
+            // SAFETY: `plan_lists` checked the remote side, and the caller answers for the rest.
+            runs.iter_mut()
+                .try_for_each(|run| unsafe { self.run(op, run, handle) })
+        })
+    }
+
+    /// Checks every segment, and finds its path.
+    pub(crate) fn plan_lists<'a>(
+        &self,
+        op: Op,
+        target: Rank,
+        lists: &[Segments<'a>],
+    ) -> Result<Vec<Run<'a>>> {
+        let mut runs = Vec::new();
+        self.host.check_rank(target)?;
+        for &segments in lists {
+            self.plan_runs(op, target, segments, &mut runs)?;
+        }
+        Ok(runs)
+    }
+
     fn plan_runs<'a>(
         &self,
         op: Op,

@@ -99,30 +99,19 @@ impl Runtime {
         let (core, local) = (&*self.core, local as usize);
         // SAFETY: the caller's contract.
         unsafe {
-            match *shape.levels {
-                [] if shape.row != 0 => core.transfer(
-                    op,
-                    local,
-                    target,
-                    remote,
-                    Patch::of(Plane::one_row(shape.row)),
-                    handle,
-                ),
-                [level] if shape.row != 0 && level.count != 0 => core.transfer(
-                    op,
-                    local,
-                    target,
-                    remote,
-                    Patch::of(Plane::new(shape.row, level)),
-                    handle,
-                ),
-                _ => core.transfer_nested(op, local, target, remote, shape, handle),
+            match core.observer {
+                None => core.transfer_shape(op, local, target, remote, shape, handle),
+                Some(_) => core.observed_transfer(op, local, target, remote, shape, handle),
             }
         }
     }
 
     /// Fails as a transfer of `bytes` bytes at `remote` on `target` would, and moves nothing. Local.
-    pub fn check(&self, target: Rank, remote: Address, bytes: usize) -> Result<()> {
+    ///
+    /// # Safety
+    ///
+    /// An allocation that holds the address is not freed meanwhile.
+    pub unsafe fn check(&self, target: Rank, remote: Address, bytes: usize) -> Result<()> {
         self.core.route(target, remote, bytes, false).map(drop)
     }
 
@@ -144,18 +133,73 @@ impl Runtime {
             bytes: size_of::<T>(),
             operand: operand.into(),
         };
-        let core = &*self.core;
-        Ok(T::truncate(
-            match core.route(target, remote, update.bytes, true)? {
-                // SAFETY: `route` checked the bytes, and the caller answers for references.
-                Path::Shared { seat } => unsafe { core.host.update(seat, remote, update) },
-                Path::Network(spot) => core.update_by_network(update, spot, remote)?,
-            },
-        ))
+        // SAFETY: the caller's contract.
+        let old = unsafe {
+            match self.core.observer {
+                None => self.core.update(update, target, remote),
+                Some(_) => self.core.observed_update(update, target, remote),
+            }
+        };
+        old.map(T::truncate)
     }
 }
 
 impl Core {
+    /// # Safety
+    /// As for `Runtime::read_modify_write`.
+    #[inline(always)]
+    pub(crate) unsafe fn update(
+        &self,
+        update: Update,
+        target: Rank,
+        remote: Address,
+    ) -> Result<i64> {
+        match self.route(target, remote, update.bytes, true)? {
+            // SAFETY: `route` checked the bytes, and the caller answers for references.
+            Path::Shared { seat } => unsafe {
+                self.nudge();
+                Ok(self.host.update(seat, remote, update))
+            },
+            Path::Network(spot) => self.update_by_network(update, spot, remote),
+        }
+    }
+
+    /// # Safety
+    /// As for `Runtime::transfer`.
+    #[inline(always)]
+    pub(crate) unsafe fn transfer_shape(
+        &self,
+        op: Op,
+        local: usize,
+        target: Rank,
+        remote: Address,
+        shape: Shape,
+        handle: Option<&mut Handle>,
+    ) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe {
+            match *shape.levels {
+                [] if shape.row != 0 => self.transfer(
+                    op,
+                    local,
+                    target,
+                    remote,
+                    Patch::of(Plane::one_row(shape.row)),
+                    handle,
+                ),
+                [level] if shape.row != 0 && level.count != 0 => self.transfer(
+                    op,
+                    local,
+                    target,
+                    remote,
+                    Patch::of(Plane::new(shape.row, level)),
+                    handle,
+                ),
+                _ => self.transfer_nested(op, local, target, remote, shape, handle),
+            }
+        }
+    }
+
     #[inline(never)]
     unsafe fn transfer_nested(
         &self,
@@ -173,16 +217,16 @@ impl Core {
         }
     }
 
+    /// The path to a patch, and whether its local side may lie among its remote bytes.
     #[inline(always)]
-    unsafe fn transfer(
+    pub(crate) fn check_patch(
         &self,
         op: Op,
         local: usize,
         target: Rank,
         remote: Address,
-        patch: Patch,
-        handle: Option<&mut Handle>,
-    ) -> Result<()> {
+        patch: &Patch,
+    ) -> Result<(Path, bool)> {
         op.check_row(patch.plane.row)?;
         let (Some(here), Some(there)) = (
             patch.extent(|level| level.local),
@@ -205,6 +249,20 @@ impl Core {
         )?;
         let touching =
             low_here < low_there + there.len && low_there < low_here.wrapping_add(here.len);
+        Ok((path, touching))
+    }
+
+    #[inline(always)]
+    unsafe fn transfer(
+        &self,
+        op: Op,
+        local: usize,
+        target: Rank,
+        remote: Address,
+        patch: Patch,
+        handle: Option<&mut Handle>,
+    ) -> Result<()> {
+        let (path, touching) = self.check_patch(op, local, target, remote, &patch)?;
         // SAFETY: `route` checked the remote side, and the caller answers for the rest.
         unsafe {
             match path {
@@ -217,6 +275,7 @@ impl Core {
                 }
             }
         }
+        self.nudge();
         Ok(())
     }
 }

@@ -193,3 +193,16 @@ CASE_ON_REQUEST(sizes_beyond_int) {
     CHECK(bases[me][i] == (i / row % 2 ? 0 : 2 * (i / (2 * row) * row + i % row)));
   global_free(bases);
 }
+
+/* Global Arrays keeps small arrays for all its life, and they must not pin what others have freed. */
+CASE(freed_memory_serves_larger_arrays_beside_a_live_one) {
+  NEEDS(nproc <= 2);
+  void *small = global_zeroed(KIB), *bases[nproc];
+  long before = resident_bytes();
+  for (long size = 100; size <= 220; size += 60) {
+    OK(ARMCI_Malloc(bases, me == 0 ? size * MIB : 0));
+    OK(ARMCI_Free(bases[me]));
+  }
+  CHECK(resident_bytes() - before < 270 * MIB);
+  global_free(small);
+}

@@ -9,7 +9,10 @@ static void await_flag(int *flag, int value) {
   if (!on_rma_route())
     return spin_until(flag, value);
   while (__atomic_load_n(flag, __ATOMIC_ACQUIRE) != value) {
-    ARMCIX_Progress();
+    if (value % 2)
+      ARMCIX_Progress();
+    else
+      ARMCI_GetValueInt(flag, me);
     sched_yield();
   }
 }
@@ -54,6 +57,21 @@ static void two_unfenced_puts(char *from, char *to, int bytes, int *flag, int va
 CASE(put_flag_lands_its_data_first) { flagged_rounds(put_flag); }
 CASE(strided_put_flag_lands_its_data_first) { flagged_rounds(put_strided_flag); }
 CASE(nonblocking_puts_to_one_target_land_in_order) { flagged_rounds(two_unfenced_puts); }
+
+CASE(flag_arrives_while_its_sender_polls_before_the_wait) {
+  char **data = global_zeroed(DATA), *source = local_zeroed(DATA);
+  int **flags = global_zeroed(sizeof(int)), one = 1, target = (me + nproc / 2) % nproc;
+  fill_pattern(source, DATA, 1);
+  OK(ARMCI_NbPut(source, data[target], DATA, target, NULL));
+  OK(ARMCI_NbPut(&one, flags[target], sizeof one, target, NULL));
+  while (ARMCI_GetValueInt(flags[me], me) != 1)
+    continue;
+  check_pattern(data[me], DATA, 1);
+  OK(ARMCI_WaitAll());
+  global_free(flags);
+  global_free(data);
+  free(source);
+}
 
 CASE(write_lands_with_no_further_call_from_its_sender) {
   NEEDS(!on_rma_route());

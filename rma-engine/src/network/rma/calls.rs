@@ -141,11 +141,8 @@ impl Window {
                     .map(|&place| displacement(place) - first)
                     .collect();
                 // SAFETY: as above.
-                call(
-                    places.len(),
-                    first,
-                    Some(&unsafe { DerivedType::hindexed_block(row / size, &offsets, element) }?),
-                )?;
+                let layout = unsafe { DerivedType::hindexed_block(row / size, &offsets, element) }?;
+                call(places.len(), first, Some(&layout))?;
                 continue;
             }
             for &place in places {

@@ -13,7 +13,7 @@ use super::tickets::Ticket;
 use super::{Part, Supplies};
 use crate::comm::{Comm, fatal};
 use crate::group::Members;
-use crate::memory::{Arena, WindowKey, slab::Slab};
+use crate::memory::{WindowKey, slab::Slab};
 use crate::runtime::Host;
 use crate::{Handle, Op, Rank};
 use rma_window::raw::{RawRequest, RawWindow, subset_communicator};
@@ -127,14 +127,16 @@ impl Windows {
         Ok(())
     }
 
-    /// Frees the windows of one arena, or all. Collective.
-    pub fn close(&mut self, arena: Option<Arena>) {
-        for window in self.open.extract_if(.., |window| {
-            arena.is_none_or(|arena| arena == window.key.arena)
-        }) {
+    /// Frees the windows that `doomed` picks. Collective.
+    pub fn close(&mut self, doomed: impl Fn(&WindowKey) -> bool) {
+        for window in self.open.extract_if(.., |window| doomed(&window.key)) {
             // SAFETY: every member has completed its operations, and frees in the same order.
             unsafe { sure(window.raw.unlock_all().and_then(|()| window.raw.free())) };
         }
+    }
+
+    pub fn first_pending(&self) -> Option<Rank> {
+        self.pending.first().map(|part| part.target)
     }
 
     pub fn sync(&self) {

@@ -70,6 +70,15 @@ impl Client {
         any
     }
 
+    /// Whether anything has been sent that no fence has covered.
+    pub fn has_unfenced(&self) -> bool {
+        !self.unfenced.is_empty()
+    }
+
+    pub fn first_busy(&self) -> Option<Rank> {
+        self.busy.first().copied()
+    }
+
     fn has_room(&self, leader: Rank) -> bool {
         let ahead = |link: &Link| link.sent.is_past(link.applied, self.credit);
         self.in_flight < IN_FLIGHT && !self.links.get(&leader).is_some_and(ahead)

@@ -12,7 +12,7 @@ mod server;
 mod wire;
 
 pub(super) use client::Client;
-pub(crate) use helper::Helper;
+pub(crate) use helper::{start_helper, start_pusher};
 pub(super) use server::Server;
 
 const REQUEST: i32 = 1;

@@ -180,7 +180,7 @@ impl<'a> Request<'a> {
         let sound = match action {
             Action::Confirm => planes == 0,
             Action::Transfer(Op::Accumulate(scale)) => {
-                fits && plane.row % scale.element_bytes() == 0
+                fits && plane.row.is_multiple_of(scale.element_bytes())
             }
             Action::Transfer(_) => fits,
             Action::DirectPut => fits && (rows, planes) == (1, 1),

@@ -1,0 +1,66 @@
+//! The engine's own threads.
+
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+use std::{io, panic};
+
+/// Dropping it ends the thread.
+pub(crate) struct Background {
+    stop: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Background {
+    /// Calls `round` again and again, and sleeps in between for as long as it returns.
+    pub fn start(
+        name: &'static str,
+        mut round: impl FnMut() -> Duration + Send + 'static,
+    ) -> io::Result<Background> {
+        let stop = Arc::new(AtomicBool::new(false));
+        let stopped = stop.clone();
+        let rounds = panic::AssertUnwindSafe(move || {
+            while !stopped.load(Ordering::Relaxed) {
+                let nap = round();
+                if !nap.is_zero() {
+                    thread::park_timeout(nap);
+                }
+            }
+        });
+        let body = move || {
+            if panic::catch_unwind(rounds).is_err() {
+                crate::comm::fatal(format_args!("the thread \"{name}\" panicked"));
+            }
+        };
+        let thread = without_signals(|| thread::Builder::new().name(name.into()).spawn(body))?;
+        Ok(Background {
+            stop,
+            thread: Some(thread),
+        })
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.stop.store(true, Ordering::Relaxed);
+        if let Some(thread) = self.thread.take() {
+            thread.thread().unpark();
+            let _ = thread.join();
+        }
+    }
+}
+
+/// A thread made in `spawn` inherits a mask that leaves every signal to the application's threads.
+fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is written before it is read.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+        let spawned = spawn();
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
+        spawned
+    }
+}
