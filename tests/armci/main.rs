@@ -6,6 +6,7 @@
 
 mod abi;
 mod debian;
+mod faults;
 mod field;
 mod global_arrays;
 mod misuse;

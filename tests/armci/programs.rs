@@ -83,3 +83,16 @@ pub fn pass(program: &Path, job: &Job, cases: &[&str]) -> Outcome {
     }
     outcome
 }
+
+/// The arguments of `unshare` that make the given namespaces, if this user may.
+pub fn unshare(namespaces: &[&'static str]) -> Option<Vec<&'static str>> {
+    let as_root = [&["--map-root-user"], namespaces].concat();
+    let allowed = [namespaces.to_vec(), as_root].into_iter().find(|options| {
+        let probe = Command::new("unshare").args(options).arg("true").output();
+        probe.is_ok_and(|probe| probe.status.success())
+    });
+    if allowed.is_none() {
+        harness::skip(&format!("unshare {namespaces:?} is not allowed here"));
+    }
+    allowed
+}

@@ -249,6 +249,21 @@ impl Group {
         Ok(())
     }
 
+    /// [`sync`](Self::sync) and [`all_reduce`](Self::all_reduce) in one exchange. Collective.
+    ///
+    /// `data` is not empty. Unlike `sync`, this releases no dropped allocations.
+    pub fn sync_reduce<T: Pod>(&self, data: &mut [T], combine: impl Fn(T, T) -> T) -> Result<()> {
+        if size_of_val(data) == 0 {
+            return Err(Error::Mismatch("sync_reduce needs at least one byte"));
+        }
+        let _span = self.runtime.core.span(Operation::Barrier, 0, None);
+        let mut session = self.session(Kind::Reduction)?;
+        session.core.publish();
+        session.reduce(data, combine);
+        session.core.observe();
+        Ok(())
+    }
+
     /// Every member's `mine`, by position. The members pass equal lengths. Collective.
     pub fn all_gather<T: Pod>(&self, mine: &[T]) -> Result<Vec<T>> {
         let _span = self.collective_span(mine);

@@ -195,26 +195,3 @@ CASE_BEFORE_MPI(helper_takes_no_signal_meant_for_the_application) {
   OK(ARMCI_Finalize());
   OK(MPI_Finalize());
 }
-
-/* Whether the mapping around `address` has no name in any file system. */
-static bool is_nameless(const void *address) {
-  char line[1024];
-  uintptr_t start = 0, end = 0;
-  FILE *file = fopen("/proc/self/maps", "r");
-  while ((uintptr_t)address < start || (uintptr_t)address >= end)
-    CHECK(fgets(line, sizeof line, file) && sscanf(line, "%lx-%lx", &start, &end) == 2);
-  fclose(file);
-  return !strchr(line, '/') || strstr(line, "(deleted)");
-}
-
-CASE_ON_REQUEST(rank_is_killed_with_many_live_arrays) {
-  for (int i = 0; i < 100; i++)
-    CHECK(is_nameless(((void **)global_zeroed(100 * KIB))[me]));
-  printf("process %d holds only nameless memory\n", getpid());
-  ARMCI_Barrier();
-  if (me == nproc - 1) {
-    usleep(100000);
-    raise(SIGKILL);
-  }
-  ARMCI_Barrier();
-}

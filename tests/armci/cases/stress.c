@@ -164,3 +164,19 @@ CASE(stress) {
   global_free(commons);
   global_free(lanes);
 }
+
+/* The stress case with ever new numbers for $ARMCI_TEST_SOAK seconds, in flat memory. */
+CASE_ON_REQUEST(soak) {
+  double start = MPI_Wtime(), elapsed = 0, seconds = atof(getenv("ARMCI_TEST_SOAK"));
+  long rounds = 0, early = 0, late = 0;
+  for (; elapsed < seconds; rounds++) {
+    case_stress();
+    long now = resident_bytes(), *peak = elapsed < seconds / 4 ? &early : &late;
+    *peak = now > *peak ? now : *peak;
+    elapsed = MPI_Wtime() - start;
+    MPI_Bcast(&elapsed, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
+  }
+  printf("rank %d: %ld rounds; at most %ld KiB in the first quarter, and %ld KiB after it\n", me,
+         rounds, early / KIB, late / KIB);
+  CHECK(late < early + 8 * MIB);
+}
