@@ -1,6 +1,28 @@
 //! The `ga-rs` command.
 
-use clap::Command;
+mod conformance;
+mod text;
+
+use clap::{Parser, Subcommand};
+use std::process::ExitCode;
+
+/// A failure is the sentence that the user reads.
+type Result<T> = std::result::Result<T, String>;
+
+#[derive(Parser)]
+#[command(name = "ga-rs", about, version = version())]
+#[command(
+    after_help = "Exit status: 0 if all is well, 1 if a check failed, 2 if the command could not do its work."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    tool: Tool,
+}
+
+#[derive(Subcommand)]
+enum Tool {
+    Conformance(conformance::Options),
+}
 
 fn version() -> String {
     let mpi = mpi::environment::library_version().unwrap_or_default();
@@ -12,10 +34,12 @@ fn version() -> String {
     )
 }
 
-fn main() {
-    Command::new("ga-rs")
-        .about(env!("CARGO_PKG_DESCRIPTION"))
-        .version(version())
-        .arg_required_else_help(true)
-        .get_matches();
+fn main() -> ExitCode {
+    let outcome = match Arguments::parse().tool {
+        Tool::Conformance(options) => conformance::run(&options),
+    };
+    outcome.unwrap_or_else(|cause| {
+        eprintln!("ga-rs: {cause}");
+        ExitCode::from(2)
+    })
 }

@@ -1,0 +1,4 @@
+//! The `ga-rs` command, as a user runs it.
+
+mod conformance;
+mod support;
