@@ -5,6 +5,7 @@
 #   make test-long  the slow and the huge tests
 #   make install    install libarmci under PREFIX (and libarmci.so with SHARED=1)
 #   make uninstall  remove it again
+#   make deb        build a Debian package for each MPI, or for MPICC alone, in target/deb
 #   make nwchem     build Debian's NWChem source, link it to libarmci and check three jobs
 #   make bench      compare with Debian's ARMCI-MPI (options in BENCH, see BENCH=--help)
 #   make headers    write include/ again after a change to armci-compat
@@ -25,7 +26,7 @@ OPEN_MPI := libopenmpi-dev openmpi-bin
 MPICH := libmpich-dev mpich
 GA := libglobalarrays-dev libarmci-mpi-dev libopenblas-dev gfortran libscalapack-openmpi-dev libscalapack-mpich-dev
 
-.PHONY: help demo test test-long install uninstall nwchem bench headers with-mpi with-ga with-all
+.PHONY: help demo test test-long install uninstall deb nwchem bench headers with-mpi with-ga with-all
 
 help:
 	@sed -n '/^$$/q; s/^# \?//p' Makefile
@@ -38,15 +39,19 @@ with-ga: with-mpi
 	@tools/need-packages $(GA)
 
 with-all: with-ga
-	@tools/need-packages $(OPEN_MPI) $(MPICH) git pkg-config python3-numpy shellcheck
+	@tools/need-packages $(OPEN_MPI) $(MPICH) cmake git pkg-config python3-numpy shellcheck
 
 install: with-mpi
 	@tools/install-armci "$$PREFIX"
 	@echo "ga-rs: installed libarmci for $(MPICC) under $$DESTDIR$$PREFIX" >&2
 
 uninstall:
-	cd "$$DESTDIR$$PREFIX" && rm -f lib/libarmci.a lib/libarmci.so lib/libarmci.so.0 \
-	  lib/pkgconfig/armci.pc $(wildcard include/*.h)
+	@tools/install-armci --remove "$$PREFIX"
+
+deb: with-mpi
+	@tools/need-packages dpkg-dev pkg-config \
+	  $(if $(findstring openmpi,$(TEST_MPICCS)),$(OPEN_MPI)) $(if $(findstring mpich,$(TEST_MPICCS)),$(MPICH))
+	@set -e; for compiler in $(TEST_MPICCS); do tools/build-deb $$compiler; done
 
 demo: with-ga
 	DESTDIR= SHARED= tools/install-armci '$(TARGET)/prefix'
@@ -58,6 +63,7 @@ test: with-all
 	tools/test $(TEST_MPICCS)
 
 test-long: with-all
+	@tools/need-packages chromium dpkg-dev
 	tools/test --long $(TEST_MPICCS)
 
 nwchem: with-ga

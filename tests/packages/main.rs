@@ -1,0 +1,6 @@
+//! Installing ga-rs, and using the installed copy from outside the checkout.
+
+mod cargo;
+mod debian;
+mod prefix;
+mod support;
