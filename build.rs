@@ -1,4 +1,5 @@
-//! Writes the C headers into `OUT_DIR`, and records which MPI compiler the build used.
+//! Writes the C headers into `OUT_DIR`, compiles the rows of `ga-rs bench` against them, and
+//! records which MPI the build used.
 //!
 //! `tests/headers.rs` holds the committed copies in `include/` to these.
 
@@ -80,11 +81,27 @@ fn with_weak_names(header: &str) -> String {
     text
 }
 
+fn compile_bench(headers: &Path) {
+    println!("cargo::rerun-if-changed=benchmarks/c");
+    println!("cargo::rerun-if-changed=src/bench/rows.c");
+    let mpi = build_probe_mpi::probe().unwrap_or_else(|why| panic!("found no MPI: {why:#?}"));
+    // As mpicc does, so that the command finds an MPI that is not the system's.
+    for folder in &mpi.lib_paths {
+        println!("cargo::rustc-link-arg=-Wl,-rpath,{}", folder.display());
+    }
+    cc::Build::new()
+        .includes([headers, Path::new("benchmarks/c")])
+        .includes(&mpi.include_paths)
+        .files(["src/bench/rows.c", "benchmarks/c/timing.c"])
+        .opt_level(2)
+        .compile("ga_rs_bench");
+}
+
 fn main() {
     println!("cargo::rerun-if-changed=armci-compat/src");
     println!("cargo::rerun-if-env-changed=MPICC");
     println!(
-        "cargo::rustc-env=GA_RS_MPICC={}",
+        "cargo::rustc-env=BUILT_WITH_MPICC={}",
         env::var("MPICC").unwrap_or("mpicc".into())
     );
     let out = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
@@ -92,4 +109,5 @@ fn main() {
         let path = Path::new(&out).join(format!("{}.h", header.name));
         fs::write(path, with_weak_names(&generate(header))).expect("OUT_DIR is writable");
     }
+    compile_bench(Path::new(&out));
 }

@@ -1,19 +1,22 @@
 //! The `ga-rs` command.
 
+mod bench;
 mod conformance;
+mod job;
+mod report;
 mod text;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use std::process::ExitCode;
 
 /// A failure is the sentence that the user reads.
 type Result<T> = std::result::Result<T, String>;
 
+/// Check, time and profile ga-rs, the runtime for Global Arrays and NWChem
 #[derive(Parser)]
-#[command(name = "ga-rs", about, version = version())]
-#[command(
-    after_help = "Exit status: 0 if all is well, 1 if a check failed, 2 if the command could not do its work."
-)]
+#[command(name = "ga-rs", version = version())]
+#[command(after_help = "Start with:\n  mpirun -n 4 ga-rs doctor\n\n\
+    Exit status: 0 if all is well, 1 if a check failed, 2 if the command could not do its work.")]
 struct Arguments {
     #[command(subcommand)]
     tool: Tool,
@@ -21,22 +24,39 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Tool {
+    Bench(bench::Options),
+    Report(report::Options),
     Conformance(conformance::Options),
+    /// Print a script that completes this command's arguments in a shell
+    #[command(after_help = "Example:\n  source <(ga-rs completions bash)")]
+    Completions {
+        /// The shell to write it for
+        shell: clap_complete::Shell,
+    },
 }
 
 fn version() -> String {
-    let mpi = mpi::environment::library_version().unwrap_or_default();
-    let mpi = mpi.split(['\n', '\0', ',']).next().unwrap_or_default();
+    let (version, compiler) = (env!("CARGO_PKG_VERSION"), env!("BUILT_WITH_MPICC"));
     format!(
-        "{} (built with {}, running on {mpi})",
-        env!("CARGO_PKG_VERSION"),
-        env!("GA_RS_MPICC")
+        "{version} (built with {compiler}, running on {})",
+        job::mpi_name()
     )
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "ga-rs", &mut script);
+    // For bash, clap_complete 4.6 spells the hyphen in two ways, and then completes no subcommand.
+    let script = String::from_utf8_lossy(&script).replace("ga__subcmd__rs", "ga__rs");
+    text::print(&script).map(|()| ExitCode::SUCCESS)
 }
 
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().tool {
+        Tool::Bench(options) => bench::run(&options),
+        Tool::Report(options) => report::run(&options),
         Tool::Conformance(options) => conformance::run(&options),
+        Tool::Completions { shell } => completions(shell),
     };
     outcome.unwrap_or_else(|cause| {
         eprintln!("ga-rs: {cause}");

@@ -1,11 +1,11 @@
 //! `ga-rs conformance`: runs test programs that are already built, and judges them.
 
-mod job;
+mod launcher;
 mod results;
 mod suites;
 
 use crate::{Result, text};
-use job::Launcher;
+use launcher::Launcher;
 use results::{Results, Status, Test};
 use std::fs::{self, File};
 use std::io::Write;

@@ -47,3 +47,15 @@ impl Ran {
         assert!(self.assert_exit(2).stderr.contains(cause), "{self:?}");
     }
 }
+
+/// The JSON object that a job printed, amid its progress and the launcher's remarks.
+pub fn json_in(outcome: &harness::Outcome) -> serde_json::Value {
+    let lines = outcome.output.lines().skip_while(|&line| line != "{");
+    let text: String = lines
+        .filter(|line| line.starts_with(['{', ' ', '}']))
+        .collect();
+    let value = serde_json::Deserializer::from_str(&text).into_iter().next();
+    value
+        .and_then(Result::ok)
+        .unwrap_or_else(|| panic!("no JSON in:\n{}", outcome.output))
+}
