@@ -2,6 +2,7 @@
 
 mod bench;
 mod conformance;
+mod doctor;
 mod job;
 mod report;
 mod text;
@@ -24,6 +25,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Tool {
+    Doctor(doctor::Options),
     Bench(bench::Options),
     Report(report::Options),
     Conformance(conformance::Options),
@@ -53,6 +55,7 @@ fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
 
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().tool {
+        Tool::Doctor(options) => doctor::run(&options),
         Tool::Bench(options) => bench::run(&options),
         Tool::Report(options) => report::run(&options),
         Tool::Conformance(options) => conformance::run(&options),

@@ -4,5 +4,6 @@ mod bench;
 mod browser;
 mod completions;
 mod conformance;
+mod doctor;
 mod report;
 mod support;
