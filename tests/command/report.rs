@@ -1,6 +1,7 @@
 //! `ga-rs report`. `profile-v1.json` must never change: every release has to open it.
 
-use crate::support::{Ran, folder, ga_rs};
+use crate::support::{GA_RS, Ran, folder, ga_rs};
+use harness::Job;
 use serde_json::{Value, json};
 use std::fs;
 use std::path::Path;
@@ -92,6 +93,31 @@ fn version_1_gives_its_findings_and_totals() {
     for part in expected.iter().chain(&parts) {
         assert!(page.contains(part), "{part}");
     }
+}
+
+#[test]
+fn the_profile_of_a_real_job_is_read() {
+    let folder = folder();
+    let job = Job::hosts("AB").env("GA_RS_PROFILE", folder.join("run.json").display());
+    job.run(
+        GA_RS,
+        &["bench", "acc_4096B", "busy_rmw", "--milliseconds=50"],
+    )
+    .assert_success();
+    let ran = ga_rs(&folder, &["report", "run.json", "--json"]);
+    let summary: Value = serde_json::from_str(&ran.assert_exit(0).stdout).unwrap();
+    let (accumulates, rmw) = (
+        &summary["operations"]["accumulate"],
+        &summary["operations"]["rmw"],
+    );
+    assert_eq!(
+        accumulates["bytes"],
+        accumulates["calls"].as_u64().unwrap() * 4096
+    );
+    // A busy row takes one sample, and one more for each 25 ms.
+    assert_eq!(rmw["calls"], 3);
+    assert!(ran.stdout.contains("100% cross between hosts"), "{ran:?}");
+    assert!(page(&folder).contains("2 ranks on 2 hosts"));
 }
 
 #[test]
