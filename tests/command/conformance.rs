@@ -108,10 +108,10 @@ fn runs_real_jobs_and_ends_their_ranks() {
 
     script(&folder, "hangs", "echo $$ >>pids; exec sleep 100");
     assert!(
-        run("hangs", "3")
+        run("hangs", "5")
             .assert_exit(1)
             .stdout
-            .contains("time limit of 3 s")
+            .contains("time limit of 5 s")
     );
     for pid in fs::read_to_string(folder.join("pids")).unwrap().lines() {
         let command = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();

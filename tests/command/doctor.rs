@@ -1,7 +1,7 @@
 //! `ga-rs doctor`, on healthy jobs and on ones with planted problems.
 
 use crate::support::{GA_RS, folder, json_in};
-use harness::{Job, Mpi, Outcome, root, skip};
+use harness::{Job, Mpi, Outcome, compile, root, skip};
 use serde_json::{Value, json};
 use std::fs;
 use std::process::Command;
@@ -90,6 +90,20 @@ fn crowding_blas_threads_and_a_small_address_space_are_found() {
         usize::from(limit_binds)
     );
     assert_eq!(diagnosis["check_passed"], true);
+}
+
+#[test]
+fn ranks_that_cannot_share_memory_are_found() {
+    let filter = compile(
+        "no_memfd.so",
+        ["-shared", "-fPIC", "tests/command/no_memfd.c"],
+    );
+    let job = Job::ranks(2).env("FILTER", filter.display());
+    let outcome = from_script(job, r#"LD_PRELOAD="$FILTER $LD_PRELOAD" exec"#);
+    let diagnosis = json_in(outcome.assert_failure(&["memfd_create allowed"]));
+    assert_eq!(problems(&diagnosis, "sharing")[0]["ranks"], json!([0, 1]));
+    assert_eq!(diagnosis["hosts"][0]["shares_memory"], false);
+    assert!(diagnosis["route"] == "served" && diagnosis["check_passed"] == true);
 }
 
 #[test]
