@@ -1,0 +1,9 @@
+//! The `ga-rs` command, as a user runs it.
+
+mod bench;
+mod browser;
+mod completions;
+mod conformance;
+mod doctor;
+mod report;
+mod support;
