@@ -61,7 +61,7 @@ pub fn build(options: &Options, suite: Suite, hosts: Hosts) -> Result<Vec<Conten
 
 /// Debian's Open MPI 4 has no windows between hosts until this is set.
 fn with_tcp_windows(mut settings: Settings, hosts: Hosts) -> Settings {
-    if hosts == Hosts::Two && Mpi::current() == Mpi::OpenMpi {
+    if hosts == Hosts::Two && Mpi::is_open_mpi_4() {
         let setting = ("OMPI_MCA_osc".into(), "sm,pt2pt".into());
         settings.env.insert(0, setting);
     }

@@ -47,6 +47,10 @@ pub fn with_runner(name: &str, cases: Vec<String>, libraries: &[String]) -> Path
 /// Debian's build of a static library for the MPI under test. Says so if there is none.
 pub fn debian_archive(name: &str) -> Option<String> {
     let file = format!("lib{name}-{}.a", Mpi::current().debian_suffix());
+    if !Mpi::is_debians() {
+        harness::skip(&format!("Debian's {file} was built for another MPI"));
+        return None;
+    }
     let found = run_tool(mpicc().arg(format!("-print-file-name={file}")));
     let found = Path::new(found.trim());
     if !found.is_absolute() {

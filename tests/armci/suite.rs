@@ -46,7 +46,7 @@ whole_suite! {
 
 #[test]
 fn served_with_bulk_through_windows() {
-    if Mpi::current() == Mpi::OpenMpi {
+    if Mpi::is_open_mpi_4() {
         return harness::skip("Open MPI 4 has no windows over TCP under MPI_THREAD_MULTIPLE");
     }
     whole_suite(served("AAB").env("GA_RS_BULK", "windows"), &[]);
@@ -54,10 +54,11 @@ fn served_with_bulk_through_windows() {
 
 #[test]
 fn threads_on_the_rma_route() {
-    if Mpi::current() == Mpi::OpenMpi {
+    if Mpi::is_open_mpi_4() {
         return harness::skip("Open MPI 4 has no windows over TCP under MPI_THREAD_MULTIPLE");
     }
     let job = rma("AB").env("MPIR_CVAR_DEFAULT_THREAD_LEVEL", "MPI_THREAD_MULTIPLE");
+    let job = job.env("OMPI_MPI_THREAD_LEVEL", 3);
     pass(&CASES, &job, &["four_threads_of_each_rank_call_at_once"]);
 }
 

@@ -73,7 +73,7 @@ fn on_the_rma_route() {
 
 #[test]
 fn on_the_served_route_with_windows() {
-    if Mpi::current() == Mpi::OpenMpi {
+    if Mpi::is_open_mpi_4() {
         return harness::skip("Open MPI 4 has no windows over TCP under MPI_THREAD_MULTIPLE");
     }
     on_ranks([served("AAB").env("GA_RS_BULK", "windows")], all_cases);

@@ -49,19 +49,21 @@ unsafe impl AsRaw for SessionGroup {
 
 impl Group for SessionGroup {}
 
-/// Starts an MPICH session, and gives `mpi://WORLD`. Open MPI 4 lacks the symbols to link against.
+/// Starts a session, and gives `mpi://WORLD`. Open MPI 4 lacks the symbols to link against.
 fn session_world() -> SessionGroup {
     use std::ffi::{c_char, c_int, c_void};
     use std::mem::transmute;
-    type Init = unsafe extern "C" fn(ffi::MPI_Info, ffi::MPI_Errhandler, *mut c_int) -> c_int;
-    type FromPset = unsafe extern "C" fn(c_int, *const c_char, *mut MPI_Group) -> c_int;
-    // SAFETY: these are the functions' types in MPICH 4.
+    // In each MPI, the two kinds of handle have one representation.
+    type Session = ffi::MPI_Comm;
+    type Init = unsafe extern "C" fn(ffi::MPI_Info, ffi::MPI_Errhandler, *mut Session) -> c_int;
+    type FromPset = unsafe extern "C" fn(Session, *const c_char, *mut MPI_Group) -> c_int;
+    // SAFETY: these are the functions' types in MPI 4.
     unsafe {
         let find = |name: &std::ffi::CStr| libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
         let init = transmute::<*mut c_void, Option<Init>>(find(c"MPI_Session_init")).unwrap();
         let from_pset =
             transmute::<*mut c_void, Option<FromPset>>(find(c"MPI_Group_from_session_pset"));
-        let (mut session, mut group) = (0, ffi::RSMPI_GROUP_NULL);
+        let (mut session, mut group) = (ffi::RSMPI_COMM_NULL, ffi::RSMPI_GROUP_NULL);
         assert_eq!(
             init(ffi::RSMPI_INFO_NULL, ffi::RSMPI_ERRORS_RETURN, &mut session),
             0
@@ -76,7 +78,7 @@ fn session_world() -> SessionGroup {
 
 #[test]
 fn groups_from_a_session() {
-    if Mpi::current() != Mpi::Mpich {
+    if Mpi::is_open_mpi_4() {
         return harness::skip("Open MPI 4 has no sessions");
     }
     let jobs = [

@@ -54,8 +54,8 @@ fn transfers_on_the_world_and_on_a_subset() {
 
 #[test]
 fn a_window_that_cannot_span_hosts_is_an_error_everywhere() {
-    if Mpi::current() != Mpi::OpenMpi {
-        return harness::skip("MPICH's windows always span hosts");
+    if !Mpi::is_open_mpi_4() {
+        return harness::skip("only Open MPI 4 has windows that cannot span hosts");
     }
     let job = Job::hosts("AAB").env("OMPI_MCA_osc", "^ucx,pt2pt");
     on_ranks([job], || {

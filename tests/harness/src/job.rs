@@ -60,9 +60,9 @@ impl Job {
 
     /// Lets windows span pretend hosts, which Debian's Open MPI 4 does not as installed.
     pub fn with_tcp_windows(self) -> Job {
-        match Mpi::current() {
-            Mpi::OpenMpi => self.env("OMPI_MCA_osc", "sm,pt2pt"),
-            Mpi::Mpich => self,
+        match Mpi::is_open_mpi_4() {
+            true => self.env("OMPI_MCA_osc", "sm,pt2pt"),
+            false => self,
         }
     }
 

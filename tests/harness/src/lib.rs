@@ -10,6 +10,16 @@ mod job;
 pub use build::{compile, mpicc, root, run_tool, scratch};
 pub use job::{Job, Outcome, on_ranks};
 
+use std::process::Command;
+use std::sync::LazyLock;
+
+/// The major version of the MPI behind `MPICC`, if it is Open MPI.
+static OPEN_MPI_RELEASE: LazyLock<Option<u32>> = LazyLock::new(|| {
+    let macros = run_tool(mpicc().args(["-dM", "-E", "-include", "mpi.h", "-xc", "/dev/null"]));
+    let (_, rest) = macros.split_once("#define OMPI_MAJOR_VERSION ")?;
+    rest.lines().next()?.trim().parse().ok()
+});
+
 /// The family of the MPI under test.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mpi {
@@ -22,15 +32,24 @@ pub enum Mpi {
 impl Mpi {
     /// The MPI behind `MPICC`.
     pub fn current() -> Mpi {
-        static FAMILY: std::sync::OnceLock<Mpi> = std::sync::OnceLock::new();
-        *FAMILY.get_or_init(|| {
-            let probe = ["-dM", "-E", "-include", "mpi.h", "-xc", "/dev/null"];
-            if run_tool(mpicc().args(probe)).contains("#define OPEN_MPI ") {
-                Mpi::OpenMpi
-            } else {
-                Mpi::Mpich
-            }
-        })
+        match *OPEN_MPI_RELEASE {
+            Some(_) => Mpi::OpenMpi,
+            None => Mpi::Mpich,
+        }
+    }
+
+    /// Whether the MPI behind `MPICC` is Open MPI 4 or older.
+    pub fn is_open_mpi_4() -> bool {
+        OPEN_MPI_RELEASE.is_some_and(|major| major < 5)
+    }
+
+    /// Whether the MPI behind `MPICC` is the one that Debian's prebuilt libraries were built for.
+    pub fn is_debians() -> bool {
+        let suffix = Mpi::current().debian_suffix();
+        let debians = Command::new(format!("/usr/bin/mpicc.{suffix}"))
+            .arg("-show")
+            .output();
+        debians.is_ok_and(|debians| debians.stdout == run_tool(mpicc().arg("-show")).as_bytes())
     }
 
     /// The suffix of Debian's libraries for this MPI, as in `libga-openmpi.a`.
