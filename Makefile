@@ -53,6 +53,8 @@ demo: with-ga
 	$(MPICC) -O2 examples/ga_demo.c -o '$(TARGET)/ga_demo' -I'$(TARGET)/prefix/include' \
 	  $(GA_LIBS) '$(TARGET)/prefix/lib/libarmci.a'
 	OPENBLAS_NUM_THREADS=1 timeout 120 tools/mpi-run 2 '$(TARGET)/ga_demo'
+	$(CARGO) build --release --locked -p ga-core --example heat
+	timeout 120 tools/mpi-run 2 '$(TARGET)/release/examples/heat'
 
 test: with-all
 	tools/test $(TEST_MPICCS)

@@ -5,17 +5,20 @@
 #include <ga.h>
 #include <macdecls.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "route.h"
 
 enum { N = 1024, TILE = 16, TILES = N / TILE, SCATTERED = 4096, SMALL = 128, BRIEF = 200 };
+/* The pattern repeats after PERIOD rows or columns. A LARGE row runs only if it is named in full. */
+enum { PERIOD = 17, LARGE = 2048 };
 
 typedef double Formula(int row, int column);
 
-static int a, b, c, counter, where[SCATTERED][2];
+static int a, b, c, side, counter, where[SCATTERED][2];
 static double one = 1, values[SCATTERED], dot;
 
-static double pattern(int row, int column) { return (3 * row + 5 * column) % 17 - 8; }
+static double pattern(int row, int column) { return (3 * row + 5 * column) % PERIOD - 8; }
 static double zero(int row, int column) { return 0 * row * column; }
 static double transposed(int row, int column) { return pattern(column, row); }
 
@@ -33,7 +36,7 @@ static void each_cell(int array, int halo, void (*visit)(double *, double), Form
   for (int i = low[0] - halo; i <= high[0] + halo; i++)
     for (int j = low[1] - halo; j <= high[1] + halo; j++)
       visit(&cells[(i - low[0] + halo) * width + j - low[1] + halo],
-            scale * formula((i + N) % N, (j + N) % N));
+            scale * formula((i + side) % side, (j + side) % side));
   halo ? NGA_Release_update_ghosts(array) : NGA_Release_update(array, low, high);
   GA_Sync();
 }
@@ -77,14 +80,14 @@ static double scattered(int row, int column) {
 
 static double product(int row, int column) {
   double sum = 0;
-  for (int k = 0; k < SMALL; k++)
-    sum += pattern(row, k) * transposed(k, column);
+  for (int k = 0; k < PERIOD; k++)
+    sum += (side - k + PERIOD - 1) / PERIOD * pattern(row, k) * transposed(k, column);
   return sum;
 }
 
 static void scatter_acc(void) { NGA_Scatter_acc_flat(b, values, where[0], SCATTERED, &one), GA_Sync(); }
 static void transpose(void) { GA_Transpose(a, b); }
-static void dgemm(void) { GA_Dgemm('N', 'N', SMALL, SMALL, SMALL, 1, a, c, 0, b); }
+static void dgemm(void) { GA_Dgemm('N', 'N', side, side, side, 1, a, c, 0, b); }
 static void ghosts(void) { GA_Update_ghosts(a); }
 static void dot_product(void) { dot = GA_Ddot(a, c); }
 
@@ -115,6 +118,7 @@ static const struct {
     {"ga_scatter_acc", scatter_acc, N, 0, scattered, true},
     {"ga_transpose", transpose, N, 0, transposed, false},
     {"ga_dgemm_128", dgemm, SMALL, 0, product, false},
+    {"ga_dgemm_2048", dgemm, LARGE, 0, product, false},
     {"ga_ghosts", ghosts, N, 1, zero, false},
     {"ga_dot", dot_product, N, 0, zero, false},
     {"ga_sync", GA_Sync, N, 0, zero, false},
@@ -130,9 +134,10 @@ static void batch(long count) {
 
 static void run_row(void) {
   long total;
-  a = square(ROWS[row].size, ROWS[row].halo, pattern);
-  b = square(ROWS[row].size, 0, zero);
-  c = square(ROWS[row].size, 0, transposed);
+  side = ROWS[row].size;
+  a = square(side, ROWS[row].halo, pattern);
+  b = square(side, 0, zero);
+  c = square(side, 0, transposed);
   double seconds = measure(batch, &total);
   each_cell(a, ROWS[row].halo, compare, pattern, 1);
   each_cell(b, 0, compare, ROWS[row].result, ROWS[row].adds ? total : 1);
@@ -142,10 +147,16 @@ static void run_row(void) {
   GA_Destroy(c), GA_Destroy(b), GA_Destroy(a);
 }
 
+static bool is_named(char **arguments) {
+  while (*arguments && strcmp(*arguments, ROWS[row].name) != 0)
+    arguments++;
+  return *arguments;
+}
+
 int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);
   GA_Initialize();
-  CHECK(MA_init(C_DBL, 4 * N * N, N * N));
+  CHECK(MA_init(C_DBL, 4 * LARGE * LARGE, N * N));
   start_timing(argc, argv, GA_MPI_Comm(), GA_Sync);
   check_route();
   counter = NGA_Create(C_LONG, 1, (int[]){1}, "counter", NULL);
@@ -154,7 +165,7 @@ int main(int argc, char **argv) {
     where[i][0] = cell / N, where[i][1] = cell % N, values[i] = 1;
   }
   for (row = 0; row < LENGTH(ROWS); row++)
-    if (begin_row(ROWS[row].name))
+    if (begin_row(ROWS[row].name) && (ROWS[row].size != LARGE || is_named(argv)))
       run_row();
   GA_Destroy(counter);
   GA_Terminate();

@@ -40,6 +40,9 @@ pub fn build(options: &Options, suite: Suite, hosts: Hosts) -> Result<Vec<Conten
         Result::Ok(())
     };
 
+    if suite == Suite::Ga {
+        enter("ga-core", our_settings(hosts), &|_| Ok(ga_core_rows()))?;
+    }
     enter("ga-rs", our_settings(hosts), &|name| {
         on_debians_ga(name, suite, installed_in(&OUR_PREFIX))
     })?;
@@ -57,6 +60,17 @@ pub fn build(options: &Options, suite: Suite, hosts: Hosts) -> Result<Vec<Conten
         enter(FLOOR, Settings::default(), &|name| Ok(floor(name, hosts)))?;
     }
     Ok(all)
+}
+
+/// A package of its own, built on demand, so that the other suite needs none of its dependencies.
+fn ga_core_rows() -> PathBuf {
+    let target = run_tool(&mut Command::new(root().join("tools/target-dir")));
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(words(
+        "build --release --locked -p ga-core-rows --target-dir",
+    ));
+    run_tool(cargo.arg(target.trim_end()).current_dir(root()));
+    Path::new(target.trim_end()).join("release/ga-core-rows")
 }
 
 /// Debian's Open MPI 4 has no windows between hosts until this is set.

@@ -18,6 +18,8 @@ pub struct Options {
     pub suites: Vec<Suite>,
 
     /// Run only the rows that match one of these shell patterns, such as 'acc_*,rmw'
+    ///
+    /// The row ga_dgemm_2048 runs only if it is named in full.
     #[arg(long, value_delimiter = ',')]
     pub rows: Vec<String>,
 

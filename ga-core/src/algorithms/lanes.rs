@@ -1,0 +1,179 @@
+//! Walks up to three patches in step, as runs of contiguous elements.
+//!
+//! All the geometry is here and has no type, so an algorithm compiles only a loop over slices.
+
+use super::tiles::tiles;
+use crate::Result;
+use crate::memory::{self, Buffer, Memory};
+use crate::selection::{Selection, each_index};
+use crate::view::Window;
+
+const MOST: usize = 3;
+
+/// What the kernel does to the first operand.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Access {
+    Read,
+    Write,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Order {
+    /// Whatever suits memory.
+    Any,
+    /// Each lane is consecutive in the row-major order of the patch, from [`Lane::at`].
+    RowMajor,
+}
+
+/// The same elements of each operand.
+pub(crate) struct Lane {
+    starts: [*mut u8; MOST],
+    len: usize,
+    pub at: usize,
+}
+
+impl Lane {
+    /// # Safety
+    /// The operand exists and holds `T`, and [`write`](Self::write) has not borrowed it.
+    #[inline(always)]
+    pub unsafe fn read<T>(&self, operand: usize) -> &[T] {
+        // SAFETY: the caller's contract, and that of `lanes`.
+        unsafe { std::slice::from_raw_parts(self.starts[operand].cast(), self.len) }
+    }
+
+    /// # Safety
+    /// The first operand holds `T`, is walked with [`Access::Write`], and is borrowed only once.
+    #[inline(always)]
+    #[expect(
+        clippy::mut_from_ref,
+        reason = "the other operands are borrowed beside it"
+    )]
+    pub unsafe fn write<T>(&self) -> &mut [T] {
+        // SAFETY: the caller's contract, and that of `lanes`.
+        unsafe { std::slice::from_raw_parts_mut(self.starts[0].cast(), self.len) }
+    }
+}
+
+/// The elements from the start of `memory` that are contiguous in row-major order.
+fn contiguous(memory: &Memory, shape: &[usize], element: usize) -> usize {
+    let mut run = 1;
+    for (&len, &stride) in shape.iter().zip(&memory.strides).rev() {
+        if len > 1 && stride != (run * element) as isize {
+            break;
+        }
+        run *= len;
+    }
+    run
+}
+
+/// Where `part` of `window` can be read in place, in lanes that are worth a call.
+fn in_place(window: &Window, part: &Selection) -> Option<Memory> {
+    let long = |memory: &Memory| contiguous(memory, part.shape(), window.store.element) > 1;
+    (window.store.mapped(part)).filter(|memory| part.len() == 1 || long(memory))
+}
+
+struct Walk<'a> {
+    operands: &'a [&'a Window],
+    order: Order,
+    kernel: &'a mut dyn FnMut(&Lane),
+}
+
+impl Walk<'_> {
+    /// `numbers` holds row-major positions in place of addresses.
+    fn run(&mut self, shape: &[usize], sides: &[Memory; MOST], numbers: &Memory) {
+        let operands = self.operands.iter().zip(sides);
+        let runs = operands.map(|(window, side)| contiguous(side, shape, window.store.element));
+        let numbered = (self.order == Order::RowMajor).then(|| contiguous(numbers, shape, 1));
+        let len = runs.chain(numbered).min().unwrap_or(1);
+        let outer = (0..shape.len()).find(|&i| shape[i..].iter().product::<usize>() == len);
+        let outer = &shape[..outer.unwrap_or(shape.len())];
+        each_index(outer, |index| {
+            let index = &index[..outer.len()];
+            let starts = sides.each_ref().map(|side| side.at(index).start);
+            let at = numbers.at(index).start.addr();
+            (self.kernel)(&Lane { starts, len, at });
+        });
+    }
+}
+
+/// Calls `kernel` on lanes that cover this rank's elements of the first operand once.
+///
+/// # Safety
+/// The operands have one shape. A phase borrows them all, the first mutably if it is written.
+pub(crate) unsafe fn lanes(
+    operands: &[&Window],
+    access: Access,
+    order: Order,
+    kernel: &mut dyn FnMut(&Lane),
+) -> Result<()> {
+    let (lead, count) = (operands[0], operands.len());
+    let operand = |number: usize| operands[number.min(count - 1)];
+    let distribution = &lead.store.distribution;
+    let alike = |other: &&Window| other.is_whole() && other.store.distribution == *distribution;
+    if order == Order::Any && !distribution.has_ghosts() && operands.iter().all(alike) {
+        let starts = std::array::from_fn(|number| operand(number).store.own_start());
+        if let len @ 1.. = distribution.own_cells() {
+            kernel(&Lane { starts, len, at: 0 });
+        }
+        return Ok(());
+    }
+
+    let views: [_; MOST] = std::array::from_fn(|number| match order {
+        Order::Any => (operand(number).selection).permuted(&lead.selection.memory_order()),
+        Order::RowMajor => operand(number).selection,
+    });
+    let last = views[0].ndim.saturating_sub(1);
+    let crossing = views
+        .iter()
+        .map(Selection::fast_axis)
+        .find(|&axis| axis != last);
+    let widest = operands
+        .iter()
+        .fold(1, |most, window| window.store.element.max(most));
+    let numbers = Memory::dense(std::ptr::null_mut(), views[0].shape(), 1);
+    let (mut buffers, mut spare) = (<[Buffer; MOST]>::default(), Buffer::default());
+    let mut walk = Walk {
+        operands,
+        order,
+        kernel,
+    };
+    lead.store.try_own_pieces(&views[0], &mut |piece, own| {
+        let (pieces, numbers) = (
+            views.map(|view| view.part(&piece)),
+            numbers.at(&piece.first),
+        );
+        let mut sides = [own; MOST];
+        if (0..count).all(|i| {
+            in_place(operands[i], &pieces[i])
+                .map(|side| sides[i] = side)
+                .is_some()
+        }) {
+            walk.run(pieces[0].shape(), &sides, &numbers);
+            return Ok(());
+        }
+        tiles(
+            pieces[0].shape(),
+            widest,
+            [last, crossing.unwrap_or(last)],
+            &mut |tile| {
+                let (shape, own) = (&tile.shape[..views[0].ndim], own.at(&tile.first));
+                for (i, window) in operands.iter().enumerate() {
+                    let (part, element) = (pieces[i].part(&tile), window.store.element);
+                    if let Some(side) = in_place(window, &part) {
+                        sides[i] = side;
+                        continue;
+                    }
+                    sides[i] = Memory::dense(buffers[i].room(part.len() * element), shape, element);
+                    // SAFETY: the caller's contract, and the buffer has room for the tile.
+                    unsafe { window.store.fetch(&part, &sides[i], &mut spare)? };
+                }
+                walk.run(shape, &sides, &numbers.at(&tile.first));
+                if access == Access::Write && sides[0].start != own.start {
+                    // SAFETY: the tile is this rank's own, and was copied into the buffer above.
+                    unsafe { memory::copy(&sides[0], &own, shape, lead.store.element) };
+                }
+                Ok(())
+            },
+        )
+    })
+}

@@ -1,0 +1,166 @@
+//! Diagonals, rows and columns of matrices.
+
+use crate::error::{refuse, same_shape};
+use crate::memory::Memory;
+use crate::phase::Phase;
+use crate::view::Window;
+use crate::{Element, Float, GlobalArray1, Patch, Result};
+use ndarray::{Array1, Ix1, Ix2, s};
+use std::ops::Range;
+
+/// Visits each stretch of the diagonal that this rank owns, with memory that steps along it.
+fn own_diagonal(
+    matrix: &Window,
+    visit: &mut dyn FnMut(Range<usize>, Memory) -> Result<()>,
+) -> Result<()> {
+    matrix
+        .store
+        .try_own_pieces(&matrix.selection, &mut |piece, memory| {
+            let ([top, left, ..], [rows, columns, ..]) = (piece.first, piece.shape);
+            let stretch = top.max(left)..(top + rows).min(left + columns);
+            if stretch.is_empty() {
+                return Ok(());
+            }
+            let mut line = memory.at(&[stretch.start - top, stretch.start - left]);
+            line.strides[0] = line.strides[0].wrapping_add(line.strides[1]);
+            visit(stretch, line)
+        })
+}
+
+/// # Matrices
+///
+/// The diagonal of a matrix that is not square is as long as its shorter side.
+///
+/// ```
+/// # use ga_core::prelude::*;
+/// # let world = ga_core::init()?;
+/// let mut a = GlobalArray::from_shape_fn(&world, (2, 2), |(i, j)| (2 * i + j) as f64)?;
+/// a.symmetrize()?;
+/// a.shift_diag(10.0)?;
+/// assert_eq!(a.to_array()?, array![[10.0, 1.5], [1.5, 13.0]]);
+/// assert_eq!(a.trace()?, 23.0);
+/// # Ok::<(), ga_core::Error>(())
+/// ```
+impl<T: Element> Patch<T, Ix2> {
+    fn diagonal_len(&self) -> usize {
+        self.shape()[0].min(self.shape()[1])
+    }
+
+    /// Sets each element of the diagonal to `change` of it and the same element of `vector`, or 0.
+    fn update_diag(
+        &mut self,
+        name: &'static str,
+        vector: Option<&Patch<T, Ix1>>,
+        change: &dyn Fn(T, T) -> T,
+    ) -> Result<()> {
+        let operands = [self.window(), vector.map_or(self.window(), Patch::window)];
+        let _phase = Phase::open(name, &operands[..=usize::from(vector.is_some())])?;
+        (vector.iter())
+            .try_for_each(|vector| same_shape(&[self.diagonal_len()], vector.shape()))?;
+        own_diagonal(self.window(), &mut |stretch, line| {
+            let values = vector
+                .map(|vector| vector.get(s![stretch.clone()]))
+                .transpose()?;
+            for i in 0..stretch.len() {
+                // SAFETY: the element is this rank's own, and the phase borrows the matrix mutably.
+                let cell = unsafe { &mut *line.at(&[i]).start.cast::<T>() };
+                *cell = change(
+                    *cell,
+                    values.as_ref().map_or(T::zeroed(), |values| values[i]),
+                );
+            }
+            Ok(())
+        })
+    }
+
+    /// Sets the diagonal to `value`. Collective.
+    pub fn fill_diag(&mut self, value: T) -> Result<()> {
+        self.update_diag("fill_diag", None, &|_, _| value)
+    }
+
+    /// Adds `value` to each element of the diagonal. Collective.
+    pub fn shift_diag(&mut self, value: T) -> Result<()> {
+        self.update_diag("shift_diag", None, &|old, _| old.plus(value))
+    }
+
+    /// Copies `vector` to the diagonal. Collective.
+    pub fn assign_diag(&mut self, vector: &Patch<T, Ix1>) -> Result<()> {
+        self.update_diag("assign_diag", Some(vector), &|_, new| new)
+    }
+
+    /// Adds `vector` to the diagonal. Collective.
+    pub fn add_diag(&mut self, vector: &Patch<T, Ix1>) -> Result<()> {
+        self.update_diag("add_diag", Some(vector), &T::plus)
+    }
+
+    /// A copy of the diagonal, in a new array. Collective.
+    pub fn diag(&self) -> Result<GlobalArray1<T>> {
+        let mut vector = GlobalArray1::zeros(self.group(), self.diagonal_len())?;
+        let _phase = Phase::open("diag", &[self.window()])?;
+        own_diagonal(self.window(), &mut |stretch, line| {
+            // SAFETY: the element is this rank's own, and the phase borrows the matrix.
+            let read = |i| unsafe { line.at(&[i]).start.cast::<T>().read() };
+            vector.put(
+                s![stretch.clone()],
+                &Array1::from_shape_fn(stretch.len(), read),
+            )
+        })?;
+        Ok(vector)
+    }
+
+    /// The sum of the diagonal. Collective.
+    pub fn trace(&self) -> Result<T> {
+        self.diag()?.sum()
+    }
+
+    /// Multiplies row `i` by `factors[i]`. Collective.
+    pub fn scale_rows(&mut self, factors: &Patch<T, Ix1>) -> Result<()> {
+        self.scale_along("scale_rows", 0, factors)
+    }
+
+    /// Multiplies column `j` by `factors[j]`. Collective.
+    pub fn scale_columns(&mut self, factors: &Patch<T, Ix1>) -> Result<()> {
+        self.scale_along("scale_columns", 1, factors)
+    }
+
+    fn scale_along(
+        &mut self,
+        name: &'static str,
+        axis: usize,
+        factors: &Patch<T, Ix1>,
+    ) -> Result<()> {
+        let Window { store, selection } = self.window();
+        let _phase = Phase::open(name, &[self.window(), factors.window()])?;
+        same_shape(&self.shape()[axis..=axis], factors.shape())?;
+        let [slow, fast, ..] = selection.memory_order();
+        store.try_own_pieces(selection, &mut |piece, memory| {
+            let factors =
+                factors.get(s![piece.first[axis]..piece.first[axis] + piece.shape[axis]])?;
+            let mut index = [0; 2];
+            for outer in 0..piece.shape[slow] {
+                for inner in 0..piece.shape[fast] {
+                    (index[slow], index[fast]) = (outer, inner);
+                    // SAFETY: as in `update_diag`.
+                    let cell = unsafe { &mut *memory.at(&index).start.cast::<T>() };
+                    *cell = cell.times(factors[index[axis]]);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Replaces a square matrix `A` with `(A + Aᵀ) / 2`, and does not conjugate. Collective.
+    ///
+    /// It needs room for a second copy.
+    pub fn symmetrize(&mut self) -> Result<()>
+    where
+        T: Float,
+    {
+        drop(Phase::open("symmetrize", &[self.window()])?);
+        if self.shape()[0] != self.shape()[1] {
+            refuse!("a matrix of shape {:?} is not square", self.shape());
+        }
+        let copy = self.duplicate()?;
+        self.zip_mut_with(&copy.t(), |cell, &mirror| *cell = cell.mean_with(mirror))
+    }
+}

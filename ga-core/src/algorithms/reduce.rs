@@ -1,0 +1,181 @@
+//! Algorithms that turn patches into one value, which every rank gets with the same bits.
+
+use super::lanes::{Access, Lane, Order, lanes};
+use crate::error::refuse;
+use crate::phase::Phase;
+use crate::selection::dimension;
+use crate::{Element, MAX_AXES, Patch, Real, Result};
+use bytemuck::{Pod, bytes_of, bytes_of_mut, pod_read_unaligned};
+use ndarray::Dimension;
+
+/// Independent partial results, which the compiler turns into vectors.
+const WAYS: usize = 16;
+/// Partial results start afresh after this many elements, which keeps rounding errors small.
+const RUN: usize = 4096;
+
+/// Joins `term` of each pair onto `total`. Zero is neutral for `join`.
+#[inline(always)]
+fn fold<T: Copy, V: Pod>(
+    total: V,
+    [a, b]: [&[T]; 2],
+    term: impl Fn(T, T) -> V,
+    join: impl Fn(V, V) -> V,
+) -> V {
+    a.chunks(RUN)
+        .zip(b.chunks(RUN))
+        .fold(total, |total, (a, b)| {
+            let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<WAYS>(), b.as_chunks::<WAYS>());
+            let mut ways = [V::zeroed(); WAYS];
+            for (a, b) in a.iter().zip(b) {
+                ways = std::array::from_fn(|way| join(ways[way], term(a[way], b[way])));
+            }
+            let rest = a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a, b));
+            join(total, ways.into_iter().chain(rest).fold(V::zeroed(), &join))
+        })
+}
+
+/// The greater, or NaN if either is.
+fn greater(a: f64, b: f64) -> f64 {
+    if a < b || b.is_nan() { b } else { a }
+}
+
+/// # Reductions
+///
+/// Every rank gets the same bits. Rounding depends on the distribution. The norms treat the patch as
+/// one long vector.
+///
+/// ```
+/// # use ga_core::prelude::*;
+/// # let world = ga_core::init()?;
+/// let a = GlobalArray::from_shape_fn(&world, 2, |i| [3.0, -4.0][i])?;
+/// assert_eq!((a.sum()?, a.dot(&a)?, a.norm_l2()?), (-1.0, 25.0, 5.0));
+/// assert_eq!(a.min()?, (-4.0, 1));
+/// # Ok::<(), ga_core::Error>(())
+/// ```
+impl<T: Element, D: Dimension> Patch<T, D> {
+    /// With no `other`, `term` gets each element twice.
+    fn reduce<V: Pod>(
+        &self,
+        name: &'static str,
+        other: Option<&Self>,
+        term: impl Fn(T, T) -> V,
+        join: impl Fn(V, V) -> V,
+    ) -> Result<V> {
+        let (last, mut total) = (usize::from(other.is_some()), V::zeroed());
+        let operands = &[self.window(), other.unwrap_or(self).window()][..=last];
+        let phase = Phase::in_step(name, operands)?;
+        // SAFETY: the phase, and both operands hold `T`.
+        unsafe {
+            lanes(operands, Access::Read, Order::Any, &mut |lane| {
+                total = fold(total, [lane.read(0), lane.read(last)], &term, &join);
+            })?;
+        }
+        Ok(phase.close_with(total, &join))
+    }
+
+    /// The sum of the elements. Collective.
+    pub fn sum(&self) -> Result<T> {
+        self.reduce("sum", None, |x, _| x, T::plus)
+    }
+
+    /// The sum of the products of the same elements, for any number of axes. Collective.
+    ///
+    /// Complex numbers are not conjugated. For a product of matrices, see [`gemm`](Patch::gemm).
+    pub fn dot(&self, other: &Self) -> Result<T> {
+        self.reduce("dot", Some(other), T::times, T::plus)
+    }
+
+    /// [`dot`](Self::dot), with the elements of `self` conjugated. Collective.
+    pub fn conj_dot(&self, other: &Self) -> Result<T> {
+        self.reduce(
+            "conj_dot",
+            Some(other),
+            |a, b| a.conjugated().times(b),
+            T::plus,
+        )
+    }
+
+    /// The sum of the magnitudes. Collective.
+    pub fn norm_l1(&self) -> Result<f64> {
+        self.reduce("norm_l1", None, |x, _| x.magnitude(), |a, b| a + b)
+    }
+
+    /// The Euclidean or Frobenius norm, even where the squares would overflow or vanish. Collective.
+    pub fn norm_l2(&self) -> Result<f64> {
+        let scaled = |by: f64| {
+            let squares = self.reduce("norm_l2", None, |x, _| x.scaled_square(by), |a, b| a + b);
+            squares.map(|squares| squares.sqrt() / by)
+        };
+        match scaled(1.0)? {
+            f64::INFINITY => scaled(2_f64.powi(-600)),
+            ..1e-135 => scaled(2_f64.powi(600)),
+            norm => Ok(norm),
+        }
+    }
+
+    /// The greatest magnitude, 0 if there are no elements, or NaN if any is. Collective.
+    pub fn norm_max(&self) -> Result<f64> {
+        self.reduce("norm_max", None, |x, _| x.magnitude(), greater)
+    }
+}
+
+/// Stands for the position of an element that has not been found.
+const NOWHERE: u64 = u64::MAX;
+
+impl<T: Real, D: Dimension> Patch<T, D> {
+    /// The least element and its index. Collective.
+    ///
+    /// As in NumPy, a NaN wins, and a tie goes to the first in row-major order. An empty patch is an error.
+    pub fn min(&self) -> Result<(T, D::Pattern)> {
+        self.extreme("min", |a, b| a < b)
+    }
+
+    /// The greatest element and its index, by the rules of [`min`](Self::min). Collective.
+    pub fn max(&self) -> Result<(T, D::Pattern)> {
+        self.extreme("max", |a, b| a > b)
+    }
+
+    fn extreme(
+        &self,
+        name: &'static str,
+        beyond: impl Fn(T, T) -> bool,
+    ) -> Result<(T, D::Pattern)> {
+        let phase = Phase::open(name, &[self.window()])?;
+        if self.is_empty() {
+            refuse!("a patch of shape {:?} has no {name}", self.shape());
+        }
+        let is_nan = |x: T| x.partial_cmp(&x).is_none();
+        let beats = |a: T, b: T| beyond(a, b) || is_nan(a) && !is_nan(b);
+        // A candidate is the bits of an element, and its row-major position.
+        let value = |[bits, _]: [u64; 2]| pod_read_unaligned(&bytes_of(&bits)[..size_of::<T>()]);
+        let better = |a: [u64; 2], b: [u64; 2]| {
+            let (early, late) = if a[1] < b[1] { (a, b) } else { (b, a) };
+            if late[1] != NOWHERE && beats(value(late), value(early)) {
+                late
+            } else {
+                early
+            }
+        };
+        let mut best = [0, NOWHERE];
+        let mut search = |lane: &Lane| {
+            // SAFETY: the operand holds `T`.
+            let values = unsafe { lane.read::<T>(0) }.iter().copied().zip(lane.at..);
+            if let Some((found, at)) = values.reduce(|a, b| if beats(b.0, a.0) { b } else { a }) {
+                let mut bits = 0;
+                bytes_of_mut(&mut bits)[..size_of::<T>()].copy_from_slice(bytes_of(&found));
+                best = better(best, [bits, at as u64]);
+            }
+        };
+        // SAFETY: the phase.
+        unsafe { lanes(&[self.window()], Access::Read, Order::RowMajor, &mut search)? };
+        let best = phase.close_with(best, &better);
+        let (mut index, mut at) = ([0; MAX_AXES], best[1] as usize);
+        for (index, len) in index.iter_mut().zip(self.shape()).rev() {
+            (*index, at) = (at % len, at / len);
+        }
+        Ok((
+            value(best),
+            dimension::<D>(&index[..self.ndim()]).into_pattern(),
+        ))
+    }
+}

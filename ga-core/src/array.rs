@@ -1,0 +1,116 @@
+//! Arrays, and how they are made.
+
+use crate::distribution::Plan;
+use crate::selection::Selection;
+use crate::store::Store;
+use crate::view::Window;
+use crate::{Group, Layout, Patch, Result};
+use bytemuck::Pod;
+use ndarray::{Dimension, Ix1, Ix2, Ix3, IxDyn};
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+/// An array of 1 to 7 axes whose elements are spread over the ranks of a [`Group`].
+///
+/// It dereferences to [`Patch`], which has most of the methods. `T` is any plain data, and
+/// arithmetic needs an [`Element`](crate::Element). Seven axes need `IxDyn`, as in `ndarray`.
+///
+/// Dropping an array waits for nobody. Its memory is reused after the next [`Group::sync`] or new
+/// array that follows its drop on every rank.
+///
+/// ```
+/// # use ga_core::prelude::*;
+/// # let world = ga_core::init()?;
+/// let a = GlobalArray::from_shape_fn(&world, (3, 4), |(i, j)| (10 * i + j) as f64)?;
+/// assert_eq!(a.get(s![2, 1..3])?, array![21.0, 22.0]);
+/// # Ok::<(), ga_core::Error>(())
+/// ```
+pub struct GlobalArray<T, D> {
+    pub(crate) window: Window,
+    elements: PhantomData<(T, D)>,
+}
+
+/// An array of one axis.
+pub type GlobalArray1<T> = GlobalArray<T, Ix1>;
+/// An array of two axes.
+pub type GlobalArray2<T> = GlobalArray<T, Ix2>;
+/// An array of three axes.
+pub type GlobalArray3<T> = GlobalArray<T, Ix3>;
+/// An array whose number of axes is chosen at run time.
+pub type GlobalArrayD<T> = GlobalArray<T, IxDyn>;
+
+impl<T: Pod, D: Dimension> GlobalArray<T, D> {
+    /// Zeros on this rank. Other ranks may not have set their cells until the caller syncs.
+    fn unsynced(group: &Group, plan: Plan) -> Result<Self> {
+        const {
+            let fits = size_of::<T>() != 0 && align_of::<T>() <= 64;
+            assert!(fits, "an element has a size, and is aligned to at most 64");
+        };
+        let store = Store::new(group, plan, std::any::type_name::<T>(), size_of::<T>())?;
+        if let cells @ 1.. = store.distribution.own_cells() {
+            // SAFETY: these are this rank's cells, and no rank has been given the array yet.
+            unsafe { store.own_start().cast::<T>().write_bytes(0, cells) };
+        }
+        let (selection, store) = (Selection::whole(&store.plan.shape), Arc::new(store));
+        let (window, elements) = (Window { store, selection }, PhantomData);
+        Ok(GlobalArray { window, elements })
+    }
+
+    /// An array of zeros, from a shape or a [`Layout`]. Collective.
+    ///
+    /// If the ranks pass different types, shapes or layouts, all get an error.
+    pub fn zeros(group: &Group, layout: impl Into<Layout<D>>) -> Result<Self> {
+        let array = Self::unsynced(group, layout.into().plan)?;
+        array.settled()
+    }
+
+    /// Waits until every rank has set its cells.
+    fn settled(self) -> Result<Self> {
+        let name = || format!("for the end of making {}", self.window);
+        self.group().agree(self.window.store.id, 0, &name)?;
+        Ok(self)
+    }
+
+    /// An array with `value` in every element. Collective.
+    pub fn from_elem(group: &Group, layout: impl Into<Layout<D>>, value: T) -> Result<Self> {
+        let mut array = Self::unsynced(group, layout.into().plan)?;
+        array.fill(value).map(|()| array)
+    }
+
+    /// An array with `element(index)` at each index, which each rank calls for its own. Collective.
+    pub fn from_shape_fn(
+        group: &Group,
+        layout: impl Into<Layout<D>>,
+        mut element: impl FnMut(D::Pattern) -> T,
+    ) -> Result<Self> {
+        let mut array = Self::unsynced(group, layout.into().plan)?;
+        array.local_mut(|blocks| {
+            for block in blocks {
+                (block.indexed_iter_mut()).for_each(|(index, cell)| *cell = element(index));
+            }
+        })?;
+        Ok(array)
+    }
+
+    /// An array of zeros with the shape and group of `other`. Collective.
+    ///
+    /// If `other` is a whole array, the new one has its distribution and ghost cells too.
+    pub fn zeros_like<U>(other: &Patch<U, D>) -> Result<Self> {
+        Self::unsynced(other.group(), other.window().plan_for_copy())?.settled()
+    }
+
+    /// The layout that the array was made with. Local.
+    pub fn layout(&self) -> Layout<D> {
+        let (plan, dimension) = (self.window.store.plan.clone(), PhantomData);
+        Layout { plan, dimension }
+    }
+}
+
+impl Window {
+    fn plan_for_copy(&self) -> Plan {
+        match self.is_whole() {
+            true => self.store.plan.clone(),
+            false => Layout::new(self.selection.shape()).plan,
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! The types that arithmetic works on. Arrays of any other plain data can still be put and got.
+
+use bytemuck::Pod;
+use num_complex::{Complex32, Complex64};
+use rma_engine::Scale;
+
+/// `i32`, `i64`, `f32`, `f64`, `Complex32` or `Complex64`. Integers wrap on overflow.
+pub trait Element: Pod + PartialEq + std::fmt::Debug + sealed::Arithmetic {}
+
+/// An [`Element`] with an order: any but the complex types.
+pub trait Real: Element + PartialOrd {}
+
+/// `i32` or `i64`.
+pub trait Integer: Real + sealed::Atomic {}
+
+/// An [`Element`] that is not an integer.
+pub trait Float: Element + sealed::Product {}
+
+pub(crate) mod sealed {
+    pub trait Arithmetic: Copy {
+        const UNIT: Self;
+        /// NumPy's name, without the byte order.
+        const NUMPY: &str;
+        /// The size of a real or imaginary part.
+        const PART_BYTES: usize;
+        fn as_scale(self) -> super::Scale;
+        fn plus(self, other: Self) -> Self;
+        fn times(self, other: Self) -> Self;
+        fn conjugated(self) -> Self;
+        fn magnitude(self) -> f64;
+        /// The square of the magnitude of `self * factor`.
+        fn scaled_square(self, factor: f64) -> f64;
+    }
+
+    pub trait Atomic: rma_engine::Integer {}
+
+    /// The start of a matrix, and the elements from one row and one column to the next.
+    pub type Matrix<T> = (*mut T, isize, isize);
+
+    pub trait Product: Sized {
+        fn mean_with(self, other: Self) -> Self;
+
+        /// `c = alpha * a * b + beta * c`, which does not read `c` if `beta` is 0.
+        ///
+        /// # Safety
+        /// The matrices are valid for the sizes `[m, k, n]`, and nothing else uses or aliases `c`.
+        unsafe fn product(sizes: [usize; 3], alpha_beta: [Self; 2], abc: [Matrix<Self>; 3]);
+    }
+}
+
+macro_rules! real {
+    ($($type:ty: $scale:ident, $numpy:literal, $plus:path, $times:path;)*) => {$(
+        impl Element for $type {}
+        impl Real for $type {}
+        impl sealed::Arithmetic for $type {
+            const UNIT: Self = 1 as $type;
+            const NUMPY: &str = $numpy;
+            const PART_BYTES: usize = size_of::<Self>();
+            #[inline]
+            fn as_scale(self) -> Scale { Scale::$scale(self) }
+            #[inline]
+            fn plus(self, other: Self) -> Self { $plus(self, other) }
+            #[inline]
+            fn times(self, other: Self) -> Self { $times(self, other) }
+            #[inline]
+            fn conjugated(self) -> Self { self }
+            #[inline]
+            fn magnitude(self) -> f64 { (self as f64).abs() }
+            #[inline]
+            fn scaled_square(self, factor: f64) -> f64 { (self as f64 * factor).powi(2) }
+        }
+    )*};
+}
+
+real! {
+    i32: I32, "i4", i32::wrapping_add, i32::wrapping_mul;
+    i64: I64, "i8", i64::wrapping_add, i64::wrapping_mul;
+    f32: F32, "f4", std::ops::Add::add, std::ops::Mul::mul;
+    f64: F64, "f8", std::ops::Add::add, std::ops::Mul::mul;
+}
+
+impl Integer for i32 {}
+impl Integer for i64 {}
+impl sealed::Atomic for i32 {}
+impl sealed::Atomic for i64 {}
+
+macro_rules! complex {
+    ($($type:ty: $scale:ident, $numpy:literal;)*) => {$(
+        impl Element for $type {}
+        impl sealed::Arithmetic for $type {
+            const UNIT: Self = Self::new(1.0, 0.0);
+            const NUMPY: &str = $numpy;
+            const PART_BYTES: usize = size_of::<Self>() / 2;
+            #[inline]
+            fn as_scale(self) -> Scale { Scale::$scale(self) }
+            #[inline]
+            fn plus(self, other: Self) -> Self { self + other }
+            #[inline]
+            fn times(self, other: Self) -> Self { self * other }
+            #[inline]
+            fn conjugated(self) -> Self { self.conj() }
+            #[inline]
+            fn magnitude(self) -> f64 { self.re.magnitude().hypot(self.im.magnitude()) }
+            #[inline]
+            fn scaled_square(self, factor: f64) -> f64 {
+                self.re.scaled_square(factor) + self.im.scaled_square(factor)
+            }
+        }
+    )*};
+}
+
+complex! {
+    Complex32: C32, "c8";
+    Complex64: C64, "c16";
+}
+
+macro_rules! float {
+    ($($type:ty: $mean:expr, $gemm:ident($($plain:expr),*);)*) => {$(
+        impl Float for $type {}
+        impl sealed::Product for $type {
+            #[inline]
+            fn mean_with(self, other: Self) -> Self { $mean(self, other) }
+
+            unsafe fn product(sizes: [usize; 3], scalars: [Self; 2], abc: [sealed::Matrix<Self>; 3]) {
+                let ([m, k, n], [alpha, beta], [a, b, c]) = (sizes, scalars.map(bytemuck::cast), abc);
+                // SAFETY: the caller's contract. A complex number is laid out as an array of two.
+                unsafe {
+                    matrixmultiply::$gemm(
+                        $($plain,)* m, k, n,
+                        alpha, a.0.cast(), a.1, a.2, b.0.cast(), b.1, b.2,
+                        beta, c.0.cast(), c.1, c.2,
+                    )
+                }
+            }
+        }
+    )*};
+}
+
+use matrixmultiply::CGemmOption::Standard;
+
+float! {
+    f32: f32::midpoint, sgemm();
+    f64: f64::midpoint, dgemm();
+    Complex32: |a: Self, b: Self| Self::new(a.re.midpoint(b.re), a.im.midpoint(b.im)),
+        cgemm(Standard, Standard);
+    Complex64: |a: Self, b: Self| Self::new(a.re.midpoint(b.re), a.im.midpoint(b.im)),
+        zgemm(Standard, Standard);
+}

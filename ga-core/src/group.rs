@@ -1,0 +1,144 @@
+//! Sets of ranks, and collectives of ordinary values.
+
+#![forbid(unsafe_code)]
+
+use crate::error::{engine, refuse};
+use crate::{Element, Result};
+use bytemuck::Pod;
+use rma_engine::{Rank, Route, Runtime};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+/// The ranks that share arrays: all of them, from [`init`](crate::init), or a part of another group.
+///
+/// Ranks count from 0 in each group. Every rank of a group makes its collective calls in the same
+/// order, from one thread at a time. Clones name the same group.
+///
+/// ```
+/// let world = ga_core::init()?;
+/// let half = world.split(world.rank() % 2)?;
+/// assert_eq!(half.sum(1)?, half.size() as i32);
+/// assert_eq!(half.broadcast(0, world.rank())?, world.rank() % 2);
+/// # Ok::<(), ga_core::Error>(())
+/// ```
+#[derive(Clone, PartialEq, Eq)]
+pub struct Group {
+    pub(crate) engine: rma_engine::Group,
+    /// Tells this process's runtimes apart.
+    pub(crate) runtime_number: u32,
+    /// Whether all ranks of the runtime share memory.
+    pub(crate) one_host: bool,
+}
+
+impl Group {
+    pub(crate) fn of(runtime: &Runtime) -> Group {
+        static STARTED: AtomicU32 = AtomicU32::new(0);
+        let engine = runtime.world();
+        let mut routes = engine.ranks().iter().map(|&rank| runtime.route(rank));
+        Group {
+            one_host: routes.all(|route| route == Ok(Route::Shared)),
+            runtime_number: STARTED.fetch_add(1, Ordering::Relaxed),
+            engine,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn runtime(&self) -> &Runtime {
+        self.engine.runtime()
+    }
+
+    pub(crate) fn world_rank(&self, rank: usize) -> Result<Rank> {
+        match self.engine.ranks().get(rank) {
+            Some(&rank) => Ok(rank),
+            None => refuse!(
+                "rank {rank} does not exist: there are {} ranks",
+                self.size()
+            ),
+        }
+    }
+
+    /// This process's rank in the group. Local.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.engine.member()
+    }
+
+    /// The number of ranks. Local.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.engine.size()
+    }
+
+    /// The group of the ranks that pass the same `color`, in their present order. Collective.
+    pub fn split(&self, color: usize) -> Result<Group> {
+        let colors = self.all_gather(color)?;
+        let ranks = self.engine.ranks().iter().zip(colors);
+        let ranks: Vec<_> = ranks
+            .filter_map(|(&rank, theirs)| (theirs == color).then_some(rank))
+            .collect();
+        let engine = self.runtime().group(ranks).map_err(engine)?;
+        Ok(Group { engine, ..*self })
+    }
+
+    /// Completes this rank's operations, and waits until all ranks have done so. Collective.
+    ///
+    /// Afterwards every rank sees what any rank wrote before.
+    #[inline]
+    pub fn sync(&self) -> Result<()> {
+        self.engine.sync().map_err(engine)
+    }
+
+    /// Waits until this rank's operations on the memory of `rank` have landed. One-sided.
+    pub fn fence(&self, rank: usize) -> Result<()> {
+        self.runtime().fence(self.world_rank(rank)?).map_err(engine)
+    }
+
+    /// Waits until all of this rank's operations have landed. One-sided.
+    pub fn fence_all(&self) -> Result<()> {
+        self.runtime().fence_all().map_err(engine)
+    }
+
+    /// The `value` of rank `root`. Collective.
+    pub fn broadcast<T: Pod>(&self, root: usize, value: T) -> Result<T> {
+        let mut values = [value];
+        self.broadcast_slice(root, &mut values).map(|()| values[0])
+    }
+
+    /// Copies `values` from rank `root` to all. Collective. Unequal lengths end the job.
+    pub fn broadcast_slice<T: Pod>(&self, root: usize, values: &mut [T]) -> Result<()> {
+        self.engine.broadcast(root, values).map_err(engine)
+    }
+
+    /// Combines every rank's `value`. Collective. All ranks get the same bits.
+    ///
+    /// `combine` must be associative and commutative, and must not call this crate.
+    pub fn all_reduce<T: Pod>(&self, value: T, combine: impl Fn(T, T) -> T) -> Result<T> {
+        let mut values = [value];
+        self.all_reduce_slice(&mut values, combine)
+            .map(|()| values[0])
+    }
+
+    /// [`all_reduce`](Self::all_reduce) for each element. Collective. Unequal lengths end the job.
+    pub fn all_reduce_slice<T: Pod>(
+        &self,
+        values: &mut [T],
+        combine: impl Fn(T, T) -> T,
+    ) -> Result<()> {
+        self.engine.all_reduce(values, combine).map_err(engine)
+    }
+
+    /// The sum of every rank's `value`. Collective.
+    pub fn sum<T: Element>(&self, value: T) -> Result<T> {
+        self.all_reduce(value, T::plus)
+    }
+
+    /// Every rank's `value`, in the order of the ranks. Collective.
+    pub fn all_gather<T: Pod>(&self, value: T) -> Result<Vec<T>> {
+        self.engine.all_gather(&[value]).map_err(engine)
+    }
+}
+
+impl std::fmt::Debug for Group {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "Group(rank {} of {})", self.rank(), self.size())
+    }
+}

@@ -1,0 +1,159 @@
+//! Views of a rank's own blocks, which exist only inside a phase.
+
+use crate::memory::Memory;
+use crate::phase::Phase;
+use crate::selection::dimension;
+use crate::view::Window;
+use crate::{Axes, GlobalArray, MAX_AXES, Result};
+use bytemuck::Pod;
+use ndarray::{ArrayBase, ArrayView, ArrayViewMut, Data, DataMut, Dimension, IntoDimension};
+use ndarray::{RawArrayViewMut, RawData, ShapeBuilder, Slice, ViewRepr};
+use std::ops::Range;
+
+/// One of this rank's blocks, in place. See [`Block`] and [`BlockMut`]. Every method is local.
+pub struct BlockBase<S: RawData, D> {
+    padded: ArrayBase<S, D, S::Elem>,
+    first: Axes<usize>,
+    ghosts: Axes<usize>,
+}
+
+/// A block to read, from [`GlobalArray::local`].
+pub type Block<'a, T, D> = BlockBase<ViewRepr<&'a T>, D>;
+
+/// A block to write, from [`GlobalArray::local_mut`].
+pub type BlockMut<'a, T, D> = BlockBase<ViewRepr<&'a mut T>, D>;
+
+impl<T, S: Data<Elem = T>, D: Dimension> BlockBase<S, D> {
+    /// The array's index of the block's first element.
+    pub fn start(&self) -> D::Pattern {
+        dimension::<D>(&self.first[..self.padded.ndim()]).into_pattern()
+    }
+
+    /// The block's indices on each axis of the array.
+    pub fn bounds(&self) -> Vec<Range<usize>> {
+        let (view, first) = (self.view(), self.first);
+        let axes = view.shape().iter().zip(first);
+        axes.map(|(len, first)| first..first + len).collect()
+    }
+
+    /// The block's elements, indexed from 0.
+    pub fn view(&self) -> ArrayView<'_, T, D> {
+        self.padded.slice_each_axis(interior(self.ghosts))
+    }
+
+    /// The block inside its ghost cells.
+    pub fn with_ghosts(&self) -> ArrayView<'_, T, D> {
+        self.padded.view()
+    }
+}
+
+impl<T, S: DataMut<Elem = T>, D: Dimension> BlockBase<S, D> {
+    /// [`view`](Self::view), for writing.
+    pub fn view_mut(&mut self) -> ArrayViewMut<'_, T, D> {
+        self.padded.slice_each_axis_mut(interior(self.ghosts))
+    }
+
+    /// [`with_ghosts`](Self::with_ghosts), for writing.
+    pub fn with_ghosts_mut(&mut self) -> ArrayViewMut<'_, T, D> {
+        self.padded.view_mut()
+    }
+
+    /// The block's elements, each with its index in the whole array.
+    pub fn indexed_iter_mut<'a>(&'a mut self) -> impl Iterator<Item = (D::Pattern, &'a mut T)>
+    where
+        T: 'a,
+    {
+        let (first, view) = (self.first, self.view_mut());
+        let indices = ndarray::indices(view.raw_dim()).into_iter();
+        indices.zip(view).map(move |(index, cell)| {
+            let mut index = index.into_dimension();
+            (0..index.ndim()).for_each(|axis| index[axis] += first[axis]);
+            (index.into_pattern(), cell)
+        })
+    }
+}
+
+fn interior(ghosts: Axes<usize>) -> impl Fn(ndarray::AxisDescription) -> Slice {
+    move |axis| Slice::from(ghosts[axis.axis.0]..axis.len - ghosts[axis.axis.0])
+}
+
+impl<S: RawData, D: Dimension> std::fmt::Debug for BlockBase<S, D> {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "Block(from {:?})", &self.first[..self.padded.ndim()])
+    }
+}
+
+impl Window {
+    pub fn ghost_widths(&self) -> Axes<usize> {
+        let axes = &self.store.distribution.axes;
+        std::array::from_fn(|axis| axes.get(axis).map_or(0, |axis| axis.ghost))
+    }
+
+    /// For each own block of a whole array: its first index, and its shape and memory with ghosts.
+    pub fn padded_blocks(&self) -> Vec<(Axes<usize>, Axes<usize>, Memory)> {
+        let (ghosts, mut blocks) = (self.ghost_widths(), Vec::new());
+        self.store.own_pieces(&self.selection, &mut |tile, memory| {
+            let shape = std::array::from_fn(|axis| tile.shape[axis] + 2 * ghosts[axis]);
+            let back: [_; MAX_AXES] = ghosts.map(usize::wrapping_neg);
+            blocks.push((tile.first, shape, memory.at(&back)));
+        });
+        blocks
+    }
+}
+
+impl<T: Pod, D: Dimension> GlobalArray<T, D> {
+    fn blocks<S: RawData<Elem = T>>(
+        &self,
+        borrow: impl Fn(RawArrayViewMut<T, D>) -> ArrayBase<S, D>,
+    ) -> Vec<BlockBase<S, D>> {
+        let (ndim, ghosts) = (self.ndim(), self.window.ghost_widths());
+        let block = |(first, shape, memory): (_, Axes<usize>, Memory)| {
+            let strides = memory.strides.map(|bytes| bytes as usize / size_of::<T>());
+            let shape = dimension::<D>(&shape[..ndim]).strides(dimension(&strides[..ndim]));
+            // SAFETY: the block lies in this rank's slice, whose size was checked at its making.
+            let padded =
+                borrow(unsafe { RawArrayViewMut::from_shape_ptr(shape, memory.start.cast()) });
+            BlockBase {
+                padded,
+                first,
+                ghosts,
+            }
+        };
+        self.window.padded_blocks().into_iter().map(block).collect()
+    }
+
+    /// Lends this rank's blocks to `read`, without a copy. Collective, with a sync before and after.
+    ///
+    /// A rank has one block or none, unless the array is block-cyclic. Meanwhile any rank may get
+    /// from this array, and do anything with others.
+    pub fn local<R>(&self, read: impl FnOnce(&[Block<'_, T, D>]) -> R) -> Result<R> {
+        let _phase = Phase::open("local", &[&self.window])?;
+        // SAFETY: every rank holds `&self` until the phase closes, so none writes.
+        let blocks = self.blocks(|raw| unsafe { raw.deref_into_view() });
+        Ok(read(&blocks))
+    }
+
+    /// Lends this rank's blocks to `write`, without a copy. Collective, with a sync before and after.
+    ///
+    /// ```
+    /// # use ga_core::prelude::*;
+    /// # let world = ga_core::init()?;
+    /// let mut a = GlobalArray2::<i32>::zeros(&world, (4, 4))?;
+    /// a.local_mut(|blocks| {
+    ///     for block in blocks {
+    ///         block.view_mut().fill(world.rank() as i32);
+    ///     }
+    /// })?;
+    /// assert_eq!(a.get_element((3, 3))?, a.owner((3, 3))? as i32);
+    /// # Ok::<(), ga_core::Error>(())
+    /// ```
+    pub fn local_mut<R>(
+        &mut self,
+        write: impl FnOnce(&mut [BlockMut<'_, T, D>]) -> R,
+    ) -> Result<R> {
+        let _phase = Phase::open("local_mut", &[&self.window])?;
+        // SAFETY: every rank holds `&mut self` until the phase closes, and blocks do not overlap.
+        let mut blocks = self.blocks(|raw| unsafe { raw.deref_into_view_mut() });
+        Ok(write(&mut blocks))
+    }
+}

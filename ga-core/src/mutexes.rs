@@ -1,0 +1,94 @@
+//! Mutual exclusion between ranks.
+
+#![forbid(unsafe_code)]
+
+use crate::error::{engine, refuse};
+use crate::phase::fingerprint;
+use crate::{Group, Result};
+use rma_engine::Rank;
+use std::marker::PhantomData;
+
+/// Fair mutexes that any rank of a group can lock. They are spread over the ranks.
+///
+/// ```
+/// # use ga_core::prelude::*;
+/// # let world = ga_core::init()?;
+/// let mut product = GlobalArray::from_elem(&world, 1, 1_i64)?;
+/// let mutexes = world.mutexes(1)?;
+/// let guard = mutexes.lock(0)?;
+/// let old = product.get_element(0)?;
+/// product.put_element(0, 2 * old)?;
+/// drop(guard);
+/// world.sync()?;
+/// assert_eq!(product.get_element(0)?, 1 << world.size());
+/// # Ok::<(), ga_core::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Mutexes {
+    set: rma_engine::Mutexes,
+    group: Group,
+    count: usize,
+}
+
+/// A held mutex. Dropping it completes this rank's operations, and unlocks. One-sided.
+#[derive(Debug)]
+#[must_use = "the mutex is unlocked at once if the guard is not kept"]
+pub struct MutexGuard<'a> {
+    set: &'a rma_engine::Mutexes,
+    place: (Rank, usize),
+    /// It stays on the thread that locked it, which is known to be allowed to call MPI.
+    thread: PhantomData<*const ()>,
+}
+
+impl Group {
+    /// Makes `count` mutexes, numbered from 0. Collective.
+    pub fn mutexes(&self, count: usize) -> Result<Mutexes> {
+        let name = || format!("mutexes({count})");
+        self.agree(fingerprint(("mutexes", count)), 0, &name)?;
+        let here = count / self.size() + usize::from(self.rank() < count % self.size());
+        Ok(Mutexes {
+            set: self.engine.mutexes(here).map_err(engine)?,
+            group: self.clone(),
+            count,
+        })
+    }
+}
+
+impl Mutexes {
+    fn place(&self, index: usize) -> Result<(Rank, usize)> {
+        if index >= self.count {
+            refuse!("mutex {index} does not exist: there are {}", self.count);
+        }
+        let size = self.group.size();
+        Ok((self.group.world_rank(index % size)?, index / size))
+    }
+
+    fn guard(&self, place: (Rank, usize)) -> MutexGuard<'_> {
+        let (set, thread) = (&self.set, PhantomData);
+        MutexGuard { set, place, thread }
+    }
+
+    /// Waits for mutex `index`. One-sided. It is an error if this thread already holds it.
+    pub fn lock(&self, index: usize) -> Result<MutexGuard<'_>> {
+        let place = self.place(index)?;
+        match self.set.lock(place.0, place.1) {
+            Ok(()) => Ok(self.guard(place)),
+            Err(rma_engine::Error::BadMutex { problem, .. }) => refuse!("mutex {index} {problem}"),
+            Err(other) => Err(engine(other)),
+        }
+    }
+
+    /// Locks mutex `index` if it is free. One-sided.
+    pub fn try_lock(&self, index: usize) -> Result<Option<MutexGuard<'_>>> {
+        let place = self.place(index)?;
+        let locked = self.set.try_lock(place.0, place.1).map_err(engine)?;
+        Ok(locked.then(|| self.guard(place)))
+    }
+}
+
+impl Drop for MutexGuard<'_> {
+    fn drop(&mut self) {
+        // It fails only once the runtime has stopped, when nobody is left waiting.
+        let _ = self.set.unlock(self.place.0, self.place.1);
+    }
+}

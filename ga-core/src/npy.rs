@@ -1,0 +1,254 @@
+//! NumPy's `.npy` files. Rank 0 handles the header, and every rank reads or writes its own elements.
+
+use crate::algorithms::{Access, Order, lanes};
+use crate::error::same_shape;
+use crate::phase::Phase;
+use crate::view::Window;
+use crate::{Element, Error, GlobalArray, Group, MAX_AXES, Patch, Result};
+use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
+use ndarray::Dimension;
+use ndarray_npy::npy::header::{Header, Layout, ReadHeaderError};
+use std::fs::{self, File};
+use std::io::{self, Read, Seek};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+const NATIVE: char = if cfg!(target_endian = "little") {
+    '<'
+} else {
+    '>'
+};
+/// NumPy's own reader stops at a tenth of this.
+const LONGEST_HEADER: u64 = 100_000;
+
+/// What rank 0 tells the others about a file.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Contents {
+    shape: [usize; MAX_AXES],
+    ndim: usize,
+    offset: u64,
+    fortran: u32,
+    swapped: u32,
+}
+
+impl Group {
+    /// Gives every rank the error of the first that has one. Collective.
+    fn all_succeed<V>(&self, path: &Path, outcome: io::Result<V>) -> Result<V> {
+        let own = if outcome.is_err() {
+            self.rank()
+        } else {
+            usize::MAX
+        };
+        let cause = match (self.all_reduce(own, usize::min)?, outcome) {
+            (usize::MAX, Ok(value)) => return Ok(value),
+            (0, outcome) => self.text_of(0, text(outcome))?,
+            (rank, outcome) => format!("{} (on rank {rank})", self.text_of(rank, text(outcome))?),
+        };
+        let path = path.into();
+        Err(Error::File { path, cause })
+    }
+
+    /// Runs `step` on rank 0, and gives all its error. Collective.
+    fn on_first<V>(&self, path: &Path, step: impl FnOnce() -> io::Result<V>) -> Result<Option<V>> {
+        self.all_succeed(path, (self.rank() == 0).then(step).transpose())
+    }
+
+    /// Checks that all ranks name one file. Collective.
+    fn agree_on(&self, name: &str, path: &Path) -> Result<()> {
+        let call = crate::phase::fingerprint((name, path));
+        self.agree(call, 0, &|| format!("{name}({path:?})"))
+            .map(drop)
+    }
+
+    fn inspect<T: Element, D: Dimension>(&self, path: &Path) -> Result<Contents> {
+        self.agree_on("load", path)?;
+        let contents = self.on_first(path, || inspect(path, T::NUMPY, size_of::<T>(), D::NDIM))?;
+        self.broadcast(0, contents.unwrap_or(Contents::zeroed()))
+    }
+}
+
+fn text<V>(outcome: io::Result<V>) -> String {
+    outcome
+        .err()
+        .map_or(String::new(), |error| error.to_string())
+}
+
+fn inspect(path: &Path, wanted: &str, element: usize, axes: Option<usize>) -> io::Result<Contents> {
+    let bad = |cause: String| Err(io::Error::other(cause));
+    let mut file = File::open(path)?;
+    let header = match Header::from_reader(&mut file.by_ref().take(LONGEST_HEADER)) {
+        Ok(header) => header,
+        Err(ReadHeaderError::Io(error)) if error.kind() != io::ErrorKind::UnexpectedEof => {
+            return Err(error);
+        }
+        Err(ReadHeaderError::Io(_)) => {
+            return bad("the file is truncated: its header does not end".into());
+        }
+        Err(error) => return bad(format!("not a .npy file: {error}")),
+    };
+    let found = header.type_descriptor.as_string();
+    let Some((order, _)) = found
+        .and_then(|found| found.split_at_checked(1))
+        .filter(|(order, name)| "<>=|".contains(order) && *name == wanted)
+    else {
+        let found = header.type_descriptor;
+        return bad(format!(
+            "wrong type: the file holds {found}, but the array holds '{NATIVE}{wanted}'"
+        ));
+    };
+    let (shape, ndim) = (&header.shape, header.shape.len());
+    if axes.is_some_and(|axes| axes != ndim) || !(1..=MAX_AXES).contains(&ndim) {
+        let axes = axes.map_or(format!("1 to {MAX_AXES}"), |axes| axes.to_string());
+        return bad(format!(
+            "wrong rank: the file has {ndim} axes, {shape:?}, but the array has {axes}"
+        ));
+    }
+    let offset = file.stream_position()?;
+    let bytes = (shape.iter()).fold(element as u128, |bytes, &len| {
+        bytes.saturating_mul(len as u128)
+    });
+    let held = file.metadata()?.len().saturating_sub(offset);
+    if u128::from(held) < bytes {
+        return bad(format!(
+            "the file is truncated: shape {shape:?} needs {bytes} bytes of data, but it holds {held}"
+        ));
+    }
+    Ok(Contents {
+        shape: std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(0)),
+        ndim,
+        offset,
+        fortran: header.layout.is_fortran().into(),
+        swapped: ("<>".contains(order) && !order.starts_with(NATIVE)).into(),
+    })
+}
+
+/// Writes this rank's elements to the file, or with [`Access::Write`] fills them from it.
+///
+/// # Safety
+/// A phase borrows `window` as `access` needs, and it holds `T`.
+unsafe fn each_lane<T: Element>(
+    window: &Window,
+    access: Access,
+    file: &File,
+    contents: &Contents,
+) -> Result<io::Result<()>> {
+    let mut outcome = Ok(());
+    // SAFETY: the caller's contract.
+    unsafe {
+        lanes(&[window], access, Order::RowMajor, &mut |lane| {
+            let at = contents.offset + (lane.at * size_of::<T>()) as u64;
+            match access {
+                _ if outcome.is_err() => (),
+                Access::Read => outcome = file.write_all_at(cast_slice(lane.read::<T>(0)), at),
+                Access::Write => {
+                    let bytes = cast_slice_mut(lane.write::<T>());
+                    outcome = file.read_exact_at(bytes, at);
+                    if contents.swapped != 0 {
+                        bytes
+                            .chunks_exact_mut(T::PART_BYTES)
+                            .for_each(<[u8]>::reverse);
+                    }
+                }
+            }
+        })?;
+    }
+    Ok(outcome)
+}
+
+/// # Files
+///
+/// Every rank passes the same path, on a file system that all share.
+///
+/// ```
+/// # use ga_core::prelude::*;
+/// # let world = ga_core::init()?;
+/// # let path = std::env::temp_dir().join(format!("ga-core-{}.npy", std::process::id()));
+/// GlobalArray::from_elem(&world, (5, 3), 0.5)?.save(&path)?;
+/// assert_eq!(GlobalArray2::<f64>::load(&world, &path)?.sum()?, 7.5);
+/// # std::fs::remove_file(path).unwrap();
+/// # Ok::<(), ga_core::Error>(())
+/// ```
+impl<T: Element, D: Dimension> Patch<T, D> {
+    /// Writes the patch to a `.npy` file, in C order. Collective.
+    ///
+    /// The data go to a `.part` file beside it, which takes the old file's place once it is whole and
+    /// on disk. Only a killed job leaves that file behind.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let (group, path) = (self.group(), path.as_ref());
+        group.agree_on("save", path)?;
+        let _phase = Phase::open("save", &[self.window()])?;
+        let header = Header {
+            type_descriptor: (format!("'{NATIVE}{}'", T::NUMPY).parse()).expect("a Python string"),
+            layout: Layout::Standard,
+            shape: self.shape().into(),
+        };
+        let header = header.to_bytes().expect("a short header");
+        let contents = Contents {
+            offset: header.len() as u64,
+            ..Contents::zeroed()
+        };
+        // A link keeps pointing at its file.
+        let target = fs::canonicalize(path).unwrap_or(path.into());
+        let tag = group.broadcast(0, crate::phase::fingerprint(std::time::SystemTime::now()))?;
+        let draft = target.with_file_name(format!("ga-core-{tag:016x}.part"));
+        group.on_first(path, || File::create_new(&draft).map(drop))?;
+        let write = || {
+            let file = group.all_succeed(path, File::options().write(true).open(&draft))?;
+            group.on_first(path, || begin(&file, &header, &target))?;
+            // SAFETY: the phase, and the patch holds `T`.
+            let written = unsafe { each_lane::<T>(self.window(), Access::Read, &file, &contents)? };
+            group.all_succeed(path, written.and_then(|()| file.sync_all()))?;
+            group
+                .on_first(path, || fs::rename(&draft, &target))
+                .map(drop)
+        };
+        write().inspect_err(|_| drop(fs::remove_file(&draft)))
+    }
+
+    /// Fills the patch from a `.npy` file of its type and shape, in either order of axes or bytes.
+    /// Collective. Only a read that fails half way leaves it changed.
+    pub fn load_from(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        let contents = self.group().inspect::<T, D>(path.as_ref())?;
+        self.read(path.as_ref(), &contents)
+    }
+
+    fn read(&mut self, path: &Path, contents: &Contents) -> Result<()> {
+        let (group, window) = (self.group(), self.window());
+        let _phase = Phase::open("load", &[window])?;
+        same_shape(self.shape(), &contents.shape[..contents.ndim])?;
+        let file = group.all_succeed(path, File::open(path))?;
+        let reversed = window.with(window.selection.transposed());
+        let window = if contents.fortran != 0 {
+            &reversed
+        } else {
+            window
+        };
+        // SAFETY: the phase, and the patch holds `T` and is borrowed mutably.
+        group.all_succeed(path, unsafe {
+            each_lane::<T>(window, Access::Write, &file, contents)?
+        })
+    }
+}
+
+/// Writes the header, and gives the draft the permissions of the file that it will replace.
+fn begin(draft: &File, header: &[u8], target: &Path) -> io::Result<()> {
+    match fs::metadata(target) {
+        Ok(old) if !old.is_file() => return Err(io::Error::other("not a regular file")),
+        Ok(old) => draft.set_permissions(old.permissions())?,
+        Err(_) => (),
+    }
+    draft.write_all_at(header, 0)
+}
+
+impl<T: Element, D: Dimension> GlobalArray<T, D> {
+    /// An array of regular blocks, from a `.npy` file of its type. Collective.
+    ///
+    /// For another layout, make the array and call [`Patch::load_from`].
+    pub fn load(group: &Group, path: impl AsRef<Path>) -> Result<Self> {
+        let contents = group.inspect::<T, D>(path.as_ref())?;
+        let shape = crate::selection::dimension::<D>(&contents.shape[..contents.ndim]);
+        let mut array = Self::zeros(group, shape)?;
+        array.read(path.as_ref(), &contents).map(|()| array)
+    }
+}

@@ -1,0 +1,168 @@
+//! Gathers and scatters: single elements, sorted by owner.
+
+use crate::error::{engine, same_shape};
+use crate::store::Store;
+use crate::view::Window;
+use crate::{Element, Patch, Result, memory};
+use bytemuck::Pod;
+use ndarray::{Dimension, IntoDimension};
+use rma_engine::{Handle, Op, Segments};
+use std::cell::Cell;
+
+/// The most elements that are sorted at once, which bounds the lists below.
+const BATCH: usize = 1 << 14;
+
+#[derive(Default)]
+struct Lists {
+    /// Each element's seat and cell, in the caller's order.
+    places: Vec<(usize, usize)>,
+    /// For each seat, where its next element goes in the two lists below.
+    next: Vec<usize>,
+    local: Vec<usize>,
+    remote: Vec<usize>,
+}
+
+thread_local!(static SPARE: Cell<Lists> = Cell::default());
+
+impl Lists {
+    /// Starts to move the elements at `places` to or from consecutive ones at `values`.
+    unsafe fn start(
+        &mut self,
+        store: &Store,
+        op: Op,
+        values: usize,
+        handle: &mut Handle,
+    ) -> Result<()> {
+        let Lists {
+            places,
+            next,
+            local,
+            remote,
+        } = self;
+        next.clear();
+        next.resize(store.distribution.seats() + 1, 0);
+        places.iter().for_each(|&(seat, _)| next[seat + 1] += 1);
+        (1..next.len()).for_each(|seat| next[seat] += next[seat - 1]);
+        local.resize(places.len(), 0);
+        remote.resize(places.len(), 0);
+        let (bytes, mut first) = (store.element, 0);
+        for (number, &(seat, cell)) in places.iter().enumerate() {
+            (local[next[seat]], remote[next[seat]]) = (values + number * bytes, cell * bytes);
+            next[seat] += 1;
+        }
+        for (seat, &end) in next.iter().enumerate() {
+            if end > first {
+                let (rank, address) = store.home(seat);
+                remote[first..end].iter_mut().for_each(|at| *at += address);
+                let (local, remote) = (&local[first..end], &remote[first..end]);
+                let lists = [Segments {
+                    bytes,
+                    local,
+                    remote,
+                }];
+                // SAFETY: the contract of `start_list`.
+                unsafe {
+                    (store.group.runtime()).transfer_segments(op, rank, &lists, Some(handle))
+                }
+                .map_err(engine)?;
+                first = end;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Window {
+    /// Checks every index, and starts to move those elements to or from `values`.
+    ///
+    /// # Safety
+    /// As for [`Store::start`], with `values` as the memory.
+    pub unsafe fn start_list<T>(
+        &self,
+        op: Op,
+        indices: &[impl IntoDimension + Clone],
+        values: *const [T],
+        handle: &mut Handle,
+    ) -> Result<()> {
+        same_shape(&[indices.len()], &[values.len()])?;
+        let element = |index: &_| {
+            self.selection
+                .element(&IntoDimension::into_dimension(Clone::clone(index)))
+        };
+        // The first batch is checked as it is located.
+        for index in indices.iter().skip(BATCH) {
+            element(index)?;
+        }
+        let mut lists = SPARE.take();
+        for (number, batch) in indices.chunks(BATCH).enumerate() {
+            lists.places.clear();
+            for index in batch {
+                (lists.places).push(self.store.distribution.find(&element(index)?));
+            }
+            let values = values.cast::<T>().wrapping_add(number * BATCH) as usize;
+            // SAFETY: the caller's contract.
+            unsafe { lists.start(&self.store, op, values, handle)? };
+        }
+        SPARE.set(lists);
+        Ok(())
+    }
+}
+
+/// # Lists of elements
+///
+/// An index is a tuple, an array or, for one axis, a number. All are checked before anything moves.
+impl<T: Pod, D: Dimension> Patch<T, D> {
+    unsafe fn move_list(
+        &self,
+        op: Op,
+        indices: &[impl IntoDimension + Clone],
+        values: *const [T],
+    ) -> Result<()> {
+        let window = self.window();
+        // SAFETY: the contract of `start_list`, which the caller keeps until this returns.
+        (window.store)
+            .completing(|handle| unsafe { window.start_list(op, indices, values, handle) })
+    }
+
+    /// The elements at `indices`, in that order. One-sided.
+    ///
+    /// ```
+    /// # use ga_core::prelude::*;
+    /// # let world = ga_core::init()?;
+    /// let mut a = GlobalArray2::zeros(&world, (9, 9))?;
+    /// a.scatter(&[(0, 8), (5, 1)], &[1.5, 2.5])?;
+    /// assert_eq!(a.gather(&[(5, 1), (4, 4)])?, [2.5, 0.0]);
+    /// # Ok::<(), ga_core::Error>(())
+    /// ```
+    pub fn gather(&self, indices: &[impl IntoDimension<Dim = D> + Clone]) -> Result<Vec<T>> {
+        let mut values = memory::zeros(indices.len())?;
+        // SAFETY: nothing else has `values`, and any bytes are a `T`.
+        unsafe { self.move_list(Op::Get, indices, &raw mut values[..])? };
+        Ok(values)
+    }
+
+    /// Sets the elements at `indices`. One-sided. One that is listed twice gets either value.
+    pub fn scatter(
+        &mut self,
+        indices: &[impl IntoDimension<Dim = D> + Clone],
+        values: &[T],
+    ) -> Result<()> {
+        // SAFETY: `values` is borrowed for the whole transfer, and is only read.
+        unsafe { self.move_list(Op::Put, indices, values) }
+    }
+
+    /// Adds `alpha * values` to the elements at `indices`, which may repeat. One-sided, and atomic
+    /// for each element.
+    pub fn scatter_accumulate(
+        &mut self,
+        indices: &[impl IntoDimension<Dim = D> + Clone],
+        alpha: T,
+        values: &[T],
+    ) -> Result<()>
+    where
+        T: Element,
+    {
+        // SAFETY: as in `scatter`.
+        unsafe { self.move_list(Op::Accumulate(alpha.as_scale()), indices, values) }
+    }
+}

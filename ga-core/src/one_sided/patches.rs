@@ -1,0 +1,158 @@
+//! Blocking gets, puts and accumulates of patches and single elements.
+
+use crate::error::{engine, same_shape};
+use crate::memory::{self, Memory};
+use crate::selection::dimension;
+use crate::view::Window;
+use crate::{Element, Integer, Patch, Result};
+use bytemuck::Pod;
+use ndarray::{Array, ArrayRef, Dimension, IntoDimension, SliceArg, SliceInfoElem};
+use rma_engine::{Address, Handle, Op, Rank, Rmw, Shape};
+
+impl Window {
+    /// Checks that `info` names a patch of `shape`, and starts to move it.
+    ///
+    /// # Safety
+    /// As for [`Store::start`](crate::store::Store::start), with `memory` valid for `shape`.
+    pub unsafe fn start(
+        &self,
+        op: Op,
+        info: &[SliceInfoElem],
+        (shape, memory): (&[usize], &Memory),
+        handle: &mut Handle,
+    ) -> Result<()> {
+        let selection = self.selection.slice(info)?;
+        same_shape(selection.shape(), shape)?;
+        // SAFETY: the caller's contract.
+        unsafe { self.store.start(op, &selection, memory, handle) }
+    }
+
+    #[inline(always)]
+    unsafe fn transfer(
+        &self,
+        op: Op,
+        info: &[SliceInfoElem],
+        local: (&[usize], &Memory),
+    ) -> Result<()> {
+        // SAFETY: the contract of `start`, which the caller keeps until this returns.
+        (self.store).completing(|handle| unsafe { self.start(op, info, local, handle) })
+    }
+
+    #[inline(always)]
+    fn address<D: Dimension>(&self, index: &D) -> Result<(Rank, Address)> {
+        let index = self.selection.element(index)?;
+        let (seat, cell) = self.store.distribution.find(&index);
+        let (rank, address) = self.store.home(seat);
+        Ok((rank, address + cell * self.store.element))
+    }
+}
+
+/// # One-sided access
+///
+/// One rank's blocking operations on one owner take effect in program order. Other ranks see a write
+/// after [`Group::sync`](crate::Group::sync), or any collective method of an array. Where a put races
+/// another access, those elements get undefined values.
+impl<T: Pod, D: Dimension> Patch<T, D> {
+    /// A copy of the part that `s![..]` names. One-sided.
+    pub fn get<I: SliceArg<D>>(&self, info: I) -> Result<Array<T, I::OutDim>> {
+        self.slice(info)?.to_array()
+    }
+
+    /// A copy of the whole patch in this rank's memory. One-sided.
+    pub fn to_array(&self) -> Result<Array<T, D>> {
+        let (Window { store, selection }, mut values) = (self.window(), memory::zeros(self.len())?);
+        let start = <[T]>::as_mut_ptr(&mut values).cast();
+        let memory = Memory::dense(start, self.shape(), size_of::<T>());
+        // SAFETY: `values` has room for the patch, and any bytes are a `T`.
+        unsafe { store.transfer(Op::Get, selection, &memory)? };
+        let array = Array::from_shape_vec(dimension::<D>(self.shape()), values);
+        Ok(array.expect("the size was checked when the array was made"))
+    }
+
+    /// Copies the part that `s![..]` names into `out`, which may be any view of its shape. One-sided.
+    #[inline]
+    pub fn get_into<I: SliceArg<D>>(
+        &self,
+        info: I,
+        out: &mut ArrayRef<T, I::OutDim>,
+    ) -> Result<()> {
+        let memory = Memory::of_mut(out);
+        // SAFETY: `out` is borrowed for the whole transfer, and any bytes are a `T`.
+        unsafe { (self.window()).transfer(Op::Get, info.as_ref(), (out.shape(), &memory)) }
+    }
+
+    /// Copies `values`, which may be any view, to the part that `s![..]` names. One-sided.
+    ///
+    /// ```
+    /// # use ga_core::prelude::*;
+    /// # let world = ga_core::init()?;
+    /// let mut a = GlobalArray2::zeros(&world, (4, 4))?;
+    /// a.put(s![..;2, 1..3], &array![[1, 2], [3, 4]].t())?;
+    /// assert_eq!(a.get(s![2, ..;-1])?, array![0, 4, 2, 0]);
+    /// # Ok::<(), ga_core::Error>(())
+    /// ```
+    #[inline]
+    pub fn put<I: SliceArg<D>>(&mut self, info: I, values: &ArrayRef<T, I::OutDim>) -> Result<()> {
+        let local = (values.shape(), &Memory::of(values));
+        // SAFETY: `values` is borrowed for the whole transfer, and is only read.
+        unsafe { self.window().transfer(Op::Put, info.as_ref(), local) }
+    }
+
+    /// Adds `alpha * values` to the part that `s![..]` names. One-sided.
+    ///
+    /// Each element's update is atomic against other accumulates and [`read_inc`](Self::read_inc).
+    ///
+    /// ```
+    /// # use ga_core::prelude::*;
+    /// # let world = ga_core::init()?;
+    /// let mut a = GlobalArray1::zeros(&world, 3)?;
+    /// a.accumulate(s![1..], 0.5, &array![2.0, 4.0])?;
+    /// assert_eq!(a.sum()?, 3.0 * world.size() as f64);
+    /// # Ok::<(), ga_core::Error>(())
+    /// ```
+    #[inline]
+    pub fn accumulate<I: SliceArg<D>>(
+        &mut self,
+        info: I,
+        alpha: T,
+        values: &ArrayRef<T, I::OutDim>,
+    ) -> Result<()>
+    where
+        T: Element,
+    {
+        let (op, memory) = (Op::Accumulate(alpha.as_scale()), Memory::of(values));
+        // SAFETY: as in `put`.
+        unsafe { (self.window()).transfer(op, info.as_ref(), (values.shape(), &memory)) }
+    }
+
+    fn move_element(&self, op: Op, index: D, mut value: T) -> Result<T> {
+        let (rank, address) = self.window().address(&index)?;
+        let (local, shape) = ((&raw mut value).cast(), Shape::bytes(size_of::<T>()));
+        // SAFETY: `value` outlives the blocking transfer, and callers borrow the array as `op` needs.
+        unsafe { (self.group().runtime()).transfer(op, local, rank, address, shape, None) }
+            .map_err(engine)?;
+        Ok(value)
+    }
+
+    /// The element at `index`. One-sided.
+    pub fn get_element(&self, index: impl IntoDimension<Dim = D>) -> Result<T> {
+        self.move_element(Op::Get, index.into_dimension(), T::zeroed())
+    }
+
+    /// Sets the element at `index`. One-sided.
+    pub fn put_element(&mut self, index: impl IntoDimension<Dim = D>, value: T) -> Result<()> {
+        (self.move_element(Op::Put, index.into_dimension(), value)).map(drop)
+    }
+
+    /// Adds `by` to the element at `index` atomically, and returns what it held. One-sided.
+    #[inline]
+    pub fn read_inc(&mut self, index: impl IntoDimension<Dim = D>, by: T) -> Result<T>
+    where
+        T: Integer,
+    {
+        let (rank, address) = self.window().address(&index.into_dimension())?;
+        // SAFETY: the array is alive, and `&mut self` rules out views of it on every rank.
+        unsafe { (self.group().runtime()).read_modify_write(Rmw::FetchAdd(by), rank, address) }
+            .map_err(engine)
+    }
+}

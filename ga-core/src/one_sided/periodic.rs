@@ -1,0 +1,118 @@
+//! Patches that wrap round the ends of the axes.
+
+use crate::error::refuse;
+use crate::memory::Memory;
+use crate::selection::{Tile, each_index, wrong_axes};
+use crate::view::Window;
+use crate::{Axes, Element, MAX_AXES, Patch, Result};
+use bytemuck::Pod;
+use ndarray::{ArrayRef, Dimension};
+use rma_engine::{Handle, Op};
+
+impl Window {
+    /// Starts to move a box of `shape` from `start`, where indices count modulo each axis's length.
+    ///
+    /// # Safety
+    /// As for [`Store::start`](crate::store::Store::start), with `memory` valid for `shape`.
+    pub unsafe fn wrapped(
+        &self,
+        op: Op,
+        start: Axes<isize>,
+        shape: Axes<usize>,
+        memory: &Memory,
+        handle: &mut Handle,
+    ) -> Result<()> {
+        let lens = self.selection.shape();
+        if shape[..lens.len()].contains(&0) {
+            return Ok(());
+        }
+        let (mut first, mut laps, mut outcome) = ([0; MAX_AXES], [0; MAX_AXES], Ok(()));
+        for (axis, &len) in lens.iter().enumerate() {
+            if len == 0 {
+                refuse!("axis {axis} is empty, so a patch cannot wrap round it");
+            }
+            first[axis] = start[axis].rem_euclid(len as isize) as usize;
+            laps[axis] = (first[axis] + shape[axis]).div_ceil(len);
+        }
+        each_index(&laps[..lens.len()], |lap| {
+            let (mut tile, mut done) = (Tile::default(), [0; MAX_AXES]);
+            for (axis, &len) in lens.iter().enumerate() {
+                tile.first[axis] = if lap[axis] == 0 { first[axis] } else { 0 };
+                done[axis] = lap[axis] * len + tile.first[axis] - first[axis];
+                tile.shape[axis] = (len - tile.first[axis]).min(shape[axis] - done[axis]);
+            }
+            if outcome.is_ok() {
+                let part = self.selection.part(&tile);
+                // SAFETY: the caller's contract.
+                outcome = unsafe { self.store.start(op, &part, &memory.at(&done), handle) };
+            }
+        });
+        outcome
+    }
+
+    unsafe fn periodic(
+        &self,
+        op: Op,
+        start: &[isize],
+        shape: &[usize],
+        memory: &Memory,
+    ) -> Result<()> {
+        let lens = self.selection.shape();
+        for (what, given) in [("start", start.len()), ("local array", shape.len())] {
+            if given != lens.len() {
+                return Err(wrong_axes(what, given, lens.len()));
+            }
+        }
+        if op == Op::Put && shape.iter().zip(lens).any(|(wanted, len)| wanted > len) {
+            refuse!("a periodic put of {shape:?} into {lens:?} would write elements twice");
+        }
+        let start = std::array::from_fn(|axis| start.get(axis).copied().unwrap_or(0));
+        let shape = std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(0));
+        // SAFETY: the contract of `wrapped`, which the caller keeps until this returns.
+        (self.store).completing(|handle| unsafe { self.wrapped(op, start, shape, memory, handle) })
+    }
+}
+
+/// # Periodic patches
+///
+/// The patch has the local array's shape and begins at `start`. Its indices count modulo the length
+/// of each axis, so they may be negative or past the end.
+impl<T: Pod, D: Dimension> Patch<T, D> {
+    /// Fills `out` from a patch that wraps, any number of times. One-sided.
+    ///
+    /// ```
+    /// # use ga_core::prelude::*;
+    /// # let world = ga_core::init()?;
+    /// let a = GlobalArray::from_shape_fn(&world, 5, |i| i as i32)?;
+    /// let mut around = Array1::zeros(4);
+    /// a.get_periodic(&[-2], &mut around)?;
+    /// assert_eq!(around, array![3, 4, 0, 1]);
+    /// # Ok::<(), ga_core::Error>(())
+    /// ```
+    pub fn get_periodic(&self, start: &[isize], out: &mut ArrayRef<T, D>) -> Result<()> {
+        let memory = Memory::of_mut(out);
+        // SAFETY: `out` is borrowed for the whole transfer, and any bytes are a `T`.
+        unsafe { self.window().periodic(Op::Get, start, out.shape(), &memory) }
+    }
+
+    /// Copies `values` to a patch that wraps, and is no larger than the array. One-sided.
+    pub fn put_periodic(&mut self, start: &[isize], values: &ArrayRef<T, D>) -> Result<()> {
+        // SAFETY: `values` is borrowed for the whole transfer, and is only read.
+        unsafe { (self.window()).periodic(Op::Put, start, values.shape(), &Memory::of(values)) }
+    }
+
+    /// Adds `alpha * values` to a patch that wraps, any number of times. One-sided.
+    pub fn accumulate_periodic(
+        &mut self,
+        start: &[isize],
+        alpha: T,
+        values: &ArrayRef<T, D>,
+    ) -> Result<()>
+    where
+        T: Element,
+    {
+        let op = Op::Accumulate(alpha.as_scale());
+        // SAFETY: as in `put_periodic`.
+        unsafe { (self.window()).periodic(op, start, values.shape(), &Memory::of(values)) }
+    }
+}

@@ -1,0 +1,213 @@
+//! Cuts a selection at the edges of blocks, and hands each piece to the engine. Nothing is allocated.
+
+use crate::distribution::Rule;
+use crate::error::engine;
+use crate::memory::Memory;
+use crate::selection::Selection;
+use crate::store::Store;
+use crate::{MAX_AXES, Result};
+use rma_engine::{Handle, Level, MAX_LEVELS, Op, Runtime, Shape};
+
+/// The selected indices of one axis of the array, in ascending order.
+#[derive(Clone, Copy)]
+struct Line {
+    start: usize,
+    count: usize,
+    step: usize,
+    /// Bytes from one to the next in local memory.
+    local: isize,
+}
+
+struct Walk<'a> {
+    store: &'a Store,
+    op: Op,
+    lines: [Line; MAX_AXES + 1],
+    levels: [Level; MAX_LEVELS],
+    handle: &'a mut Handle,
+}
+
+/// What the faster axes have settled about a piece.
+#[derive(Clone, Copy)]
+struct Piece {
+    local: *mut u8,
+    seat: usize,
+    /// The seats, and the owner's bytes, that one step on the next axis passes.
+    seats: usize,
+    pitch: usize,
+    offset: usize,
+    row: usize,
+    depth: usize,
+}
+
+/// Transfers that this thread has started. Dropping it waits for them.
+pub(crate) struct InFlight<'a> {
+    runtime: &'a Runtime,
+    pub handle: Handle,
+}
+
+impl<'a> InFlight<'a> {
+    #[inline(always)]
+    pub fn new(store: &'a Store) -> Self {
+        let (runtime, handle) = (store.group.runtime(), Handle::default());
+        InFlight { runtime, handle }
+    }
+}
+
+impl Drop for InFlight<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        (self.runtime.wait(self.handle))
+            .expect("a thread that could start a transfer can wait for it");
+    }
+}
+
+impl Store {
+    /// Runs `issue`, and waits for what it issued even if it fails or panics.
+    #[inline(always)]
+    pub fn completing(&self, issue: impl FnOnce(&mut Handle) -> Result<()>) -> Result<()> {
+        issue(&mut InFlight::new(self).handle)
+    }
+
+    /// A blocking [`start`](Self::start).
+    ///
+    /// # Safety
+    /// As for `start`.
+    #[inline(always)]
+    pub unsafe fn transfer(&self, op: Op, selection: &Selection, memory: &Memory) -> Result<()> {
+        // SAFETY: the caller's contract.
+        self.completing(|handle| unsafe { self.start(op, selection, memory, handle) })
+    }
+
+    /// Starts to move `selection` to or from `memory`.
+    ///
+    /// # Safety
+    /// Until `handle` is complete, `memory` is valid for the selection's shape, nothing else writes
+    /// it, and for a get nothing reads it. The caller has borrowed the array as `op` needs.
+    pub unsafe fn start(
+        &self,
+        op: Op,
+        selection: &Selection,
+        memory: &Memory,
+        handle: &mut Handle,
+    ) -> Result<()> {
+        let mut walk = Walk {
+            store: self,
+            op,
+            lines: selection.origin.map(|start| Line {
+                start,
+                count: 1,
+                step: 1,
+                local: 0,
+            }),
+            levels: Default::default(),
+            handle,
+        };
+        let mut local = memory.start;
+        for (along, &count) in selection.shape().iter().enumerate() {
+            let (line, step) = (
+                &mut walk.lines[selection.axis(along)],
+                selection.steps[along],
+            );
+            match count {
+                0 => return Ok(()),
+                1 => continue,
+                _ => (line.count, line.step) = (count, step.unsigned_abs()),
+            }
+            line.local = memory.strides[along];
+            if step < 0 {
+                line.start -= (count - 1) * line.step;
+                local = local.wrapping_offset((count - 1) as isize * line.local);
+                line.local = -line.local;
+            }
+        }
+        let piece = Piece {
+            local,
+            seat: 0,
+            seats: 1,
+            pitch: self.element,
+            offset: 0,
+            row: self.element,
+            depth: 0,
+        };
+        // SAFETY: the caller's contract.
+        unsafe { walk.descend(self.distribution.axes.len() - 1, &piece) }.map_err(engine)
+    }
+}
+
+impl Walk<'_> {
+    /// Moves every piece that the axes up to `number` cut out of `outer`.
+    unsafe fn descend(&mut self, number: usize, outer: &Piece) -> rma_engine::Result<()> {
+        let (axis, line) = (&self.store.distribution.axes[number], self.lines[number]);
+        let (mut done, mut rounds, mut round_end) = (0, Level::default(), 0);
+        while done < line.count {
+            let index = line.start + done * line.step;
+            let spot = axis.find(index);
+            let count = spot.room(index, line.step as isize).min(line.count - done);
+            // An owner's whole blocks of a cyclic axis go as one piece, if a level is spare.
+            if let Rule::Cyclic(block) = axis.rule
+                && (rounds.count, line.step, count) == (0, 1, block)
+                && outer.depth + number + 2 <= MAX_LEVELS
+                && let repeats @ 2.. = (line.count - done) / block / axis.parts()
+            {
+                round_end = done + block * axis.parts();
+                rounds = Level {
+                    count: repeats,
+                    local: (block * axis.parts()) as isize * line.local,
+                    remote: ((block + 2 * axis.ghost) * outer.pitch) as isize,
+                };
+            }
+            let mut piece = Piece {
+                local: outer.local.wrapping_offset(done as isize * line.local),
+                seat: outer.seat + spot.part * outer.seats,
+                seats: outer.seats * axis.parts(),
+                pitch: outer.pitch * axis.extents[spot.part],
+                offset: outer.offset + spot.cell * outer.pitch,
+                ..*outer
+            };
+            let (local, remote) = (line.local, line.step.wrapping_mul(outer.pitch) as isize);
+            self.repeat(
+                &mut piece,
+                Level {
+                    count,
+                    local,
+                    remote,
+                },
+            );
+            self.repeat(&mut piece, rounds);
+            // SAFETY: the contract of `start`. The selection is in bounds, so the piece is too.
+            unsafe {
+                match number {
+                    0 => self.send(&piece)?,
+                    _ => self.descend(number - 1, &piece)?,
+                }
+            }
+            done += count;
+            if done == round_end {
+                done += (rounds.count - 1) * count * axis.parts();
+                rounds.count = 0;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn repeat(&mut self, piece: &mut Piece, level: Level) {
+        let row = piece.row as isize;
+        match level.count {
+            0 | 1 => (),
+            count if (piece.depth, level.local, level.remote) == (0, row, row) => {
+                piece.row *= count
+            }
+            _ => (self.levels[piece.depth], piece.depth) = (level, piece.depth + 1),
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn send(&mut self, piece: &Piece) -> rma_engine::Result<()> {
+        let ((rank, address), runtime) = (self.store.home(piece.seat), self.store.group.runtime());
+        let (row, levels) = (piece.row, &self.levels[..piece.depth]);
+        let (remote, shape) = (address + piece.offset, Shape { row, levels });
+        // SAFETY: the contract of `start`.
+        unsafe { runtime.transfer(self.op, piece.local, rank, remote, shape, Some(self.handle)) }
+    }
+}

@@ -1,0 +1,166 @@
+//! What arrays and their views have in common: shape, slicing and ownership.
+
+use crate::selection::dimension;
+use crate::view::Window;
+use crate::{GlobalView, GlobalViewMut, Group, Result};
+use ndarray::{Dimension, IntoDimension, SliceArg};
+use std::marker::PhantomData;
+use std::ops::Range;
+
+/// A whole array or a part of one. It is to [`GlobalArray`](crate::GlobalArray) and the views what
+/// `[T]` is to `Vec<T>`: they all dereference to it, and most methods are here.
+///
+/// Indices count within the patch. Whatever writes takes `&mut self`, from any rank. That is how a
+/// collective call knows that no rank is writing to what it borrows.
+///
+/// ```
+/// # use ga_core::prelude::*;
+/// # let world = ga_core::init()?;
+/// fn total(patch: &Patch<i64, Ix2>) -> ga_core::Result<i64> {
+///     patch.sum()
+/// }
+/// let mut a = GlobalArray::from_elem(&world, (4, 6), 1)?;
+/// a.slice_mut(s![..2, ..;2])?.fill(0)?;
+/// assert_eq!((total(&a)?, total(&a.slice(s![..2, ..])?)?), (18, 6));
+/// # Ok::<(), ga_core::Error>(())
+/// ```
+#[repr(transparent)]
+pub struct Patch<T, D> {
+    elements: PhantomData<(T, D)>,
+    /// Always one. Having no size keeps `mem::swap` from trading a view for an array.
+    window: [Window],
+}
+
+/// The part of a patch that lies in one block.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Owned {
+    /// The block's owner, in the array's group.
+    pub rank: usize,
+    /// The part's indices on each axis of the patch.
+    pub bounds: Vec<Range<usize>>,
+}
+
+impl<T, D> Patch<T, D> {
+    #[inline(always)]
+    pub(crate) fn of(window: &Window) -> &Self {
+        // SAFETY: `Self` is a transparent wrapper of the slice.
+        unsafe { &*(std::ptr::from_ref(std::slice::from_ref(window)) as *const Self) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn of_mut(window: &mut Window) -> &mut Self {
+        // SAFETY: as above.
+        unsafe { &mut *(std::ptr::from_mut(std::slice::from_mut(window)) as *mut Self) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn window(&self) -> &Window {
+        &self.window[0]
+    }
+
+    /// The group that the array lives on. Local.
+    pub fn group(&self) -> &Group {
+        &self.window().store.group
+    }
+
+    /// The length of each axis. Local.
+    pub fn shape(&self) -> &[usize] {
+        self.window().selection.shape()
+    }
+
+    /// The number of axes. Local.
+    pub fn ndim(&self) -> usize {
+        self.shape().len()
+    }
+
+    /// The number of elements. Local.
+    pub fn len(&self) -> usize {
+        self.window().selection.len()
+    }
+
+    /// Whether there are no elements. Local.
+    pub fn is_empty(&self) -> bool {
+        self.window().selection.is_empty()
+    }
+
+    /// The patch with its axes reversed, which transposes a matrix. Local, and copies nothing.
+    pub fn t(&self) -> GlobalView<'_, T, D> {
+        let window = self.window().with(self.window().selection.transposed());
+        let borrow = PhantomData;
+        GlobalView { window, borrow }
+    }
+
+    /// [`t`](Self::t), for writing. Local.
+    pub fn t_mut(&mut self) -> GlobalViewMut<'_, T, D> {
+        let (window, borrow) = (self.t().window, PhantomData);
+        GlobalViewMut { window, borrow }
+    }
+
+    /// Every block's part of the patch, in row-major order. Local.
+    pub fn owners(&self) -> Vec<Owned> {
+        owners(self.window(), None)
+    }
+
+    /// The bounds of each part of the patch that `rank` owns. Local.
+    ///
+    /// There is at most one, unless the array is block-cyclic.
+    pub fn bounds(&self, rank: usize) -> Result<Vec<Vec<Range<usize>>>> {
+        self.group().world_rank(rank)?;
+        let seat = self.window().store.distribution.seat_of(rank);
+        let parts = seat.map_or(Vec::new(), |_| owners(self.window(), seat));
+        Ok(parts.into_iter().map(|part| part.bounds).collect())
+    }
+
+    /// This rank's [`bounds`](Self::bounds). Local.
+    pub fn local_bounds(&self) -> Vec<Vec<Range<usize>>> {
+        (self.bounds(self.group().rank())).expect("this rank exists")
+    }
+}
+
+impl<T, D: Dimension> Patch<T, D> {
+    /// The shape as a pattern, such as a pair. Local.
+    pub fn dim(&self) -> D::Pattern {
+        self.raw_dim().into_pattern()
+    }
+
+    /// The shape as `ndarray` stores it. Local.
+    pub fn raw_dim(&self) -> D {
+        dimension(self.shape())
+    }
+
+    /// The part that `s![..]` names, by `ndarray`'s rules. Local, and copies nothing.
+    pub fn slice<I: SliceArg<D>>(&self, info: I) -> Result<GlobalView<'_, T, I::OutDim>> {
+        let selection = self.window().selection.slice(info.as_ref())?;
+        let (window, borrow) = (self.window().with(selection), PhantomData);
+        Ok(GlobalView { window, borrow })
+    }
+
+    /// [`slice`](Self::slice), for writing. Local.
+    pub fn slice_mut<I: SliceArg<D>>(
+        &mut self,
+        info: I,
+    ) -> Result<GlobalViewMut<'_, T, I::OutDim>> {
+        let (window, borrow) = (self.slice(info)?.window, PhantomData);
+        Ok(GlobalViewMut { window, borrow })
+    }
+
+    /// The rank that owns the element at `index`. Local.
+    pub fn owner(&self, index: impl IntoDimension<Dim = D>) -> Result<usize> {
+        let Window { store, selection } = self.window();
+        let index = selection.element(&index.into_dimension())?;
+        Ok((store.distribution).rank_in(store.distribution.find(&index).0))
+    }
+}
+
+fn owners(Window { store, selection }: &Window, seat: Option<usize>) -> Vec<Owned> {
+    let (distribution, mut parts) = (&store.distribution, Vec::new());
+    distribution.pieces(selection, seat, &mut |tile| {
+        let bounds = (0..selection.ndim).map(|i| tile.first[i]..tile.first[i] + tile.shape[i]);
+        parts.push(Owned {
+            rank: distribution.rank_in(distribution.find(&selection.part(&tile).origin).0),
+            bounds: bounds.collect(),
+        });
+    });
+    parts
+}

@@ -1,0 +1,102 @@
+//! Starting the runtime, and ending the job.
+
+use crate::error::engine;
+use crate::{Group, Result};
+use mpi::Threading;
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::Communicator;
+use std::ffi::{c_int, c_void};
+use std::io::Write;
+use std::sync::{Once, OnceLock};
+
+/// Starts MPI and the runtime, with or without a launcher, and returns the group of all ranks.
+/// Collective. Later calls return the same group.
+///
+/// MPI is finalised when the process exits with success, so nothing has to be dropped in order.
+/// A panic or a failing exit on any rank ends the whole job. If the program has already started
+/// MPI, this uses `MPI_COMM_WORLD` as [`adopt`] does.
+///
+/// ```
+/// let world = ga_core::init()?;
+/// println!("rank {} of {}", world.rank(), world.size());
+/// # Ok::<(), ga_core::Error>(())
+/// ```
+pub fn init() -> Result<Group> {
+    static WORLD: OnceLock<Result<Group>> = OnceLock::new();
+    let start = || {
+        let level = match rma_engine::wants_helper_thread() {
+            true => Threading::Multiple,
+            false => Threading::Serialized,
+        };
+        if let Some(universe) = mpi::initialize_with_threading(level) {
+            std::mem::forget(universe);
+            // SAFETY: `finish` ignores its argument, and lives as long as the process.
+            unsafe { on_exit(finish, std::ptr::null_mut()) };
+        }
+        adopt(&SimpleCommunicator::world())
+    };
+    WORLD.get_or_init(start).clone()
+}
+
+/// Starts a runtime on the ranks of an rsmpi communicator, and returns their group. Collective.
+///
+/// The runtime lasts until the program finalises MPI, so call this once and [`Group::split`] the
+/// result. A panic on any rank ends the whole job. Between hosts, a rank serves others while it
+/// computes only if MPI was started with `Threading::Multiple`.
+///
+/// ```
+/// use ga_core::mpi::{self, Threading};
+///
+/// let (universe, _) = mpi::initialize_with_threading(Threading::Multiple).unwrap();
+/// let world = ga_core::adopt(&universe.world())?;
+/// world.sync()?;
+/// # Ok::<(), ga_core::Error>(())
+/// ```
+pub fn adopt(communicator: &impl Communicator) -> Result<Group> {
+    static HOOK: Once = Once::new();
+    let runtime = rma_engine::Runtime::start(communicator).map_err(engine)?;
+    if has_peers() {
+        HOOK.call_once(|| {
+            let report = std::panic::take_hook();
+            std::panic::set_hook(Box::new(move |panic| {
+                report(panic);
+                end_job("panicked", 101)
+            }));
+        });
+    }
+    Ok(Group::of(&runtime))
+}
+
+fn has_peers() -> bool {
+    !mpi::is_finalized() && SimpleCommunicator::world().size() > 1
+}
+
+unsafe extern "C" {
+    /// glibc's `atexit` that passes on the exit status.
+    fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
+extern "C" fn finish(status: c_int, _: *mut c_void) {
+    if status != 0 && has_peers() {
+        // The other ranks may be anywhere, so waiting for them could hang.
+        end_job(&format!("exited with status {status}"), status);
+    }
+    if !mpi::is_finalized() {
+        // SAFETY: `init` started MPI, and left it to be finalised here.
+        unsafe { mpi::ffi::MPI_Finalize() };
+    }
+}
+
+/// Stops every rank.
+pub(crate) fn end_job(cause: &str, status: c_int) -> ! {
+    let world = (!mpi::is_finalized()).then(SimpleCommunicator::world);
+    let rank = world.as_ref().map(|world| format!("rank {}", world.rank()));
+    let line = format!("ga-rs: {} {cause}\n", rank.unwrap_or("a rank".into()));
+    let _ = std::io::stderr().write_all(line.as_bytes());
+    // Launchers drop output that is still in a pipe when the job is aborted.
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    match world {
+        Some(world) => world.abort(status),
+        None => std::process::abort(),
+    }
+}

@@ -1,0 +1,198 @@
+//! `.npy` files: against NumPy, between distributions, and when things go wrong.
+
+use crate::random::{Number, Random};
+use crate::refusals::refused;
+use ga_core::Result;
+use ga_core::prelude::*;
+use harness::{Job, on_ranks, run_tool, scratch};
+use std::path::{Path, PathBuf};
+use std::{env, fs, process::Command};
+
+/// Names the folder of a test to its ranks.
+pub const FOLDER: &str = "TEST_FOLDER";
+/// Debian's, which sees `python3-numpy`.
+const PYTHON: &str = "/usr/bin/python3";
+
+pub fn shared_folder() -> PathBuf {
+    env::var_os(FOLDER).unwrap().into()
+}
+
+/// An empty folder, or in a rank the one that its test made.
+pub fn new_folder(name: &str) -> PathBuf {
+    env::var_os(FOLDER).map(PathBuf::from).unwrap_or_else(|| {
+        let folder = scratch().join(format!("arrays {name}"));
+        fs::remove_dir_all(&folder).ok();
+        fs::create_dir(&folder).unwrap();
+        folder
+    })
+}
+
+pub fn round_trip(world: &Group, random: &mut Random) -> Result<()> {
+    let path = scratch().join(format!("{}.npy", world.broadcast(0, std::process::id())?));
+    let shape = random.shape();
+    let (mut from, mut to) = (
+        random.operand::<f64>(world, &shape)?,
+        random.operand::<f64>(world, &shape)?,
+    );
+    from.with(|from, saved| {
+        from.save(&path)?;
+        assert_eq!(GlobalArrayD::<f64>::load(world, &path)?.to_array()?, saved);
+        to.with(|to, mut model| to.load_from(&path).map(|()| model.assign(&saved)))
+    })?;
+    to.pair.check();
+    fs::remove_file(path).ok();
+    Ok(())
+}
+
+const MODEL: &str = "
+import numpy as np, itertools
+def model(kind):
+    a = np.arange(105).reshape(3, 5, 7)
+    return (a - 1j * a if 'c' in kind else a).astype(kind)
+kinds = 'i4 i8 f4 f8 c8 c16'.split()
+";
+
+const WRITE: &str = "
+for kind, order, end, version in itertools.product(kinds, 'CF', '<>', (1, 2, 3)):
+    with open(f'{kind}{order}{end}{version}.npy', 'wb') as file:
+        np.lib.format.write_array(file, model(end + kind).copy(order), (version, 0))
+np.save('empty.npy', np.zeros((4, 0)))
+np.save('scalar.npy', 1.0)
+np.save('records.npy', np.zeros(3, [('x', 'f8')]))
+np.savez('archive.npz', model('f8'))
+whole = open('f8C<1.npy', 'rb').read()
+for name, size in ('short', -1), ('headless', 40), ('nothing', 0):
+    open(name + '.npy', 'wb').write(whole[:size])
+";
+
+const READ: &str = "
+for kind in kinds:
+    found = np.load(f'ours-{kind}.npy')
+    assert found.dtype == kind and np.array_equal(found, model(kind).T), kind
+assert np.load('ours-empty.npy').shape == (4, 0)
+assert np.array_equal(np.load('ours-vector.npy'), model('f8')[1, 2, ::-2])
+";
+
+fn numpy(folder: &Path, script: &str) {
+    run_tool(
+        Command::new(PYTHON)
+            .current_dir(folder)
+            .args(["-c", &[MODEL, script].concat()]),
+    );
+}
+
+fn exchange<T: Number>(world: &Group, kind: &str) -> Result<()> {
+    let model = Array1::from_iter((0..105).map(|x| T::of(x, -x)));
+    let mut random = Random::new(kind);
+    for form in ["C<", "C>", "F<", "F>"] {
+        for version in 1..=3 {
+            let mut a = GlobalArray3::<T>::zeros(world, random.layout(world, Ix3(3, 5, 7)))?;
+            a.load_from(format!("{kind}{form}{version}.npy"))?;
+            assert!(a.to_array()?.iter().eq(&model), "{kind}{form}{version}");
+        }
+    }
+    GlobalArray3::<T>::load(world, format!("{kind}F>1.npy"))?
+        .t()
+        .save(format!("ours-{kind}.npy"))
+}
+
+fn with_numpys_files(world: &Group) -> Result<()> {
+    exchange::<i32>(world, "i4")?;
+    exchange::<i64>(world, "i8")?;
+    exchange::<f32>(world, "f4")?;
+    exchange::<f64>(world, "f8")?;
+    exchange::<Complex32>(world, "c8")?;
+    exchange::<Complex64>(world, "c16")?;
+    GlobalArrayD::<f64>::load(world, "empty.npy")?.save("ours-empty.npy")?;
+
+    let mut a = GlobalArray3::<f64>::load(world, "f8C<1.npy")?;
+    for (name, phrase) in [
+        (
+            "f4C<1.npy",
+            "wrong type: the file holds '<f4', but the array holds '<f8'",
+        ),
+        ("records.npy", "wrong type: the file holds [('x', '<f8')]"),
+        (
+            "empty.npy",
+            "wrong rank: the file has 2 axes, [4, 0], but the array has 3",
+        ),
+        ("scalar.npy", "wrong rank: the file has 0 axes"),
+        (
+            "short.npy",
+            "truncated: shape [3, 5, 7] needs 840 bytes of data, but it holds 839",
+        ),
+        ("headless.npy", "truncated"),
+        ("nothing.npy", "truncated"),
+        ("archive.npz", "not a .npy file"),
+        ("missing.npy", "missing.npy: No such file"),
+    ] {
+        refused(a.load_from(name), phrase);
+    }
+    refused(
+        a.t_mut().load_from("f8C<1.npy"),
+        "expected [7, 5, 3], found [3, 5, 7]",
+    );
+    refused(a.save("no/such.npy"), "no/such.npy: No such file");
+    refused(
+        a.save(format!("{}.npy", world.rank())),
+        "the ranks disagree",
+    );
+    a.slice(s![1, 2, ..;-2])?.save("ours-vector.npy")
+}
+
+#[test]
+fn numpy_reads_ours_and_we_read_numpys() {
+    let folder = new_folder("numpy");
+    if env::var_os(FOLDER).is_none() {
+        let probe = Command::new(PYTHON).args(["-c", "import numpy"]).output();
+        if !probe.is_ok_and(|probe| probe.status.success()) {
+            return harness::skip("python3-numpy is not installed");
+        }
+        numpy(&folder, WRITE);
+    }
+    on_ranks([Job::hosts("AAB").env(FOLDER, folder.display())], || {
+        env::set_current_dir(&folder).unwrap();
+        with_numpys_files(&ga_core::init().unwrap()).unwrap();
+    });
+    numpy(&folder, READ);
+}
+
+/// The last rank may write only short files. That fails its first save, and kills it in its second.
+#[test]
+fn a_failed_or_killed_save_leaves_the_old_file_whole() {
+    let folder = new_folder("failures");
+    let (path, copy) = (folder.join("state.npy"), folder.join("copy.npy"));
+    let outcome = Job::ranks(2).env(FOLDER, folder.display()).run_test(|| {
+        let world = ga_core::init().unwrap();
+        let mut a = GlobalArray::from_elem(&world, 10_000, 1.0).unwrap();
+        a.save(&path).and(a.save(&copy)).and(a.fill(2.0)).unwrap();
+        let limit = |on_excess, resource, most| {
+            let (rlim_cur, rlim_max) = (most, most);
+            // SAFETY: both calls get valid values, and no handler is installed.
+            unsafe {
+                libc::signal(libc::SIGXFSZ, on_excess);
+                assert_eq!(
+                    libc::setrlimit(resource, &libc::rlimit { rlim_cur, rlim_max }),
+                    0
+                );
+            }
+        };
+        if world.rank() == 1 {
+            limit(libc::SIG_IGN, libc::RLIMIT_FSIZE, 50_000);
+        }
+        refused(a.save(&path), "File too large (os error 27) (on rank 1)");
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
+        println!("rank {} saw the failure", world.rank());
+        if world.rank() == 1 {
+            limit(libc::SIG_DFL, libc::RLIMIT_CORE, 0);
+        }
+        let _ = a.save(&path);
+    });
+    outcome.assert_failure(&["rank 0 saw the failure", "rank 1 saw the failure"]);
+    assert_eq!(
+        fs::read_dir(&folder).unwrap().count(),
+        3,
+        "a killed save's draft"
+    );
+    assert!(fs::read(path).unwrap() == fs::read(copy).unwrap());
+}
