@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod chart;
 mod contenders;
 mod launch;
 mod options;
@@ -10,6 +11,7 @@ mod results;
 use clap::Parser;
 use options::{Hosts, Options, Suite};
 use results::Table;
+use std::path::Path;
 use std::process::ExitCode;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -33,26 +35,30 @@ fn compare(options: &Options, suite: Suite, hosts: Hosts) -> Result<Table> {
     Ok(table)
 }
 
+fn save(path: Option<&Path>, text: &str) -> Result<()> {
+    let Some(path) = path else { return Ok(()) };
+    Ok(std::fs::write(path, text).map_err(|error| format!("{}: {error}", path.display()))?)
+}
+
 fn run(options: &Options) -> Result<()> {
-    let mut csv = String::from(results::CSV_HEADER);
-    let save = |csv: &str| match &options.csv {
-        Some(path) => std::fs::write(path, csv).map_err(|e| format!("{}: {e}", path.display())),
-        None => Ok(()),
-    };
+    let (mut csv, mut columns) = (String::from(results::CSV_HEADER), Vec::new());
     for &hosts in &options.hosts {
+        let mut column = Vec::new();
         for &suite in &options.suites {
             let table = compare(options, suite, hosts)?;
             if !table.is_empty() {
                 println!("{}", table.text());
                 csv += &table.csv();
-                save(&csv)?;
+                save(options.csv.as_deref(), &csv)?;
+                column.push(table);
             }
         }
+        columns.push(column);
     }
     if csv == results::CSV_HEADER {
         return Err(format!("no row matches {:?}", options.rows).into());
     }
-    Ok(())
+    save(options.chart.as_deref(), &chart::draw(&columns))
 }
 
 fn main() -> ExitCode {

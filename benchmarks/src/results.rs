@@ -79,6 +79,25 @@ impl Table {
         (count > 0).then(|| (sum / count as f64).exp())
     }
 
+    pub fn contenders(&self) -> &[String] {
+        &self.contenders
+    }
+
+    pub fn title(&self) -> String {
+        let hosts = ["one host", "two hosts"][self.hosts as usize - 1];
+        format!("{} rows on {hosts}", self.suite_name())
+    }
+
+    /// For each row and then their mean, the ratio of each contender after the first.
+    pub fn ratios(&self) -> Vec<(&str, Vec<Option<f64>>)> {
+        let others = || 1..self.contenders.len();
+        let means = others().map(|column| self.geometric_mean(column)).collect();
+        self.timed_rows()
+            .map(|row| (&*row.name, others().map(|i| row.ratio(i)).collect()))
+            .chain([("geometric mean", means)])
+            .collect()
+    }
+
     fn suite_name(&self) -> &'static str {
         match self.suite {
             Suite::Armci => "ARMCI",
@@ -111,9 +130,8 @@ impl Table {
                 let cells: String = cells.map(|cell| format!("{cell:>width$}")).collect();
                 format!("{label:<26}{cells}\n")
             };
-        let hosts = ["one host", "two hosts"][self.hosts as usize - 1];
-        let (suite, first) = (self.suite_name(), &names[0]);
-        let mut text = format!("{suite} rows on {hosts}: microseconds, and {first}'s speed-up\n");
+        let (title, first) = (self.title(), &names[0]);
+        let mut text = format!("{title}: microseconds, and {first}'s speed-up\n");
         text += &line("", &|i| names[i].clone(), &|i| format!("over {}", names[i]));
         for row in self.timed_rows() {
             let time = |column| figure(row.median(column), "");

@@ -81,15 +81,10 @@ impl<T: Pod, D: Dimension> GlobalArray<T, D> {
     pub fn from_shape_fn(
         group: &Group,
         layout: impl Into<Layout<D>>,
-        mut element: impl FnMut(D::Pattern) -> T,
+        element: impl FnMut(D::Pattern) -> T,
     ) -> Result<Self> {
         let mut array = Self::unsynced(group, layout.into().plan)?;
-        array.local_mut(|blocks| {
-            for block in blocks {
-                (block.indexed_iter_mut()).for_each(|(index, cell)| *cell = element(index));
-            }
-        })?;
-        Ok(array)
+        array.fill_by_index(element).map(|()| array)
     }
 
     /// An array of zeros with the shape and group of `other`. Collective.

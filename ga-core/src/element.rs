@@ -1,5 +1,10 @@
 //! The types that arithmetic works on. Arrays of any other plain data can still be put and got.
 
+#![expect(
+    private_bounds,
+    reason = "users can neither implement nor call the supertraits"
+)]
+
 use bytemuck::Pod;
 use num_complex::{Complex32, Complex64};
 use rma_engine::Scale;
@@ -17,7 +22,7 @@ pub trait Integer: Real + sealed::Atomic {}
 pub trait Float: Element + sealed::Product {}
 
 pub(crate) mod sealed {
-    pub trait Arithmetic: Copy {
+    pub(crate) trait Arithmetic: Copy {
         const UNIT: Self;
         /// NumPy's name, without the byte order.
         const NUMPY: &str;
@@ -32,12 +37,12 @@ pub(crate) mod sealed {
         fn scaled_square(self, factor: f64) -> f64;
     }
 
-    pub trait Atomic: rma_engine::Integer {}
+    pub(crate) trait Atomic: rma_engine::Integer {}
 
     /// The start of a matrix, and the elements from one row and one column to the next.
-    pub type Matrix<T> = (*mut T, isize, isize);
+    pub(crate) type Matrix<T> = (*mut T, isize, isize);
 
-    pub trait Product: Sized {
+    pub(crate) trait Product: Sized {
         fn mean_with(self, other: Self) -> Self;
 
         /// `c = alpha * a * b + beta * c`, which does not read `c` if `beta` is 0.

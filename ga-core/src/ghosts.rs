@@ -30,10 +30,10 @@ impl<T, D> GlobalArray<T, D> {
 }
 
 fn update(window: &Window) -> Result<()> {
-    let _phase = Phase::open("update_ghosts", &[window])?;
+    let phase = Phase::open("update_ghosts", &[window])?;
     let (axes, ghosts) = (&window.store.distribution.axes, window.ghost_widths());
-    window.store.completing(|handle| {
-        for (first, padded, memory) in window.padded_blocks() {
+    phase.finish(window.store.completing(|handle| {
+        window.padded_blocks(&mut |first, padded, memory| {
             // The array's index of the first ghost cell, and the cells that stand for an element.
             let corner: Axes<_> = std::array::from_fn(|i| first[i] as isize - ghosts[i] as isize);
             let (mut low, mut high) = ([0; MAX_AXES], padded);
@@ -54,7 +54,7 @@ fn update(window: &Window) -> Result<()> {
                 }
                 (low[i], high[i]) = (inside.start, inside.end);
             }
-        }
-        Ok(())
-    })
+            Ok(())
+        })
+    }))
 }

@@ -89,37 +89,60 @@ impl Window {
         std::array::from_fn(|axis| axes.get(axis).map_or(0, |axis| axis.ghost))
     }
 
-    /// For each own block of a whole array: its first index, and its shape and memory with ghosts.
-    pub fn padded_blocks(&self) -> Vec<(Axes<usize>, Axes<usize>, Memory)> {
-        let (ghosts, mut blocks) = (self.ghost_widths(), Vec::new());
-        self.store.own_pieces(&self.selection, &mut |tile, memory| {
-            let shape = std::array::from_fn(|axis| tile.shape[axis] + 2 * ghosts[axis]);
-            let back: [_; MAX_AXES] = ghosts.map(usize::wrapping_neg);
-            blocks.push((tile.first, shape, memory.at(&back)));
-        });
-        blocks
+    /// Visits each own block of a whole array: its first index, and its shape and memory with ghosts.
+    pub fn padded_blocks(
+        &self,
+        visit: &mut dyn FnMut(Axes<usize>, Axes<usize>, Memory) -> Result<()>,
+    ) -> Result<()> {
+        let ghosts = self.ghost_widths();
+        self.store
+            .try_own_pieces(&self.selection, &mut |tile, memory| {
+                let shape = std::array::from_fn(|axis| tile.shape[axis] + 2 * ghosts[axis]);
+                let back: [_; MAX_AXES] = ghosts.map(usize::wrapping_neg);
+                visit(tile.first, shape, memory.at(&back))
+            })
     }
 }
 
 impl<T: Pod, D: Dimension> GlobalArray<T, D> {
-    fn blocks<S: RawData<Elem = T>>(
+    fn each_block<S: RawData<Elem = T>>(
         &self,
         borrow: impl Fn(RawArrayViewMut<T, D>) -> ArrayBase<S, D>,
-    ) -> Vec<BlockBase<S, D>> {
+        mut visit: impl FnMut(BlockBase<S, D>),
+    ) -> Result<()> {
         let (ndim, ghosts) = (self.ndim(), self.window.ghost_widths());
-        let block = |(first, shape, memory): (_, Axes<usize>, Memory)| {
+        self.window.padded_blocks(&mut |first, shape, memory| {
             let strides = memory.strides.map(|bytes| bytes as usize / size_of::<T>());
             let shape = dimension::<D>(&shape[..ndim]).strides(dimension(&strides[..ndim]));
             // SAFETY: the block lies in this rank's slice, whose size was checked at its making.
             let padded =
                 borrow(unsafe { RawArrayViewMut::from_shape_ptr(shape, memory.start.cast()) });
-            BlockBase {
+            visit(BlockBase {
                 padded,
                 first,
                 ghosts,
-            }
-        };
-        self.window.padded_blocks().into_iter().map(block).collect()
+            });
+            Ok(())
+        })
+    }
+
+    fn blocks<S: RawData<Elem = T>>(
+        &self,
+        borrow: impl Fn(RawArrayViewMut<T, D>) -> ArrayBase<S, D>,
+    ) -> Result<Vec<BlockBase<S, D>>> {
+        let mut blocks = Vec::new();
+        self.each_block(borrow, |block| blocks.push(block))?;
+        Ok(blocks)
+    }
+
+    /// Sets each element to `element(index)`, one block at a time. Collective.
+    pub(crate) fn fill_by_index(&mut self, mut element: impl FnMut(D::Pattern) -> T) -> Result<()> {
+        let _phase = Phase::open("from_shape_fn", &[&self.window])?;
+        // SAFETY: as in `local_mut`.
+        let borrow = |raw: RawArrayViewMut<T, D>| unsafe { raw.deref_into_view_mut() };
+        self.each_block(borrow, |mut block| {
+            (block.indexed_iter_mut()).for_each(|(index, cell)| *cell = element(index));
+        })
     }
 
     /// Lends this rank's blocks to `read`, without a copy. Collective, with a sync before and after.
@@ -129,7 +152,7 @@ impl<T: Pod, D: Dimension> GlobalArray<T, D> {
     pub fn local<R>(&self, read: impl FnOnce(&[Block<'_, T, D>]) -> R) -> Result<R> {
         let _phase = Phase::open("local", &[&self.window])?;
         // SAFETY: every rank holds `&self` until the phase closes, so none writes.
-        let blocks = self.blocks(|raw| unsafe { raw.deref_into_view() });
+        let blocks = self.blocks(|raw| unsafe { raw.deref_into_view() })?;
         Ok(read(&blocks))
     }
 
@@ -153,7 +176,7 @@ impl<T: Pod, D: Dimension> GlobalArray<T, D> {
     ) -> Result<R> {
         let _phase = Phase::open("local_mut", &[&self.window])?;
         // SAFETY: every rank holds `&mut self` until the phase closes, and blocks do not overlap.
-        let mut blocks = self.blocks(|raw| unsafe { raw.deref_into_view_mut() });
+        let mut blocks = self.blocks(|raw| unsafe { raw.deref_into_view_mut() })?;
         Ok(write(&mut blocks))
     }
 }

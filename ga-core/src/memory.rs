@@ -1,7 +1,7 @@
 //! Strided memory of this process, without its type, and copies within it.
 
 use crate::selection::{Selection, each_index};
-use crate::{Axes, Error, MAX_AXES, Result};
+use crate::{Axes, Error, Group, MAX_AXES, Result};
 use bytemuck::Pod;
 use ndarray::{ArrayRef, Dimension};
 use rma_engine::{Level, Shape};
@@ -84,9 +84,14 @@ impl Buffer {
     }
 }
 
-pub(crate) fn zeros<T: Pod>(len: usize) -> Result<Vec<T>> {
+pub(crate) fn zeros<T: Pod>(group: &Group, len: usize) -> Result<Vec<T>> {
+    /// Linux grants more than it has, and then kills. Beside this many bytes, asking it costs little.
+    const ASK_FROM: usize = 64 << 20;
     let (mut values, bytes) = (Vec::new(), len.saturating_mul(size_of::<T>()));
-    (values.try_reserve_exact(len)).map_err(|_| Error::NoRoomForCopy { bytes })?;
+    let fits = bytes < ASK_FROM || bytes as u64 <= group.runtime().setup().available_bytes;
+    if !fits || values.try_reserve_exact(len).is_err() {
+        return Err(Error::NoRoomForCopy { bytes });
+    }
     values.resize(len, T::zeroed());
     Ok(values)
 }

@@ -42,8 +42,7 @@ impl Group {
         };
         let cause = match (self.all_reduce(own, usize::min)?, outcome) {
             (usize::MAX, Ok(value)) => return Ok(value),
-            (0, outcome) => self.text_of(0, text(outcome))?,
-            (rank, outcome) => format!("{} (on rank {rank})", self.text_of(rank, text(outcome))?),
+            (rank, outcome) => self.cause_on(rank, outcome)?,
         };
         let path = path.into();
         Err(Error::File { path, cause })
@@ -66,12 +65,6 @@ impl Group {
         let contents = self.on_first(path, || inspect(path, T::NUMPY, size_of::<T>(), D::NDIM))?;
         self.broadcast(0, contents.unwrap_or(Contents::zeroed()))
     }
-}
-
-fn text<V>(outcome: io::Result<V>) -> String {
-    outcome
-        .err()
-        .map_or(String::new(), |error| error.to_string())
 }
 
 fn inspect(path: &Path, wanted: &str, element: usize, axes: Option<usize>) -> io::Result<Contents> {
@@ -194,7 +187,11 @@ impl<T: Element, D: Dimension> Patch<T, D> {
         let draft = target.with_file_name(format!("ga-core-{tag:016x}.part"));
         group.on_first(path, || File::create_new(&draft).map(drop))?;
         let write = || {
-            let file = group.all_succeed(path, File::options().write(true).open(&draft))?;
+            let file =
+                group.all_succeed(path, File::options().read(true).write(true).open(&draft))?;
+            // Linux's NFS client widens a write to its page, over other hosts' bytes, unless the file
+            // has a shared lock. Other file systems need none, and some have none.
+            let _ = file.try_lock_shared();
             group.on_first(path, || begin(&file, &header, &target))?;
             // SAFETY: the phase, and the patch holds `T`.
             let written = unsafe { each_lane::<T>(self.window(), Access::Read, &file, &contents)? };

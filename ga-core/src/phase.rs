@@ -12,6 +12,7 @@ use crate::start::end_job;
 use crate::view::Window;
 use crate::{Error, Group, Result};
 use bytemuck::{Pod, bytes_of, bytes_of_mut, pod_read_unaligned};
+use std::fmt::Display;
 use std::hash::{Hash, Hasher};
 
 /// A fingerprint, then a value. One size for all calls, so that a mismatch can be reported.
@@ -69,19 +70,15 @@ impl Group {
             letter
         };
         let read = |letter: Letter| pod_read_unaligned(&bytes_of(&letter)[place.clone()]);
-        let letter = self.sync_letter(seal(call, value), &|a, b| {
-            seal(a[0].wrapping_add(b[0]), combine(read(a), read(b)))
-        })?;
+        let join = |a: Letter, b: Letter| seal(a[0].wrapping_add(b[0]), combine(read(a), read(b)));
+        let letter = self.sync_letter(seal(call, value), &join)?;
         Ok((letter[0] == call.wrapping_mul(self.size() as u64)).then(|| read(letter)))
     }
 
     fn sync_letter(&self, own: Letter, join: &dyn Fn(Letter, Letter) -> Letter) -> Result<Letter> {
-        let letter = self.all_reduce(own, join)?;
-        // On one host operations are complete when they return, so the reduction is a sync.
-        if !self.one_host {
-            self.sync()?;
-        }
-        Ok(letter)
+        let mut letter = [own];
+        self.engine.sync_reduce(&mut letter, join).map_err(engine)?;
+        Ok(letter[0])
     }
 
     /// Syncs, checks that all ranks pass the same `call`, and returns the sum of their `numbers`.
@@ -98,8 +95,25 @@ impl Group {
         })
     }
 
+    /// Why the `outcome` of `rank` is a failure. Collective.
+    pub(crate) fn cause_on<V>(
+        &self,
+        rank: usize,
+        outcome: Result<V, impl Display>,
+    ) -> Result<String> {
+        let own = outcome
+            .err()
+            .map_or(String::new(), |error| error.to_string());
+        let cause = self.text_of(rank, own)?;
+        Ok(if rank == 0 {
+            cause
+        } else {
+            format!("{cause} (on rank {rank})")
+        })
+    }
+
     /// The `text` of rank `root`. Collective.
-    pub(crate) fn text_of(&self, root: usize, text: String) -> Result<String> {
+    fn text_of(&self, root: usize, text: String) -> Result<String> {
         let mut bytes = text.into_bytes();
         bytes.resize(self.broadcast(root, bytes.len())?, 0);
         self.engine.broadcast(root, &mut bytes).map_err(engine)?;
@@ -121,15 +135,25 @@ impl<'a> Phase<'a> {
     /// Checks of the arguments come after this, so that they fail on all ranks or on none.
     pub fn open(name: &'static str, operands: &[&'a Window]) -> Result<Phase<'a>> {
         let group = &operands[0].store.group;
-        if operands.iter().any(|other| other.store.group != *group) {
-            refuse!("{name} needs arrays of one group");
-        }
         let call = fingerprint((name, operands));
         group.agree(call, 0, &|| {
             let operands: Vec<_> = operands.iter().map(ToString::to_string).collect();
             format!("{name}({})", operands.join(", "))
         })?;
+        if operands.iter().any(|other| other.store.group != *group) {
+            refuse!("{name} needs arrays of one group");
+        }
         Ok(Phase { group, name, call })
+    }
+
+    /// Closes the phase after work that can fail on one rank, and gives all the first error.
+    pub fn finish(self, outcome: Result<()>) -> Result<()> {
+        let group = self.group;
+        let own = outcome.as_ref().map_or(group.rank(), |()| usize::MAX);
+        match self.close_with(own, &usize::min) {
+            usize::MAX => Ok(()),
+            rank => Err(Error::Runtime(group.cause_on(rank, outcome)?)),
+        }
     }
 
     /// Closes the phase, and combines every rank's `value` in the same exchange.

@@ -68,7 +68,7 @@ fn reductions_on(world: &Group, random: &mut Random, shape: &[usize]) -> Result<
             |other: &ArrayViewMutD<f64>| model.iter().zip(other).map(|(a, b)| a * b).sum::<f64>();
         right.with(|b, other| a.dot(b).map(|found| assert_eq!(found, dot(&other))))?;
         assert_eq!(a.sum()?, model.sum());
-        assert_eq!(a.norm_l1()?, model.iter().map(|x| x.abs()).sum());
+        assert_eq!(a.norm_l1()?, model.iter().map(|x| x.abs()).sum::<f64>());
         assert_eq!(a.norm_l2()?, dot(&model).sqrt());
         assert_eq!(
             a.norm_max()?,

@@ -63,7 +63,7 @@ fn no_other_collective_lets_a_rank_leave_a_phase() {
             }
         });
     });
-    outcome.assert_failure(&["ga-rs: rank 0 cannot finish local"]);
+    outcome.assert_failure(&["mismatched collectives"]);
 }
 
 #[test]

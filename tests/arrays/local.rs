@@ -66,6 +66,8 @@ pub fn ghosts(world: &Group, random: &mut Random) -> Result<()> {
                 .for_each(|(at, cell)| *cell = model[at]);
         }
     })?;
+    // A copy keeps the boundary values.
+    let mut a = a.duplicate()?;
     a.update_ghosts()?;
     a.local(|blocks| {
         for block in blocks {

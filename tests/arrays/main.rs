@@ -74,6 +74,11 @@ fn on_one_host() {
 }
 
 #[test]
+fn in_check_mode() {
+    on_ranks([Job::ranks(2).env("GA_RS_CHECK", 1)], all_cases);
+}
+
+#[test]
 fn on_two_hosts() {
     on_ranks([Job::hosts("ABAB")], all_cases);
 }

@@ -54,7 +54,8 @@ pub fn diagonals(world: &Group, random: &mut Random) -> Result<()> {
                     a.assign_diag(&diagonal.global)
                 }
                 3 if rows == columns => {
-                    model.assign(&((&model + &model.t()) / 2.0));
+                    let mean = (&model + &model.t()) / 2.0;
+                    model.assign(&mean);
                     a.symmetrize()
                 }
                 _ => {

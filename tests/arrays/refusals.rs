@@ -180,6 +180,11 @@ pub fn disagreements(world: &Group, _: &mut Random) -> Result<()> {
         },
         "called local(array",
     );
+    let alone = GlobalArray1::zeros(&world.split(world.rank())?, 9)?;
+    refused(
+        a.assign(if odd { &alone } else { &b }),
+        "the ranks disagree",
+    );
     refused(world.task_counter(usize::from(odd)), "task_counter(1)");
     assert_eq!(a.sum()? + b.sum()?, 0.0);
     Ok(())

@@ -86,9 +86,23 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     }
 
     /// A copy in a new array, laid out as by [`GlobalArray::zeros_like`]. Collective.
+    ///
+    /// That of a whole array has the values of its ghost cells too.
     pub fn duplicate(&self) -> Result<GlobalArray<T, D>> {
         let mut copy = GlobalArray::zeros_like(self)?;
-        copy.assign(self).map(|()| copy)
+        if !self.window().is_whole() {
+            return copy.assign(self).map(|()| copy);
+        }
+        let _phase = Phase::open("duplicate", &[self.window()])?;
+        let (from, to) = (&self.window().store, &copy.window.store);
+        if let bytes @ 1.. = from.distribution.own_cells() * from.element {
+            // SAFETY: the arrays are laid out alike, the phase borrows one, and no rank has the other.
+            unsafe {
+                to.own_start()
+                    .copy_from_nonoverlapping(from.own_start(), bytes)
+            };
+        }
+        Ok(copy)
     }
 
     /// Replaces every element `x` with `change(x)`. Collective.

@@ -54,10 +54,10 @@ impl<T: Element> Patch<T, Ix2> {
         change: &dyn Fn(T, T) -> T,
     ) -> Result<()> {
         let operands = [self.window(), vector.map_or(self.window(), Patch::window)];
-        let _phase = Phase::open(name, &operands[..=usize::from(vector.is_some())])?;
+        let phase = Phase::open(name, &operands[..=usize::from(vector.is_some())])?;
         (vector.iter())
             .try_for_each(|vector| same_shape(&[self.diagonal_len()], vector.shape()))?;
-        own_diagonal(self.window(), &mut |stretch, line| {
+        phase.finish(own_diagonal(self.window(), &mut |stretch, line| {
             let values = vector
                 .map(|vector| vector.get(s![stretch.clone()]))
                 .transpose()?;
@@ -70,7 +70,7 @@ impl<T: Element> Patch<T, Ix2> {
                 );
             }
             Ok(())
-        })
+        }))
     }
 
     /// Sets the diagonal to `value`. Collective.
@@ -96,15 +96,15 @@ impl<T: Element> Patch<T, Ix2> {
     /// A copy of the diagonal, in a new array. Collective.
     pub fn diag(&self) -> Result<GlobalArray1<T>> {
         let mut vector = GlobalArray1::zeros(self.group(), self.diagonal_len())?;
-        let _phase = Phase::open("diag", &[self.window()])?;
-        own_diagonal(self.window(), &mut |stretch, line| {
+        let phase = Phase::open("diag", &[self.window()])?;
+        phase.finish(own_diagonal(self.window(), &mut |stretch, line| {
             // SAFETY: the element is this rank's own, and the phase borrows the matrix.
             let read = |i| unsafe { line.at(&[i]).start.cast::<T>().read() };
             vector.put(
                 s![stretch.clone()],
                 &Array1::from_shape_fn(stretch.len(), read),
             )
-        })?;
+        }))?;
         Ok(vector)
     }
 
@@ -130,10 +130,10 @@ impl<T: Element> Patch<T, Ix2> {
         factors: &Patch<T, Ix1>,
     ) -> Result<()> {
         let Window { store, selection } = self.window();
-        let _phase = Phase::open(name, &[self.window(), factors.window()])?;
+        let phase = Phase::open(name, &[self.window(), factors.window()])?;
         same_shape(&self.shape()[axis..=axis], factors.shape())?;
         let [slow, fast, ..] = selection.memory_order();
-        store.try_own_pieces(selection, &mut |piece, memory| {
+        phase.finish(store.try_own_pieces(selection, &mut |piece, memory| {
             let factors =
                 factors.get(s![piece.first[axis]..piece.first[axis] + piece.shape[axis]])?;
             let mut index = [0; 2];
@@ -146,7 +146,7 @@ impl<T: Element> Patch<T, Ix2> {
                 }
             }
             Ok(())
-        })
+        }))
     }
 
     /// Replaces a square matrix `A` with `(A + Aᵀ) / 2`, and does not conjugate. Collective.

@@ -135,7 +135,7 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     /// # Ok::<(), ga_core::Error>(())
     /// ```
     pub fn gather(&self, indices: &[impl IntoDimension<Dim = D> + Clone]) -> Result<Vec<T>> {
-        let mut values = memory::zeros(indices.len())?;
+        let mut values = memory::zeros(self.group(), indices.len())?;
         // SAFETY: nothing else has `values`, and any bytes are a `T`.
         unsafe { self.move_list(Op::Get, indices, &raw mut values[..])? };
         Ok(values)

@@ -60,7 +60,8 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
 
     /// A copy of the whole patch in this rank's memory. One-sided.
     pub fn to_array(&self) -> Result<Array<T, D>> {
-        let (Window { store, selection }, mut values) = (self.window(), memory::zeros(self.len())?);
+        let (Window { store, selection }, mut values) =
+            (self.window(), memory::zeros(self.group(), self.len())?);
         let start = <[T]>::as_mut_ptr(&mut values).cast();
         let memory = Memory::dense(start, self.shape(), size_of::<T>());
         // SAFETY: `values` has room for the patch, and any bytes are a `T`.

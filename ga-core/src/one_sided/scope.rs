@@ -35,7 +35,7 @@ pub struct Request<'scope, B> {
 
 impl Group {
     /// Runs `body`, which may start nonblocking operations, and then waits for any that are left.
-    /// Local. The arrays may be on any group of the same runtime.
+    /// One-sided. The arrays may be on any group of the same runtime.
     ///
     /// ```
     /// # use ga_core::prelude::*;
@@ -193,12 +193,12 @@ impl<'env> Scope<'env> {
 }
 
 impl<B> Request<'_, B> {
-    /// Whether [`wait`](Self::wait) would return at once. Drives the operation on if not. Local.
+    /// Whether [`wait`](Self::wait) would return at once. Drives the operation on if not. One-sided.
     pub fn test(&self) -> Result<bool> {
         self.group.runtime().test(self.handle).map_err(engine)
     }
 
-    /// Waits until a get's data have arrived, or a write's have left. Local.
+    /// Waits until a get's data have arrived, or a write's have left. One-sided.
     ///
     /// The operation then counts as a blocking one. A fence or sync shows that a write has landed.
     pub fn wait(self) -> Result<B> {

@@ -44,6 +44,7 @@ impl Book {
 pub(crate) enum Kind {
     Barrier,
     Reduction,
+    SyncReduction,
     Broadcast,
     Gather,
     Allocation,
@@ -257,7 +258,7 @@ impl Group {
             return Err(Error::Mismatch("sync_reduce needs at least one byte"));
         }
         let _span = self.runtime.core.span(Operation::Barrier, 0, None);
-        let mut session = self.session(Kind::Reduction)?;
+        let mut session = self.session(Kind::SyncReduction)?;
         session.core.publish();
         session.reduce(data, combine);
         session.core.observe();
