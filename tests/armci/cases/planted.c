@@ -16,6 +16,7 @@ CASE_ON_REQUEST(fence_before_telling) {
     MPI_Barrier(MPI_COMM_WORLD);
     if (me == 1)
       CHECK_EQ(*cells[1], round);
+    MPI_Barrier(MPI_COMM_WORLD);
     ARMCI_Barrier();
   }
   global_free(cells);
