@@ -1,4 +1,4 @@
-/* The floor on one host: the calls that the benchmark makes, as inline copies, a vectorised
+/* The floor on one host: the calls that the benchmark makes, as bare copies, a vectorised
  * y += a*x under one spin lock, and CPU atomics. It serves two ranks, doubles and one stride level,
  * and checks nothing. */
 #ifndef FLOOR_H
@@ -12,6 +12,9 @@
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 enum { ARMCI_ACC_DBL, ARMCI_FETCH_AND_ADD_LONG, HEAP = 24 << 20 };
+
+/* Each is a real call, as it must be in any library. */
+#define CALL static __attribute__((noipa))
 
 typedef int armci_hdl_t;
 typedef struct {
@@ -56,20 +59,20 @@ static inline void add(double *restrict y, double a, const double *restrict x, i
       y[i] += a * x[i];
 }
 
-static inline void ARMCI_Barrier(void) {
+CALL void ARMCI_Barrier(void) {
   atomic_store_explicit(&segments[me]->arrivals, ++barriers, memory_order_release);
   while (atomic_load_explicit(&segments[1 - me]->arrivals, memory_order_acquire) < barriers)
     continue;
 }
 
-static inline void armci_msg_dgop(double *x, int n, const char *op) {
+CALL void armci_msg_dgop(double *x, int n, const char *op) {
   int turn = barriers % 2;
   segments[me]->addend[turn] = *x;
   ARMCI_Barrier();
   *x += segments[1 - me]->addend[turn];
 }
 
-static inline void ARMCI_Init(void) {
+CALL void ARMCI_Init(void) {
   void *base;
   MPI_Aint bytes;
   int unit;
@@ -84,7 +87,7 @@ static inline void ARMCI_Init(void) {
 }
 
 /* Both ranks ask for the same size, and free in reverse order. */
-static inline int ARMCI_Malloc(void **bases, long bytes) {
+CALL int ARMCI_Malloc(void **bases, long bytes) {
   for (int rank = 0; rank < 2; rank++)
     bases[rank] = segments[rank]->heap + heap_used;
   heap_used += bytes;
@@ -92,27 +95,27 @@ static inline int ARMCI_Malloc(void **bases, long bytes) {
   return heap_used > HEAP;
 }
 
-static inline int ARMCI_Free(void *base) {
+CALL int ARMCI_Free(void *base) {
   ARMCI_Barrier();
   heap_used = (char *)base - segments[me]->heap;
   return 0;
 }
 
-static inline void ARMCI_Put(void *from, void *to, int bytes, int proc) { copy(to, from, bytes); }
+CALL void ARMCI_Put(void *from, void *to, int bytes, int proc) { copy(to, from, bytes); }
 
-static inline void ARMCI_Acc(int type, double *scale, void *from, void *to, int bytes, int proc) {
+CALL void ARMCI_Acc(int type, double *scale, void *from, void *to, int bytes, int proc) {
   acquire(&segments[proc]->data_lock);
   add(to, *scale, from, bytes);
   release(&segments[proc]->data_lock);
 }
 
-static inline void ARMCI_PutS(void *from, int *from_stride, void *to, int *to_stride, int *count,
+CALL void ARMCI_PutS(void *from, int *from_stride, void *to, int *to_stride, int *count,
                               int levels, int proc) {
   for (long i = 0; i < count[1]; i++)
     copy((char *)to + i * *to_stride, (char *)from + i * *from_stride, count[0]);
 }
 
-static inline void ARMCI_AccS(int type, double *scale, void *from, int *from_stride, void *to,
+CALL void ARMCI_AccS(int type, double *scale, void *from, int *from_stride, void *to,
                               int *to_stride, int *count, int levels, int proc) {
   acquire(&segments[proc]->data_lock);
   for (long i = 0; i < count[1]; i++)
@@ -120,34 +123,34 @@ static inline void ARMCI_AccS(int type, double *scale, void *from, int *from_str
   release(&segments[proc]->data_lock);
 }
 
-static inline void ARMCI_GetV(armci_giov_t *vector, int count, int proc) {
+CALL void ARMCI_GetV(armci_giov_t *vector, int count, int proc) {
   for (int i = 0; i < vector->ptr_array_len; i++)
     copy(vector->dst_ptr_array[i], vector->src_ptr_array[i], vector->bytes);
 }
 
-static inline void ARMCI_AccV(int type, double *scale, armci_giov_t *vector, int count, int proc) {
+CALL void ARMCI_AccV(int type, double *scale, armci_giov_t *vector, int count, int proc) {
   acquire(&segments[proc]->data_lock);
   for (int i = 0; i < vector->ptr_array_len; i++)
     add(vector->dst_ptr_array[i], *scale, vector->src_ptr_array[i], vector->bytes);
   release(&segments[proc]->data_lock);
 }
 
-static inline void ARMCI_Rmw(int op, long *old, void *cell, int step, int proc) {
+CALL void ARMCI_Rmw(int op, long *old, void *cell, int step, int proc) {
   *old = atomic_fetch_add((atomic_long *)cell, step);
 }
 
-static inline void ARMCI_Lock(int mutex, int proc) { acquire(&segments[proc]->mutex); }
-static inline void ARMCI_Unlock(int mutex, int proc) { release(&segments[proc]->mutex); }
-static inline void ARMCI_AllFence(void) { atomic_thread_fence(memory_order_release); }
-static inline void ARMCI_Group_get_world(ARMCI_Group *world) { world->comm = MPI_COMM_WORLD; }
-static inline void ARMCI_Finalize(void) { MPI_Win_free(&window); }
+CALL void ARMCI_Lock(int mutex, int proc) { acquire(&segments[proc]->mutex); }
+CALL void ARMCI_Unlock(int mutex, int proc) { release(&segments[proc]->mutex); }
+CALL void ARMCI_AllFence(void) { atomic_thread_fence(memory_order_release); }
+CALL void ARMCI_Group_get_world(ARMCI_Group *world) { world->comm = MPI_COMM_WORLD; }
+CALL void ARMCI_Wait(armci_hdl_t *handle) {}
+CALL void ARMCI_Finalize(void) { MPI_Win_free(&window); }
 
 #define ARMCI_Get ARMCI_Put
 #define ARMCI_GetS ARMCI_PutS
 #define ARMCI_NbGet(from, to, bytes, proc, handle) ARMCI_Get(from, to, bytes, proc)
 #define ARMCI_Fence(proc) ARMCI_AllFence()
 #define ARMCI_INIT_HANDLE(handle) (void)(handle)
-#define ARMCI_Wait(handle) (void)(handle)
 #define ARMCI_Create_mutexes(count) 0
 #define ARMCI_Destroy_mutexes() (void)0
 #define armci_msg_barrier ARMCI_Barrier

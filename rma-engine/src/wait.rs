@@ -39,4 +39,15 @@ impl Backoff {
         }
         self.rounds = self.rounds.saturating_add(1);
     }
+
+    /// For a lock, whose holder loses its cache line to each look by a waiter.
+    #[cold]
+    pub fn pause_ever_longer(&mut self) {
+        let pauses = if self.is_spinning() {
+            self.rounds.clamp(4, 32)
+        } else {
+            1
+        };
+        (0..pauses).for_each(|_| self.pause());
+    }
 }

@@ -1,7 +1,7 @@
 //! Transfers of one run of bytes.
 
 use super::handles::armci_hdl_t;
-use super::operation::Completion;
+use super::operation::{Completion, out_of_line};
 use crate::call::Call;
 use rma_engine::{Op, Shape};
 use std::ffi::{c_int, c_void};
@@ -16,16 +16,13 @@ pub unsafe fn run(
     proc: c_int,
     completion: Completion,
 ) -> c_int {
+    let bytes = call.count("the count of bytes", bytes);
     // SAFETY: the C contract.
     unsafe {
-        call.transfer(
-            op,
-            src,
-            dst,
-            Shape::bytes(call.count("the count of bytes", bytes)),
-            proc,
-            completion,
-        )
+        if call.try_transfer(op, src, dst, Shape::bytes(bytes), proc) {
+            return 0;
+        }
+        out_of_line(move || call.transfer(op, src, dst, Shape::bytes(bytes), proc, completion))
     }
 }
 

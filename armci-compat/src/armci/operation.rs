@@ -36,6 +36,13 @@ pub fn sides<T>(op: Op, src: T, dst: T) -> (T, T) {
     }
 }
 
+/// Runs a `move` closure. Its copies of the caller's values go to memory, and not the values
+/// themselves, which the caller's quick path can thus keep in registers.
+#[inline(never)]
+pub fn out_of_line<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}
+
 /// Runs `issue` with the engine's form of the handle, and stores that back.
 ///
 /// # Safety
@@ -87,9 +94,27 @@ impl Call {
         })
     }
 
+    /// Does a simple transfer, and otherwise leaves it to [`transfer`](Self::transfer).
+    ///
     /// # Safety
     /// The C contract.
     #[inline(always)]
+    pub unsafe fn try_transfer(
+        self,
+        op: Op,
+        src: *mut c_void,
+        dst: *mut c_void,
+        shape: Shape,
+        proc: c_int,
+    ) -> bool {
+        let (runtime, (local, remote)) = (&self.state().runtime, sides(op, src, dst));
+        // SAFETY: the caller's contract. C holds no Rust references to global memory.
+        unsafe { runtime.try_transfer(op, local.cast(), self.rank(proc), remote as usize, shape) }
+    }
+
+    /// # Safety
+    /// The C contract.
+    #[inline(never)]
     pub unsafe fn transfer(
         self,
         op: Op,
@@ -103,11 +128,9 @@ impl Call {
             (&self.state().runtime, sides(op, src, dst), self.rank(proc));
         // SAFETY: the caller's contract. C holds no Rust references to global memory.
         let outcome = unsafe {
-            with_handle(
-                completion,
-                #[inline(always)]
-                |handle| runtime.transfer(op, local.cast(), target, remote as usize, shape, handle),
-            )
+            with_handle(completion, |handle| {
+                runtime.transfer(op, local.cast(), target, remote as usize, shape, handle)
+            })
         };
         if let Err(error) = outcome {
             self.refuse(error, src, dst, shape, proc);

@@ -2,7 +2,7 @@
 
 use super::contiguous::flagged;
 use super::handles::armci_hdl_t;
-use super::operation::{Completion, sides};
+use super::operation::{Completion, out_of_line, sides};
 use crate::call::Call;
 use rma_engine::{Level, MAX_LEVELS, Op, Shape, copy_local};
 use std::ffi::{c_char, c_int, c_void};
@@ -24,53 +24,24 @@ unsafe fn run(
     // SAFETY: the C contract.
     unsafe {
         let row = call.count("count[0]", call.get("the array of counts", counts));
+        let level = move |index| level(call, index, counts, local, remote);
         // One and two dimensions are by far the commonest, and get code of their own.
-        match levels {
-            0 => call.transfer(op, src.0, dst.0, Shape::bytes(row), proc, completion),
-            1 => call.transfer(
-                op,
-                src.0,
-                dst.0,
-                Shape {
-                    row,
-                    levels: &[level(call, 0, counts, local, remote)],
-                },
-                proc,
-                completion,
-            ),
-            _ => {
-                let all = all_levels(call, levels, |index| {
-                    level(call, index, counts, local, remote)
-                });
-                nested(
-                    call,
-                    op,
-                    src.0,
-                    dst.0,
-                    Shape {
-                        row,
-                        levels: &all[..levels as usize],
-                    },
-                    proc,
-                    completion,
-                )
+        let done = match levels {
+            0 => call.try_transfer(op, src.0, dst.0, Shape::bytes(row), proc),
+            1 => {
+                let levels = &[level(0)];
+                call.try_transfer(op, src.0, dst.0, Shape { row, levels }, proc)
             }
+            _ => false,
+        };
+        if done {
+            return 0;
         }
+        out_of_line(move || {
+            let levels = &all_levels(call, levels, level)[..levels as usize];
+            call.transfer(op, src.0, dst.0, Shape { row, levels }, proc, completion)
+        })
     }
-}
-
-#[inline(never)]
-unsafe fn nested(
-    call: Call,
-    op: Op,
-    src: *mut c_void,
-    dst: *mut c_void,
-    shape: Shape,
-    proc: c_int,
-    completion: Completion,
-) -> c_int {
-    // SAFETY: the C contract.
-    unsafe { call.transfer(op, src, dst, shape, proc, completion) }
 }
 
 #[inline(always)]

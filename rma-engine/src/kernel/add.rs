@@ -1,6 +1,6 @@
 //! `y += a * x`. Rows are cut into blocks of fixed size, which the compiler turns into vectors.
 
-use super::Walk;
+use super::{Walk, keep_rounds_apart};
 use crate::Scale;
 use num_complex::Complex;
 
@@ -48,6 +48,7 @@ unsafe fn row<T: Number>(y: *mut T, x: *const T, a: T, len: usize) {
     unsafe {
         while at + 16 <= len {
             at = block::<T, 16>(y, x, a, at);
+            keep_rounds_apart();
         }
         if len & 8 != 0 {
             at = block::<T, 8>(y, x, a, at);

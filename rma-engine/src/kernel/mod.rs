@@ -10,6 +10,7 @@ pub(crate) use copy::copy_bytes;
 
 use crate::Scale;
 use crate::protocol::stripes::of_byte;
+use std::sync::atomic::{Ordering, compiler_fence};
 
 /// `rows` rows of `row` bytes, on both sides of a kernel.
 #[derive(Clone, Copy)]
@@ -30,6 +31,13 @@ pub(crate) struct Pairs<'a> {
     pub row: usize,
 }
 
+/// Stops the compiler from joining the rounds of a loop into vectors. It would use AVX-512's gathers
+/// and scatters, which can be ten times slower than the loop as written.
+#[inline(always)]
+fn keep_rounds_apart() {
+    compiler_fence(Ordering::SeqCst);
+}
+
 /// The rows that a kernel visits.
 trait Walk: Copy {
     fn row(&self) -> usize;
@@ -47,6 +55,7 @@ impl Walk for Rows {
         let (mut to, mut from) = (self.to, self.from);
         for _ in 0..self.rows {
             visit(to, from);
+            keep_rounds_apart();
             to = to.wrapping_offset(self.to_stride);
             from = from.wrapping_offset(self.from_stride);
         }
@@ -63,6 +72,7 @@ impl Walk for Pairs<'_> {
     fn for_each(self, visit: impl Fn(*mut u8, *const u8)) {
         for (&to, &from) in self.to.iter().zip(self.from) {
             visit(to as *mut u8, from as *const u8);
+            keep_rounds_apart();
         }
     }
 }

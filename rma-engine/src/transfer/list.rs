@@ -1,7 +1,7 @@
 //! Vector transfers: many segments of one size, each at an address of its own.
 
 use super::route::Path;
-use super::{Handle, NULL_BUFFER, Op, bad_shape, dense_starts};
+use super::{Handle, Op, dense_starts, reach::Flaw};
 use crate::runtime::Core;
 use crate::shape::Plane;
 use crate::{Address, Error, Rank, Result, Runtime};
@@ -109,7 +109,7 @@ impl Core {
         };
         let (here, there) = (span(local), span(remote));
         if here.start == 0 {
-            return Err(bad_shape(NULL_BUFFER));
+            return Err(Flaw::NullBuffer.into());
         }
         let touching = here.start < there.end && there.start < here.end;
         let mut push = |path, local: &'a [usize], remote| {
@@ -127,8 +127,7 @@ impl Core {
             });
             Ok(())
         };
-        let route =
-            |address, bytes| self.route(target, address, bytes, matches!(op, Op::Accumulate(_)));
+        let route = |address, bytes| self.route(target, address, bytes, op.is_atomic());
         // Most lists stay within one allocation, which one check of their span shows.
         if let Ok(path) = route(there.start, there.len().max(bytes)) {
             return push(path, local, remote);

@@ -2,6 +2,7 @@
 
 mod completion;
 mod list;
+mod reach;
 pub(crate) mod route;
 pub(crate) mod shared;
 mod staging;
@@ -13,7 +14,8 @@ pub(crate) use staging::dense_starts;
 
 use crate::runtime::Core;
 use crate::shape::{Patch, Plane};
-use crate::{Address, Error, Integer, Rank, Result, Runtime, Scale, Shape};
+use crate::{Address, Integer, Rank, Result, Runtime, Scale, Shape};
+use reach::Reach;
 use route::Path;
 
 /// What a transfer does.
@@ -46,34 +48,6 @@ pub(crate) struct Update {
     pub operand: i64,
 }
 
-impl Op {
-    #[inline(always)]
-    fn check_row(&self, row: usize) -> Result<()> {
-        match self {
-            Op::Accumulate(scale) if row & (scale.element_bytes() - 1) != 0 => {
-                Err(ragged(row, scale))
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
-#[cold]
-fn ragged(row: usize, scale: &Scale) -> Error {
-    let element = scale.element_bytes();
-    Error::BadShape(format!(
-        "a row of {row} bytes is not a whole number of {element}-byte elements"
-    ))
-}
-
-#[cold]
-fn bad_shape(cause: &str) -> Error {
-    Error::BadShape(cause.into())
-}
-
-const NULL_BUFFER: &str = "the local buffer is NULL";
-const TOO_LARGE: &str = "the counts and strides overflow 63 bits";
-
 impl Runtime {
     /// Moves the bytes of `shape` between `local` and the memory of `target` at `remote`. One-sided.
     ///
@@ -96,14 +70,55 @@ impl Runtime {
         shape: Shape,
         handle: Option<&mut Handle>,
     ) -> Result<()> {
-        let (core, local) = (&*self.core, local as usize);
         // SAFETY: the caller's contract.
         unsafe {
+            if self.try_transfer(op, local, target, remote, shape) {
+                return Ok(());
+            }
+            let (core, local) = (&*self.core, local as usize);
             match core.observer {
                 None => core.transfer_shape(op, local, target, remote, shape, handle),
                 Some(_) => core.observed_transfer(op, local, target, remote, shape, handle),
             }
         }
+    }
+
+    /// The quick part of [`transfer`](Self::transfer), for front ends that keep the rest out of line.
+    /// One-sided.
+    ///
+    /// It completes the transfer and returns true if that is a simple matter of shared memory.
+    /// Otherwise, and for a transfer that would be refused, it does nothing and returns false.
+    ///
+    /// # Safety
+    ///
+    /// As for [`transfer`](Self::transfer).
+    #[inline(always)]
+    #[must_use]
+    pub unsafe fn try_transfer(
+        &self,
+        op: Op,
+        local: *mut u8,
+        target: Rank,
+        remote: Address,
+        shape: Shape,
+    ) -> bool {
+        let (core, local) = (&*self.core, local as usize);
+        let patch = Patch::of(match *shape.levels {
+            _ if shape.row == 0 || core.observer.is_some() => return false,
+            [] => Plane::one_row(shape.row),
+            [level] if level.count != 0 => Plane::new(shape.row, level),
+            _ => return false,
+        });
+        if let Ok(reach) = Reach::of(op, local, remote, &patch)
+            && !reach.touching
+            && let Some(seat) = core.shared_seat(target, reach.start, reach.len, op.is_atomic())
+        {
+            // SAFETY: the remote side has been checked, and the caller answers for the rest.
+            unsafe { core.host.apply(op, seat, local, remote, &patch) };
+            core.nudge();
+            return true;
+        }
+        false
     }
 
     /// Fails as a transfer of `bytes` bytes at `remote` on `target` would, and moves nothing. Local.
@@ -166,7 +181,7 @@ impl Core {
 
     /// # Safety
     /// As for `Runtime::transfer`.
-    #[inline(always)]
+    #[inline(never)]
     pub(crate) unsafe fn transfer_shape(
         &self,
         op: Op,
@@ -176,49 +191,28 @@ impl Core {
         shape: Shape,
         handle: Option<&mut Handle>,
     ) -> Result<()> {
-        // SAFETY: the caller's contract.
+        let mut levels = Default::default();
+        let Some(patch) = &Patch::simplify(shape, &mut levels)? else {
+            return self.host.check_rank(target);
+        };
+        // SAFETY: `check_patch` checks the remote side, and the caller answers for the rest.
         unsafe {
-            match *shape.levels {
-                [] if shape.row != 0 => self.transfer(
-                    op,
-                    local,
-                    target,
-                    remote,
-                    Patch::of(Plane::one_row(shape.row)),
-                    handle,
-                ),
-                [level] if shape.row != 0 && level.count != 0 => self.transfer(
-                    op,
-                    local,
-                    target,
-                    remote,
-                    Patch::of(Plane::new(shape.row, level)),
-                    handle,
-                ),
-                _ => self.transfer_nested(op, local, target, remote, shape, handle),
+            match self.check_patch(op, local, target, remote, patch)? {
+                (path, true) => self.transfer_touching(op, local, path, remote, patch, handle),
+                (Path::Network(spot), _) => {
+                    self.patch_by_network(op, local, spot, remote, patch, handle)
+                }
+                (Path::Shared { seat }, _) => {
+                    self.host.apply(op, seat, local, remote, patch);
+                    self.nudge();
+                    Ok(())
+                }
             }
         }
     }
 
-    #[inline(never)]
-    unsafe fn transfer_nested(
-        &self,
-        op: Op,
-        local: usize,
-        target: Rank,
-        remote: Address,
-        shape: Shape,
-        handle: Option<&mut Handle>,
-    ) -> Result<()> {
-        match Patch::simplify(shape, &mut Default::default())? {
-            // SAFETY: the contract of `Runtime::transfer`.
-            Some(patch) => unsafe { self.transfer(op, local, target, remote, patch, handle) },
-            None => self.host.check_rank(target),
-        }
-    }
-
     /// The path to a patch, and whether its local side may lie among its remote bytes.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn check_patch(
         &self,
         op: Op,
@@ -227,55 +221,8 @@ impl Core {
         remote: Address,
         patch: &Patch,
     ) -> Result<(Path, bool)> {
-        op.check_row(patch.plane.row)?;
-        let (Some(here), Some(there)) = (
-            patch.extent(|level| level.local),
-            patch.extent(|level| level.remote),
-        ) else {
-            return Err(bad_shape(TOO_LARGE));
-        };
-        if local == 0 {
-            return Err(bad_shape(NULL_BUFFER));
-        }
-        let (low_here, low_there) = (
-            local.wrapping_add_signed(here.low),
-            remote.wrapping_add_signed(there.low),
-        );
-        let path = self.route(
-            target,
-            low_there,
-            there.len,
-            matches!(op, Op::Accumulate(_)),
-        )?;
-        let touching =
-            low_here < low_there + there.len && low_there < low_here.wrapping_add(here.len);
-        Ok((path, touching))
-    }
-
-    #[inline(always)]
-    unsafe fn transfer(
-        &self,
-        op: Op,
-        local: usize,
-        target: Rank,
-        remote: Address,
-        patch: Patch,
-        handle: Option<&mut Handle>,
-    ) -> Result<()> {
-        let (path, touching) = self.check_patch(op, local, target, remote, &patch)?;
-        // SAFETY: `route` checked the remote side, and the caller answers for the rest.
-        unsafe {
-            match path {
-                _ if touching => {
-                    return self.transfer_touching(op, local, path, remote, &{ patch }, handle);
-                }
-                Path::Shared { seat } => self.host.apply(op, seat, local, remote, &patch),
-                Path::Network(spot) => {
-                    return self.patch_by_network(op, local, spot, remote, &{ patch }, handle);
-                }
-            }
-        }
-        self.nudge();
-        Ok(())
+        let reach = Reach::of(op, local, remote, patch)?;
+        let path = self.route(target, reach.start, reach.len, op.is_atomic())?;
+        Ok((path, reach.touching))
     }
 }

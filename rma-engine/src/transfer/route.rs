@@ -53,23 +53,36 @@ impl Core {
         bytes: usize,
         atomic: bool,
     ) -> Result<Path> {
-        // SAFETY: callers promise that the allocation is not freed during their operation.
-        if let Some(slab) = unsafe { self.host.directory.find(address) }
-            && slab.id.owner == target
-            && bytes <= slab.room(address - slab.mapping.base())
-            && !(atomic && slab.id.updated_by_mpi)
-        {
-            return Ok(Path::Shared { seat: slab.id.seat });
+        match self.shared_seat(target, address, bytes, atomic) {
+            Some(seat) => Ok(Path::Shared { seat }),
+            None => self
+                .route_by_network(target, address, bytes)
+                .map(Path::Network),
         }
-        self.route_by_network(target, address, bytes)
-            .map(Path::Network)
+    }
+
+    /// The seat, if the [`route`](Self::route) is [`Path::Shared`].
+    #[inline(always)]
+    pub fn shared_seat(
+        &self,
+        target: Rank,
+        address: Address,
+        bytes: usize,
+        atomic: bool,
+    ) -> Option<usize> {
+        // SAFETY: callers promise that the allocation is not freed during their operation.
+        let slab = unsafe { self.host.directory.find(address) }?;
+        let shared = slab.id.owner == target
+            && bytes <= slab.room(address - slab.mapping.base())
+            && !(atomic && slab.id.updated_by_mpi);
+        shared.then_some(slab.id.seat)
     }
 
     #[inline(never)]
     fn route_by_network(&self, target: Rank, address: Address, bytes: usize) -> Result<Spot> {
         self.host.check_rank(target)?;
         let found = if self.host.is_near(target) {
-            // SAFETY: as in `route`.
+            // SAFETY: as in `shared_seat`.
             let slab = unsafe { self.host.directory.find(address) };
             slab.filter(|slab| slab.id.owner == target).map(|slab| {
                 let offset = address - slab.mapping.base();

@@ -68,9 +68,8 @@ impl Host {
     ) -> T {
         let Some(seat) = seat else { return update() };
         let mut backoff = Backoff::new(self.crowded);
-        self.control
-            .stripes(seat)
-            .with(set(), || backoff.pause(), update)
+        let stripes = self.control.stripes(seat);
+        stripes.with(set(), || backoff.pause_ever_longer(), update)
     }
 
     #[inline(always)]

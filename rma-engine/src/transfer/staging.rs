@@ -1,7 +1,7 @@
 //! Transfers whose local side lies among their remote bytes. The source is read first.
 
 use super::route::Path;
-use super::{Handle, NULL_BUFFER, Op, TOO_LARGE, bad_shape};
+use super::{Handle, Op, reach::Flaw};
 use crate::kernel::{Kernels, Rows};
 use crate::runtime::Core;
 use crate::shape::{Patch, Plane};
@@ -20,12 +20,12 @@ pub unsafe fn copy_local(from: *const u8, to: *mut u8, shape: Shape) -> Result<(
         return Ok(());
     };
     if from.is_null() || to.is_null() {
-        return Err(bad_shape(NULL_BUFFER));
+        return Err(Flaw::NullBuffer.into());
     }
     patch
         .extent(|level| level.local)
         .and(patch.extent(|level| level.remote))
-        .ok_or_else(|| bad_shape(TOO_LARGE))?;
+        .ok_or(Flaw::TooLarge)?;
     let (
         kernels,
         Plane {
@@ -90,7 +90,7 @@ fn against_buffer<'a>(
 
 impl Core {
     pub(super) fn staging_buffer(&self, bytes: Option<usize>) -> Result<Vec<u8>> {
-        let (bytes, mut buffer) = (bytes.ok_or_else(|| bad_shape(TOO_LARGE))?, Vec::new());
+        let (bytes, mut buffer) = (bytes.ok_or(Flaw::TooLarge)?, Vec::new());
         let cause =
             format!("has no room to set aside {bytes} bytes of a transfer that overlaps itself");
         buffer
