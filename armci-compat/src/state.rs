@@ -12,12 +12,13 @@ use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
 
 pub struct State {
     pub runtime: Runtime,
     pub world: Arc<Team>,
-    pub default: RwLock<Option<Arc<Team>>>,
+    /// The key of the default group, or 0 if this rank is not in it.
+    pub default: AtomicUsize,
     /// The live groups, by their keys.
     pub teams: RwLock<BTreeMap<usize, Arc<Team>>>,
     /// The freed groups that still have allocations, by their keys.
@@ -74,7 +75,7 @@ impl Call {
         })));
         let world = Team::new(runtime.world(), self.duplicate(given));
         let state = Box::new(State {
-            default: RwLock::new(Some(world.clone())),
+            default: world.key.into(),
             teams: RwLock::new([(world.key, world.clone())].into()),
             runtime,
             world,

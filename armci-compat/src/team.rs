@@ -4,6 +4,7 @@ use crate::armci::ARMCI_Group;
 use crate::call::Call;
 use mpi::ffi::{self, MPI_Comm};
 use rma_engine::{Group, Rank};
+use std::borrow::Cow;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -19,6 +20,9 @@ pub struct Team {
     in_domain: OnceLock<Group>,
     masters: OnceLock<Option<Group>>,
 }
+
+/// The world is borrowed, which spares its collectives four atomic operations.
+pub type TeamRef = Cow<'static, Arc<Team>>;
 
 // SAFETY: an MPI handle belongs to no thread.
 unsafe impl Send for Team {}
@@ -87,13 +91,22 @@ impl Call {
     ///
     /// # Safety
     /// The C contract.
-    pub unsafe fn team_if_member(self, group: *mut ARMCI_Group) -> Option<Arc<Team>> {
+    pub unsafe fn team_if_member(self, group: *mut ARMCI_Group) -> Option<TeamRef> {
         // SAFETY: the caller's contract.
-        let (teams, key) = (
-            &self.state().teams,
-            unsafe { self.get("the group", group) }.abs_to_grp.addr(),
-        );
-        let found = teams.read().get(&key).cloned();
+        self.team_of(unsafe { self.get("the group", group) }.abs_to_grp.addr())
+    }
+
+    /// `None` if this rank is not a member.
+    pub fn default_team_if_member(self) -> Option<TeamRef> {
+        self.team_of(self.state().default.load(Ordering::Acquire))
+    }
+
+    fn team_of(self, key: usize) -> Option<TeamRef> {
+        let state = self.state();
+        if key == state.world.key {
+            return Some(Cow::Borrowed(&state.world));
+        }
+        let found = state.teams.read().get(&key).cloned().map(Cow::Owned);
         (key != 0).then(|| {
             found.unwrap_or_else(|| self.fail("the group has been freed, or was never made"))
         })
@@ -101,7 +114,7 @@ impl Call {
 
     /// # Safety
     /// The C contract.
-    pub unsafe fn team(self, group: *mut ARMCI_Group) -> Arc<Team> {
+    pub unsafe fn team(self, group: *mut ARMCI_Group) -> TeamRef {
         // SAFETY: the caller's contract.
         unsafe { self.team_if_member(group) }
             .unwrap_or_else(|| self.fail("this rank is not a member of the group"))
@@ -119,7 +132,7 @@ impl Call {
         let key = value.abs_to_grp.addr().max(value.grp_to_abs.addr());
         let orphan = orphans.lock().get(&key).cloned();
         // SAFETY: as above.
-        let team = orphan.unwrap_or_else(|| unsafe { self.team(group) });
+        let team = orphan.map_or_else(|| unsafe { self.team(group) }, Cow::Owned);
         free(&team.group);
         let left = team.allocations.load(Ordering::Relaxed).saturating_sub(1);
         team.allocations.store(left, Ordering::Relaxed);
@@ -128,8 +141,8 @@ impl Call {
         }
     }
 
-    pub fn default_team(self) -> Arc<Team> {
-        let team = self.state().default.read().clone();
+    pub fn default_team(self) -> TeamRef {
+        let team = self.default_team_if_member();
         team.unwrap_or_else(|| self.fail("this rank is not a member of the default group"))
     }
 

@@ -30,6 +30,7 @@ impl Background {
             }
         });
         let body = move || {
+            ask_for_short_slices();
             if panic::catch_unwind(rounds).is_err() {
                 crate::comm::fatal(format_args!("the thread \"{name}\" panicked"));
             }
@@ -48,6 +49,20 @@ impl Drop for Background {
         if let Some(thread) = self.thread.take() {
             thread.thread().unpark();
             let _ = thread.join();
+        }
+    }
+}
+
+/// From Linux 6.12, a thread that wakes takes the core at once only from one with longer time slices.
+/// Earlier versions ignore the request.
+fn ask_for_short_slices() {
+    let size = size_of::<libc::sched_attr>();
+    // SAFETY: the attributes are plain integers, and have the size given.
+    unsafe {
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0 {
+            attributes.sched_runtime = 100_000;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
         }
     }
 }

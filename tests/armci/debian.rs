@@ -33,14 +33,16 @@ const LEFT_OUT: &[&str] = &[
     "-idle_syncs_cost_no_more_with_many_live_arrays",
 ];
 
-/// With MPICH it needs the target to call MPI.
-const NO_PROGRESS: &[&str] = &[
+/// With MPICH it needs the target to call MPI, and in the last case it reads a stale byte.
+const WITH_MPICH: &[&str] = &[
     "-put_flag_lands_its_data_first",
     "-strided_put_flag_lands_its_data_first",
     "-nonblocking_puts_to_one_target_land_in_order",
+    "-flag_arrives_while_its_sender_polls_before_the_wait",
     "-write_lands_with_no_further_call_from_its_sender",
     "-operations_finish_while_the_targets_compute",
     "-tickets_are_unique_and_gap_free_while_their_owner_computes",
+    "-stress",
 ];
 
 #[test]
@@ -52,8 +54,11 @@ fn the_cases_pass_on_debians_library() {
     let program = with_runner("debian-cases", sources("cases"), &[gaps, library]);
     let (job, more) = match Mpi::current() {
         Mpi::OpenMpi => (Job::ranks(2), &[][..]),
-        // With MPICH 4.0's allocated windows, its data land in the wrong place.
-        Mpi::Mpich => (Job::ranks(2).env("ARMCI_USE_WIN_ALLOCATE", 0), NO_PROGRESS),
+        // With MPICH 4.0's allocated windows or subarray types, its data land in the wrong place.
+        Mpi::Mpich => {
+            let job = Job::ranks(2).env("ARMCI_USE_WIN_ALLOCATE", 0);
+            (job.env("ARMCI_STRIDED_METHOD", "IOV"), WITH_MPICH)
+        }
     };
     pass(&program, &job, &[LEFT_OUT, more].concat());
 }

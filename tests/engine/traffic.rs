@@ -4,7 +4,7 @@ use crate::spy::{DAMAGE_AT, FOREIGN, LIVE_WINDOWS, WATCHED, messages_of};
 use crate::support::{at, next, rma, served, start_mpi, with_runtime, zeroed};
 use harness::{Job, on_ranks};
 use rma_engine::{Level, Op, Rank, Route, Runtime, Scale, Segments, Shape};
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 
 /// Rank 1 does the work. It is not a leader, so it sends no replies.
 #[test]
@@ -80,6 +80,33 @@ fn patches_fences_and_mutexes_cost_few_messages() {
                 while second.word() == 0 {}
                 std::thread::sleep(std::time::Duration::from_millis(300));
                 set.unlock(Rank(3), 0).unwrap();
+            }
+            world.sync().unwrap();
+        });
+    });
+}
+
+#[test]
+fn a_burst_shares_messages_and_lands_with_no_further_call() {
+    on_ranks([served("AB"), served("AAB")], || {
+        with_runtime(|runtime| {
+            let world = runtime.world();
+            let (memory, last) = (zeroed(&world, 8), world.size() - 1);
+            let cell = at(&memory, last, 0);
+            cell.word();
+            world.sync().unwrap();
+            // A leader, and then a rank that is not one.
+            if world.member() == last - 1 {
+                let sent = messages_of(|| (0..1000).for_each(|_| cell.add(&[1_i64])));
+                assert!(sent.len() < 500, "{} messages", sent.len());
+                // SAFETY: the word is this rank's own.
+                let own = unsafe { AtomicI64::from_ptr(memory.address(last - 1) as *mut i64) };
+                while own.load(SeqCst) == 0 {
+                    std::thread::yield_now();
+                }
+            } else if world.member() == last {
+                while cell.word() != 1000 {}
+                at(&memory, last - 1, 0).add(&[1_i64]);
             }
             world.sync().unwrap();
         });
@@ -163,9 +190,9 @@ fn windows_are_few_and_one_host_has_none() {
 fn a_damaged_request_ends_the_job_and_writes_nothing() {
     // The opcode, the target, and a high byte of the second of two places.
     for (byte, cause) in [
-        (0, "unknown opcode 127"),
-        (4, "rank 127, is not on this host"),
-        (58, "outside every allocation"),
+        (8, "unknown opcode 127"),
+        (12, "rank 127, is not on this host"),
+        (66, "outside every allocation"),
     ] {
         let outcome = served("AB").env("DAMAGE_AT", byte).run_test(|| {
             with_runtime(|runtime| {

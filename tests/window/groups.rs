@@ -49,14 +49,15 @@ unsafe impl AsRaw for SessionGroup {
 
 impl Group for SessionGroup {}
 
-/// Starts a session, and gives `mpi://WORLD`. Open MPI 4 lacks the symbols to link against.
-fn session_world() -> SessionGroup {
+/// Starts a session, and gives `mpi://WORLD` and the call that ends it. Open MPI 4 lacks the symbols to link against.
+fn session_world() -> (SessionGroup, impl FnOnce()) {
     use std::ffi::{c_char, c_int, c_void};
     use std::mem::transmute;
     // In each MPI, the two kinds of handle have one representation.
     type Session = ffi::MPI_Comm;
     type Init = unsafe extern "C" fn(ffi::MPI_Info, ffi::MPI_Errhandler, *mut Session) -> c_int;
     type FromPset = unsafe extern "C" fn(Session, *const c_char, *mut MPI_Group) -> c_int;
+    type End = unsafe extern "C" fn(*mut Session) -> c_int;
     // SAFETY: these are the functions' types in MPI 4.
     unsafe {
         let find = |name: &std::ffi::CStr| libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
@@ -72,7 +73,10 @@ fn session_world() -> SessionGroup {
             from_pset.unwrap()(session, c"mpi://WORLD".as_ptr(), &mut group),
             0
         );
-        SessionGroup(group)
+        let end = transmute::<*mut c_void, Option<End>>(find(c"MPI_Session_finalize")).unwrap();
+        (SessionGroup(group), move || {
+            assert_eq!(end(&mut session), 0)
+        })
     }
 }
 
@@ -88,7 +92,7 @@ fn groups_from_a_session() {
     ];
     on_ranks(jobs, || {
         let universe = std::env::var_os("WITH_INIT").and_then(|_| mpi::initialize());
-        let world = session_world();
+        let (world, end_session) = session_world();
         let ends = world.include(&[2, 0]);
         let on_ends = || pass_round(Members::session_group(&ends, "ends"));
         if universe.is_none() {
@@ -103,5 +107,7 @@ fn groups_from_a_session() {
             None => refused!(on_ends(), Argument, "not a member"),
         }
         pass_round(Members::session_group(&world, "last")).unwrap();
+        drop(ends);
+        end_session();
     });
 }

@@ -1,7 +1,7 @@
 //! Groups of ranks.
 
 use crate::call::{Call, mpi_is_running};
-use crate::team::{Team, describe};
+use crate::team::{Team, TeamRef, describe};
 use mpi::ffi::{self, MPI_Comm};
 use rma_engine::Rank;
 use std::ffi::c_int;
@@ -33,7 +33,7 @@ fn world_rank(call: Call, team: &Team, member: c_int) -> Rank {
 
 unsafe fn create(
     call: Call,
-    parent: Option<&Team>,
+    parent: Option<TeamRef>,
     size: c_int,
     members: *mut c_int,
     out: *mut ARMCI_Group,
@@ -43,7 +43,7 @@ unsafe fn create(
     let ranks = parent.into_iter().flat_map(|parent| {
         members
             .iter()
-            .map(|&member| world_rank(call, parent, member))
+            .map(move |&member| world_rank(call, &parent, member))
     });
     // SAFETY: the C contract.
     unsafe { call.set("the group", out, call.create_team(ranks.collect())) }
@@ -57,9 +57,9 @@ pub unsafe extern "C" fn PARMCI_Group_create(
     group: *mut ARMCI_Group,
 ) {
     let call = Call("ARMCI_Group_create");
-    let parent = call.state().default.read().clone();
+    let parent = call.default_team_if_member();
     // SAFETY: the C contract.
-    unsafe { create(call, parent.as_deref(), size, ranks, group) }
+    unsafe { create(call, parent, size, ranks, group) }
 }
 
 /// As ARMCI_Group_create, from ranks of parent.
@@ -72,15 +72,7 @@ pub unsafe extern "C" fn PARMCI_Group_create_child(
 ) {
     let call = Call("ARMCI_Group_create_child");
     // SAFETY: the C contract.
-    unsafe {
-        create(
-            call,
-            call.team_if_member(parent).as_deref(),
-            size,
-            ranks,
-            group,
-        )
-    }
+    unsafe { create(call, call.team_if_member(parent), size, ranks, group) }
 }
 
 /// Frees a group. Its allocations live on. If it was the default, the world becomes the default.
@@ -93,19 +85,15 @@ pub unsafe extern "C" fn PARMCI_Group_free(group: *mut ARMCI_Group) {
         // SAFETY: the C contract.
         && let Some(team) = unsafe { call.team_if_member(group) }.filter(|team| team.key != state.world.key)
     {
-        let mut default = state.default.write();
-        if default
-            .as_ref()
-            .is_some_and(|default| default.key == team.key)
-        {
-            *default = Some(state.world.clone());
+        if state.default.load(Ordering::Acquire) == team.key {
+            state.default.store(state.world.key, Ordering::Release);
         }
         state.teams.write().remove(&team.key);
         // SAFETY: the communicator is live, and the library's own.
         call.mpi(unsafe { ffi::MPI_Comm_free(&mut { team.comm }) });
         if team.allocations.load(Ordering::Relaxed) != 0 {
             freed.grp_to_abs = std::ptr::without_provenance_mut(team.key);
-            state.orphans.lock().insert(team.key, team);
+            state.orphans.lock().insert(team.key, team.into_owned());
         }
     }
     // SAFETY: the C contract.
@@ -137,7 +125,8 @@ pub unsafe extern "C" fn PARMCI_Group_size(group: *mut ARMCI_Group, size: *mut c
 pub unsafe extern "C" fn PARMCI_Group_set_default(group: *mut ARMCI_Group) {
     let call = Call("ARMCI_Group_set_default");
     // SAFETY: the C contract.
-    *call.state().default.write() = unsafe { call.team_if_member(group) };
+    let key = unsafe { call.team_if_member(group) }.map_or(0, |team| team.key);
+    call.state().default.store(key, Ordering::Release);
 }
 
 /// Stores the default group.
@@ -149,7 +138,7 @@ pub unsafe extern "C" fn PARMCI_Group_get_default(group: *mut ARMCI_Group) {
         call.set(
             "the group",
             group,
-            describe(call.state().default.read().as_deref()),
+            describe(call.default_team_if_member().as_deref().map(|team| &**team)),
         )
     }
 }

@@ -106,13 +106,22 @@ macro_rules! kernels {
             // SAFETY: the contract of `Kernels`.
             unsafe { add::add(*walk, scale) }
         }
+        // Loops, since a closure here would get the features too, and not be inlined into `fold`.
         $(#[target_feature(enable = $feature)])*
         fn bounds(addresses: &[usize]) -> (usize, usize) {
-            addresses.iter().fold((usize::MAX, 0), |(low, high), &at| (low.min(at), high.max(at)))
+            let (mut low, mut high) = (usize::MAX, 0);
+            for &at in addresses {
+                (low, high) = (low.min(at), high.max(at));
+            }
+            (low, high)
         }
         $(#[target_feature(enable = $feature)])*
         fn locks(starts: &[usize], row: usize) -> u64 {
-            starts.iter().fold(0, |set, &start| set | of_byte(start) | of_byte(start + row - 1))
+            let mut set = 0;
+            for &start in starts {
+                set |= of_byte(start) | of_byte(start + row - 1);
+            }
+            set
         }
         Kernels {
             name: $name,

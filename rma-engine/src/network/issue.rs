@@ -11,9 +11,6 @@ use crate::{Address, Handle, Op, Result, Segments};
 /// On the served route, contiguous puts and gets of this size go through a window, if there is one.
 const BULK_FROM: usize = 256 << 10;
 
-/// A put up to this size may be a flag, so it never passes an earlier write to its target.
-const FLAG_UP_TO: usize = 16;
-
 /// The size of the parts for a plane. Rows that need no packing can be cut less often.
 fn part_bytes(op: Op, plane: &Plane) -> usize {
     if plane.row > PACKED_PART && matches!(op, Op::Put | Op::Get) {
@@ -150,14 +147,20 @@ impl Core {
         handle: &mut Handle,
     ) {
         let mut batch = Batch::new(self, op, spot, Plane::one_row(segments.bytes), handle);
-        // SAFETY: the caller's contract.
-        unsafe {
-            segments
-                .local
-                .iter()
-                .zip(segments.remote)
-                .for_each(|(&local, &remote)| batch.add(local, remote));
-            batch.flush();
+        let run = batch.capacity.max(1);
+        for (locals, remotes) in segments.local.chunks(run).zip(segments.remote.chunks(run)) {
+            // SAFETY: the caller's contract.
+            unsafe {
+                if batch.capacity == 0 {
+                    batch.add(locals[0], remotes[0]);
+                    continue;
+                }
+                batch.locals.extend(locals);
+                batch
+                    .places
+                    .extend(remotes.iter().map(|&remote| spot.place(remote)));
+                batch.flush();
+            }
         }
     }
 
@@ -227,7 +230,7 @@ impl Network {
         bulk: bool,
         handle: &mut Handle,
     ) -> bool {
-        if part.op == Op::Put && part.bytes() <= FLAG_UP_TO {
+        if part.may_be_flag() {
             self.windows.advance(
                 host,
                 &mut self.supplies,

@@ -42,10 +42,20 @@ impl Part<'_> {
         self.plane.rows == 1 && self.places.len() == 1
     }
 
+    /// Such a put may signal other writes, so it never passes them, and never waits for more.
+    fn may_be_flag(&self) -> bool {
+        self.op == Op::Put && self.bytes() <= 16
+    }
+
     /// The local side, if that is one run of bytes which MPI can use in place.
     fn dense_local(&self) -> Option<usize> {
         let each = self.plane.row * self.plane.rows;
-        let follow = self.locals.windows(2).all(|pair| pair[1] == pair[0] + each);
+        // No early exit, so that it runs in vectors.
+        let gaps = self
+            .locals
+            .windows(2)
+            .map(|pair| pair[1] ^ pair[0].wrapping_add(each));
+        let follow = gaps.fold(0, |any, gap| any | gap) == 0;
         (self.plane.is_locally_dense() && follow).then(|| self.locals[0])
     }
 }
@@ -67,6 +77,8 @@ pub(crate) struct Network {
     windows: rma::Windows,
     /// Counts the polls by the application's threads, which let the helper sleep on.
     attended: u64,
+    /// Whether the last of them left the server out.
+    cut_short: bool,
 }
 
 impl Network {
@@ -80,17 +92,20 @@ impl Network {
                 .then(|| served::Server::new(comm)),
             windows: rma::Windows::new(plan.windows.unwrap_or_default()),
             attended: 0,
+            cut_short: false,
         }
     }
 
     /// One round of progress, by a thread of the application.
     pub fn attend(&mut self, host: &Host) {
         self.attended += 1;
-        let awaited = self
-            .client
-            .as_mut()
-            .is_some_and(|client| client.poll(host, &mut self.supplies));
+        let client = self.client.as_mut();
+        let awaited = client.is_some_and(|client| client.poll(host, &mut self.supplies));
+        // The caller's answer has come, and another poll would delay it. That is not so twice running.
+        let answered = awaited && self.client.as_ref().is_some_and(served::Client::is_idle);
+        self.cut_short = answered && !self.cut_short;
         match &mut self.server {
+            _ if self.cut_short => {}
             Some(server) => drop(server.poll(host, &mut self.supplies.pool)),
             None if !awaited => self.comm.progress(),
             None => {}

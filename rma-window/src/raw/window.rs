@@ -17,6 +17,9 @@ use std::ffi::{c_int, c_void};
 pub struct RawWindow {
     pub(crate) handle: MPI_Win,
     model: MemoryModel,
+    /// The communicator that it was made on, unless its maker keeps that. MPICH 4.0 names a window
+    /// after it, so once it is freed a new window may get the same name, and this one's operations.
+    origin: Option<MPI_Comm>,
 }
 
 // SAFETY: a handle holds in every thread, and each call's caller vouches for MPI's thread level.
@@ -39,12 +42,19 @@ impl RawWindow {
         bytes: usize,
         hints: &Hints,
     ) -> Result<RawWindow> {
-        let (comm, base, bytes) = (comm.as_raw(), base.cast(), bytes as Address);
+        let (mut copy, base, bytes) = (shim::COMM_NULL, base.cast(), bytes as Address);
         // SAFETY: the caller's contract.
         unsafe {
-            Self::make(comm, hints, |info, new| {
-                call!(MPI_Win_create(base, bytes, 1, info, comm, new))
-            })
+            let _errors = ErrorsReturned::on(comm.as_raw())?;
+            call!(MPI_Comm_dup(comm.as_raw(), &mut copy))?;
+            let mut made = Self::make(copy, hints, |info, new| {
+                call!(MPI_Win_create(base, bytes, 1, info, copy, new))
+            });
+            match &mut made {
+                Ok(window) => window.origin = Some(copy),
+                Err(_) => drop(ffi::MPI_Comm_free(&mut copy)),
+            }
+            made
         }
     }
 
@@ -52,7 +62,7 @@ impl RawWindow {
     ///
     /// # Safety
     ///
-    /// `comm` is live, and `construct` gives a window on it if it succeeds.
+    /// `comm` outlives the window, and `construct` gives a window on it if it succeeds.
     pub(crate) unsafe fn make(
         comm: MPI_Comm,
         hints: &Hints,
@@ -61,6 +71,7 @@ impl RawWindow {
         let mut window = RawWindow {
             handle: shim::WIN_NULL,
             model: MemoryModel::Separate,
+            origin: None,
         };
         // SAFETY: `comm` is live, and so is the window once `construct` has succeeded.
         unsafe {
@@ -90,7 +101,11 @@ impl RawWindow {
     /// See [the module](super). No epoch is open.
     pub unsafe fn free(mut self) -> Result<()> {
         // SAFETY: the caller's contract.
-        unsafe { call!(MPI_Win_free(&mut self.handle)) }
+        unsafe {
+            call!(MPI_Win_free(&mut self.handle))?;
+            self.origin
+                .map_or(Ok(()), |mut comm| call!(MPI_Comm_free(&mut comm)))
+        }
     }
 
     /// # Safety

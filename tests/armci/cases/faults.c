@@ -10,14 +10,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static bool die_when_taking_pages;
+static bool die_when_growing;
 
 static void die(int signal) { (void)signal, raise(SIGKILL); }
 
-int madvise(void *start, size_t bytes, int advice) {
-  if (die_when_taking_pages)
+int memfd_create(const char *name, unsigned flags) {
+  if (die_when_growing)
     die(0);
-  return syscall(SYS_madvise, start, bytes, advice);
+  return syscall(SYS_memfd_create, name, flags);
 }
 
 /* Whether the mapping around `address` has no name in any file system. */
@@ -54,7 +54,7 @@ static void die_soon(void) {
 }
 
 static void allocate(long *cell) {
-  (void)cell, die_when_taking_pages = me == 0;
+  (void)cell, die_when_growing = me == 0;
   global_zeroed(16 * MIB);
 }
 

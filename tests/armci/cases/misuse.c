@@ -1,5 +1,6 @@
 /* Calls that must end the job. The last rank makes each one, aimed at rank 0. */
 #include "check.h"
+#include <unistd.h>
 
 enum { SLICE = 4000 };
 
@@ -12,6 +13,7 @@ int MPI_Abort(MPI_Comm comm, int code) {
   for (int i = 0; bases && i < SLICE; i++)
     untouched &= buffer[i] == 1 && (!same_host(me, 0) || bases[0][i] == 0);
   fprintf(stderr, untouched ? "no byte moved\n" : "bytes moved\n");
+  usleep(100000); /* for the launcher to pass that on */
   return PMPI_Abort(comm, code);
 }
 

@@ -1,6 +1,7 @@
-//! Checking one request against the host's live allocations, and then carrying it out.
+//! Checking each request against the host's live allocations, and then carrying it out.
 
-use super::wire::{Action, Request};
+use super::DIRECT_PART;
+use super::wire::{self, Action, Request};
 use crate::memory::{WindowKey, slab::Slab, split};
 use crate::network::buffer::{Buffer, Pool};
 use crate::runtime::Host;
@@ -46,66 +47,95 @@ impl Outcome {
     }
 }
 
-pub fn apply(host: &Host, pool: &mut Pool, message: &[u64], len: usize) -> Result<Outcome, String> {
-    let request = Request::decode(message, len)?;
-    let Request {
-        action,
-        confirm,
-        target,
-        plane,
-        ..
-    } = request;
-    if host.check_rank(target).is_err() || !host.is_near(target) {
-        return Err(format!("its target, rank {target}, is not on this host"));
+/// The answers to a message's requests, end to end.
+#[derive(Default)]
+struct Reply {
+    buffer: Buffer,
+    bytes: usize,
+}
+
+impl Reply {
+    /// Room for the next answer.
+    fn extend(&mut self, pool: &mut Pool, bytes: usize) -> Result<*mut u8, String> {
+        let start = self.bytes;
+        self.bytes += bytes;
+        if self.bytes > DIRECT_PART {
+            return Err(format!("its reply would have {} bytes", self.bytes));
+        } else if start == 0 {
+            self.buffer = pool.take(bytes);
+        } else if self.buffer.len() * 8 < self.bytes {
+            self.buffer.resize(self.bytes.div_ceil(8), 0);
+        }
+        Ok(self.buffer.as_mut_ptr().cast::<u8>().wrapping_add(start))
     }
-    let (seat, bytes, remotes) = (
-        host.topology.seat(target),
-        request.bytes(),
-        addresses(host, &request)?,
-    );
-    let run = |op, packed: usize| {
-        let locals = dense_starts(packed, plane.row * plane.rows, remotes.len());
-        // SAFETY: `addresses` checked the remote side, and `packed` holds `bytes` bytes. The origin
-        // answers for references to the remote bytes.
-        unsafe { host.apply_each(op, Some(seat), &locals, &remotes, &plane) };
-    };
-    Ok(match action {
-        Action::Confirm => Outcome::done(true),
-        Action::DirectPut => Outcome::Receive {
-            into: remotes[0] as *mut u8,
-            bytes,
-            confirm,
-        },
-        Action::Update(update) => {
-            let mut buffer = pool.take(size_of::<i64>());
-            // SAFETY: as for `run`.
-            buffer[0] = unsafe { host.update(seat, remotes[0], update) } as u64;
-            Outcome::reply(buffer, size_of::<i64>())
+}
+
+/// Carries out the requests of a message of `len` bytes, up to the first bad one.
+pub fn apply(host: &Host, pool: &mut Pool, message: &[u64], len: usize) -> Result<Outcome, String> {
+    let ((confirm, mut rest), mut reply) = (wire::open(message, len)?, Reply::default());
+    while !rest.is_empty() {
+        let (request, data) = Request::decode(&mut rest)?;
+        let Request {
+            action,
+            target,
+            plane,
+            ..
+        } = request;
+        if host.check_rank(target).is_err() || !host.is_near(target) {
+            return Err(format!("its target, rank {target}, is not on this host"));
         }
-        Action::Transfer(Op::Get) if bytes == plane.row && bytes >= IN_PLACE_FROM => {
-            Outcome::Reply {
-                data: remotes[0] as *const u8,
-                bytes,
-                buffer: Vec::new(),
+        if request.answer_bytes() != 0 && !confirm {
+            return Err("it needs an answer, and wants no reply".into());
+        }
+        let (seat, bytes, remotes) = (
+            host.topology.seat(target),
+            request.bytes(),
+            addresses(host, &request)?,
+        );
+        let run = |op, packed: usize| {
+            let locals = dense_starts(packed, plane.row * plane.rows, remotes.len());
+            // SAFETY: `addresses` checked the remote side, and `packed` holds `bytes` bytes. The origin
+            // answers for references to the remote bytes.
+            unsafe { host.apply_each(op, Some(seat), &locals, &remotes, &plane) };
+        };
+        let has_reply_to_itself = rest.is_empty() && reply.bytes == 0;
+        match action {
+            Action::DirectPut if has_reply_to_itself => {
+                let into = remotes[0] as *mut u8;
+                return Ok(Outcome::Receive {
+                    into,
+                    bytes,
+                    confirm,
+                });
             }
+            Action::DirectPut => return Err("a direct put is out of place".into()),
+            Action::Update(update) => {
+                let old = reply.extend(pool, size_of::<i64>())?.cast::<i64>();
+                // SAFETY: as for `run`.
+                unsafe { old.write_unaligned(host.update(seat, remotes[0], update)) };
+            }
+            Action::Transfer(Op::Get)
+                if has_reply_to_itself && bytes == plane.row && bytes >= IN_PLACE_FROM =>
+            {
+                let (data, buffer) = (remotes[0] as *const u8, Vec::new());
+                return Ok(Outcome::Reply {
+                    data,
+                    bytes,
+                    buffer,
+                });
+            }
+            Action::Transfer(Op::Get) => run(Op::Get, reply.extend(pool, bytes)? as usize),
+            Action::Transfer(op) => run(op, data.as_ptr() as usize),
         }
-        Action::Transfer(Op::Get) => {
-            let mut buffer = pool.take(bytes);
-            run(Op::Get, buffer.as_mut_ptr() as usize);
-            Outcome::reply(buffer, bytes)
-        }
-        Action::Transfer(op) => {
-            run(op, message.as_ptr() as usize + request.data_offset());
-            Outcome::done(confirm)
-        }
+    }
+    Ok(match reply.bytes {
+        0 => Outcome::done(confirm),
+        bytes => Outcome::reply(reply.buffer, bytes),
     })
 }
 
 /// Where each plane starts in this process. Maps the slabs of groups that this rank is not in.
 fn addresses(host: &Host, request: &Request) -> Result<Vec<Address>, String> {
-    if request.places.is_empty() {
-        return Ok(Vec::new());
-    }
     let (target, stride) = (request.target, request.plane.remote);
     let extent = Patch::of(request.plane)
         .extent(|level| level.remote)

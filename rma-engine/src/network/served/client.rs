@@ -1,8 +1,9 @@
 //! The origin's side of the served route: requests, back-pressure and fences.
 
-use super::link::{Awaited, Link, Mark, Sending};
+use super::PACKED_PART;
+use super::draft::Answer;
+use super::link::{Link, Mark};
 use super::wire::{Action, Request};
-use super::{PACKED_PART, PAYLOAD, REPLY, REQUEST};
 use crate::comm::Comm;
 use crate::memory::Place;
 use crate::network::buffer::Landing;
@@ -13,8 +14,11 @@ use crate::transfer::Update;
 use crate::{Handle, Op, Rank};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// The most unfinished MPI requests of one rank, which also bounds its buffers.
+/// The most unfinished MPI requests and drafts of one rank, which also bounds its buffers.
 const IN_FLIGHT: usize = 512;
+
+/// Transfers up to this size may wait for others, to share a message with them.
+const SMALL: usize = 8 << 10;
 
 pub struct Client {
     comm: Comm,
@@ -24,27 +28,27 @@ pub struct Client {
     links: BTreeMap<Rank, Link>,
     busy: BTreeSet<Rank>,
     in_flight: usize,
-    /// The last request to each target that no fence has covered yet.
+    /// The last message for each target that no fence has covered yet.
     unfenced: BTreeMap<Rank, u64>,
 }
 
-/// For each target, the request that a fence waits for.
+/// For each target, the message that a fence waits for.
 pub type Goals = Vec<(Rank, u64)>;
 
 /// A request, and what travels with it.
 struct Letter<'a> {
     request: Request<'a>,
-    /// The local side of a put or an accumulate.
-    source: Option<&'a Part<'a>>,
-    /// Where a reply's data go, how many there are, and how they are unpacked.
-    answer: Option<(*mut u8, usize, Option<Landing>)>,
+    /// The transfer, unless it is an update.
+    part: Option<&'a Part<'a>>,
+    /// Where the answer's data go, and how they are unpacked.
+    answer: Option<(*mut u8, Option<Landing>)>,
 }
 
 impl Client {
     pub fn new(comm: Comm, ranks: usize) -> Client {
         let bytes = ((256 << 20) / ranks).clamp(PACKED_PART, 2 << 20) as u64;
         let credit = Mark {
-            requests: 128,
+            messages: 128,
             bytes,
         };
         Client {
@@ -57,17 +61,21 @@ impl Client {
         }
     }
 
-    /// Retires what has finished. Returns whether anything was pending, and so MPI was called.
+    /// Sends all drafts, and retires what has finished. Returns whether that took a call to MPI.
     pub fn poll(&mut self, host: &Host, supplies: &mut Supplies) -> bool {
-        let any = !self.busy.is_empty();
+        let any = !self.is_idle();
         self.in_flight = 0;
         self.busy.retain(|leader| {
             let link = self.links.get_mut(leader).expect("a busy link");
             link.poll(host, supplies);
-            self.in_flight += link.sending.len() + link.awaited.len();
-            !link.is_idle()
+            self.in_flight += link.in_flight();
+            link.in_flight() != 0
         });
         any
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.busy.is_empty()
     }
 
     /// Whether anything has been sent that no fence has covered.
@@ -80,8 +88,7 @@ impl Client {
     }
 
     fn has_room(&self, leader: Rank) -> bool {
-        let ahead = |link: &Link| link.sent.is_past(link.applied, self.credit);
-        self.in_flight < IN_FLIGHT && !self.links.get(&leader).is_some_and(ahead)
+        self.in_flight < IN_FLIGHT && self.links.get(&leader).is_none_or(Link::has_credit)
     }
 
     /// # Safety
@@ -93,46 +100,25 @@ impl Client {
         part: &Part,
         handle: &mut Handle,
     ) -> bool {
-        let Part {
-            op,
-            plane,
-            places,
-            spot,
-            ..
-        } = *part;
-        if !self.has_room(host.topology.leader(spot.target)) {
+        if !self.has_room(host.topology.leader(part.spot.target)) {
             return false;
         }
-        let direct = op == Op::Put && part.bytes() > PACKED_PART;
-        let action = if direct {
-            Action::DirectPut
-        } else {
-            Action::Transfer(op)
-        };
         let request = Request {
-            action,
-            confirm: false,
-            target: spot.target,
-            plane,
-            places,
+            action: match part.op {
+                Op::Put if part.bytes() > PACKED_PART => Action::DirectPut,
+                op => Action::Transfer(op),
+            },
+            target: part.spot.target,
+            plane: part.plane,
+            places: part.places,
         };
-        let answer = (op == Op::Get)
-            .then(|| part.landing(&mut supplies.pool))
-            .map(|(into, landing)| (into, part.bytes(), landing));
-        let source = (op != Op::Get).then_some(part);
+        let letter = Letter {
+            request,
+            part: Some(part),
+            answer: (part.op == Op::Get).then(|| part.landing(&mut supplies.pool)),
+        };
         // SAFETY: the caller's contract.
-        unsafe {
-            self.post(
-                host,
-                supplies,
-                Letter {
-                    request,
-                    source,
-                    answer,
-                },
-                Some(handle),
-            )
-        };
+        unsafe { self.post(host, supplies, letter, handle) };
         true
     }
 
@@ -152,126 +138,65 @@ impl Client {
         if !self.has_room(host.topology.leader(target)) {
             return false;
         }
-        let (action, plane) = (Action::Update(update), Plane::one_row(update.bytes));
         let request = Request {
-            action,
-            confirm: false,
+            action: Action::Update(update),
             target,
-            plane,
+            plane: Plane::one_row(update.bytes),
             places: &[place],
         };
-        let answer = Some((old.cast(), size_of::<i64>(), None));
-        // SAFETY: the caller's contract.
-        unsafe {
-            self.post(
-                host,
-                supplies,
-                Letter {
-                    request,
-                    source: None,
-                    answer,
-                },
-                Some(handle),
-            )
+        let letter = Letter {
+            request,
+            part: None,
+            answer: Some((old.cast(), None)),
         };
+        // SAFETY: the caller's contract.
+        unsafe { self.post(host, supplies, letter, handle) };
         true
     }
 
+    /// # Safety
+    /// The memory that the letter names is valid until the handle is complete.
     unsafe fn post(
         &mut self,
         host: &Host,
         supplies: &mut Supplies,
         letter: Letter,
-        handle: Option<&mut Handle>,
+        handle: &mut Handle,
     ) {
         let Letter {
-            mut request,
-            source,
+            request,
+            part,
             answer,
         } = letter;
-        let (comm, leader) = (self.comm, host.topology.leader(request.target));
-        let link = self.links.entry(leader).or_default();
-        link.sent.requests += 1;
-        link.sent.bytes += (request.data_offset()
-            + if request.bytes() > PACKED_PART {
-                0
-            } else {
-                request.bytes()
-            }) as u64;
-        let number = link.sent.requests;
-
-        // MPI may only have queued a first message while it connects, so that one waits for a reply.
-        let first = link.applied.requests == 0;
-        let half_credit = Mark {
-            requests: self.credit.requests / 2,
-            bytes: self.credit.bytes / 2,
-        };
-        // A caller that fences at a steady period gets its confirmation with no request of its own.
-        let fence_expected = number - link.fenced_at == link.fence_period;
-        request.confirm |= first || fence_expected || link.sent.is_past(link.asked, half_credit);
-
-        let ticket = handle.map(|handle| supplies.tickets.for_handle(handle));
-        let mut hold = |needed: bool| {
-            ticket
-                .filter(|_| needed)
-                .map(|ticket| supplies.tickets.hold(ticket))
-        };
-        if answer.is_some() || request.confirm {
-            let ticket = hold(answer.is_some() || first);
-            let (into, bytes, landing) = answer.unwrap_or((std::ptr::dangling_mut(), 0, None));
-            // SAFETY: the caller keeps `into` valid until the ticket is released, or the landing does.
-            let request = unsafe { comm.receive(into, bytes, leader.index(), REPLY) };
-            link.awaited.push_back(Awaited {
-                request,
-                mark: link.sent,
-                landing,
-                ticket,
-            });
-            link.asked = link.sent;
+        let leader = host.topology.leader(request.target);
+        let link =
+            (self.links.entry(leader)).or_insert_with(|| Link::new(self.comm, leader, self.credit));
+        let (before, ticket) = (link.in_flight(), supplies.tickets.for_handle(handle));
+        if !link.draft.has_room_for(&request) {
+            link.flush(supplies);
         }
-
-        let mut buffer = supplies.pool.take(request.len());
-        request.encode(&mut buffer);
-        let (message, direct) = (
-            buffer.as_mut_ptr().cast::<u8>(),
-            request.action == Action::DirectPut,
-        );
-        // SAFETY: the buffer has room for the request and lives in the queue. The caller keeps the
-        // source valid until the ticket is released.
-        unsafe {
-            if let Some(part) = source.filter(|_| !direct) {
-                part.pack(host, Op::Put, message.add(request.data_offset()));
-            }
-            let request = comm.send(message, request.len(), leader.index(), REQUEST);
-            link.sending.push_back(Sending {
-                request,
-                number,
-                buffer,
-                ticket: hold(true),
-            });
-            if let Some(part) = source.filter(|_| direct) {
-                let request = comm.send(
-                    part.locals[0] as *const u8,
-                    part.bytes(),
-                    leader.index(),
-                    PAYLOAD,
-                );
-                link.sending.push_back(Sending {
-                    request,
-                    number,
-                    buffer: Vec::new(),
-                    ticket: hold(true),
-                });
-            }
-        }
-        if ticket.is_some() {
-            self.unfenced.insert(request.target, number);
-        }
-        self.in_flight += 2;
+        self.in_flight += usize::from(link.draft.is_empty());
+        self.unfenced.insert(request.target, link.next_number());
         self.busy.insert(leader);
+        if let Some((into, landing)) = answer {
+            link.draft.answers.push(Answer {
+                into: into as usize,
+                bytes: request.answer_bytes(),
+                landing,
+                ticket: supplies.tickets.hold(ticket),
+            });
+        }
+        let small = part.is_some_and(|part| part.bytes() <= SMALL && !part.may_be_flag());
+        let payload = part.filter(|_| request.action == Action::DirectPut);
+        // SAFETY: the caller's contract.
+        unsafe {
+            link.draft.add(host, &mut supplies.pool, &request, part);
+            link.dispatch(supplies, ticket, small, payload);
+        }
+        self.in_flight += link.in_flight() - before;
     }
 
-    /// Makes sure that a reply will cover what has been sent to `target`, or to all.
+    /// Makes sure that a reply will cover what has been issued to `target`, or to all.
     pub fn begin_fence(
         &mut self,
         host: &Host,
@@ -286,39 +211,9 @@ impl Client {
             .collect();
         for &(target, number) in &goals {
             let leader = host.topology.leader(target);
-            let Link {
-                sent,
-                asked,
-                fenced_at,
-                ..
-            } = self.links[&leader];
-            if asked.requests < number {
-                let request = Request {
-                    action: Action::Confirm,
-                    confirm: true,
-                    target,
-                    plane: Plane::one_row(0),
-                    places: &[],
-                };
-                // SAFETY: the letter names no memory of the caller's.
-                unsafe {
-                    self.post(
-                        host,
-                        supplies,
-                        Letter {
-                            request,
-                            source: None,
-                            answer: None,
-                        },
-                        None,
-                    )
-                };
-            }
             let link = self.links.get_mut(&leader).expect("used before");
-            if sent.requests > fenced_at {
-                (link.fenced_at, link.fence_period) =
-                    (link.sent.requests, sent.requests - fenced_at);
-            }
+            link.begin_fence(supplies, number);
+            self.busy.insert(leader);
         }
         goals
     }

@@ -5,7 +5,6 @@
 
 #![forbid(unsafe_code)]
 
-use super::Client;
 use crate::background::Background;
 use crate::runtime::Core;
 use std::io;
@@ -25,8 +24,9 @@ pub(crate) fn start_helper(core: &Arc<Core>) -> io::Result<Background> {
         if let Some(mut guard) = core.mpi.try_lock()
             && let Some(network) = guard.as_mut()
             && std::mem::replace(&mut attended, network.attended) == network.attended
-            && let Some(server) = &mut network.server
+            && let (Some(client), Some(server)) = (&mut network.client, &mut network.server)
         {
+            client.poll(&core.host, &mut network.supplies);
             // A probe first looks and only then makes progress, so one poll may miss a message.
             worked = Some((0..2).any(|_| server.poll(&core.host, &mut network.supplies.pool)));
         }
@@ -42,16 +42,20 @@ pub(crate) fn start_helper(core: &Arc<Core>) -> io::Result<Background> {
     })
 }
 
-/// MPI may hold back the tail of a finished send until its next call, yet a write must land with no
-/// further call from the program. The helper's polls see to that in a leader, and this in the others.
+/// A write must land with no further call from the program, though it may be in a draft, and MPI may
+/// hold back the tail of a send. The helper's polls see to that in a leader, and this in the others.
 pub(crate) fn start_pusher(core: &Arc<Core>) -> io::Result<Background> {
     let (core, mut attended) = (core.clone(), 0);
     Background::start("ga-rs pusher", move || {
         if let Some(mut guard) = core.mpi.try_lock()
             && let Some(network) = guard.as_mut()
             && std::mem::replace(&mut attended, network.attended) == network.attended
-            && network.client.as_ref().is_some_and(Client::has_unfenced)
+            && let Some(client) = network
+                .client
+                .as_mut()
+                .filter(|client| client.has_unfenced())
         {
+            client.poll(&core.host, &mut network.supplies);
             network.comm.progress();
         }
         PUSH_EVERY

@@ -2,10 +2,11 @@
 //! them with the same kernels and locks as the host's own ranks.
 //!
 //! MPI keeps the order of messages with one tag between two ranks, and the server keeps each origin's
-//! order. So replies need no names: they come back in the order of their requests.
+//! order. So replies need no names: they come back in the order of their messages.
 
 mod apply;
 mod client;
+mod draft;
 mod helper;
 mod link;
 mod server;

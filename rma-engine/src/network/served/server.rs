@@ -11,7 +11,7 @@ use crate::runtime::Host;
 use std::collections::VecDeque;
 
 enum Stage {
-    /// The request itself is arriving, and has this many bytes.
+    /// The message itself is arriving, and has this many bytes.
     Request(Buffer, usize),
     /// The data of a direct put are arriving in place.
     Payload { confirm: bool },
@@ -136,6 +136,6 @@ impl Server {
 
 fn reject(origin: usize, cause: String) -> ! {
     fatal(format_args!(
-        "refused a bad request from rank {origin}, and wrote nothing: {cause}"
+        "refused a bad request from rank {origin}, and wrote none of it: {cause}"
     ))
 }

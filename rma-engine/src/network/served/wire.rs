@@ -1,4 +1,5 @@
-//! The format of a request: a header, the places of its planes, and any data.
+//! The format of a message: a word that says whether it wants a reply, and then requests. Each is a
+//! header, the places of its planes, and any data.
 //!
 //! It is private to one job, whose ranks all have one byte order and one build of the engine.
 
@@ -13,10 +14,9 @@ use bytemuck::{Pod, Zeroable, bytes_of, cast_slice, cast_slice_mut, pod_read_una
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
-    /// Does nothing, so its reply shows that all before it have been applied.
-    Confirm,
     Transfer(Op),
-    /// A put of one row, whose data follow in a message of their own.
+    /// A put of one row, whose data follow in a message of their own. It is the last of its
+    /// message, and no request before it there has an answer.
     DirectPut,
     Update(Update),
 }
@@ -24,8 +24,6 @@ pub enum Action {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Request<'a> {
     pub action: Action,
-    /// Gets and updates are always answered. This asks for an empty reply to the others.
-    pub confirm: bool,
     pub target: Rank,
     /// With the data, which are packed, as its local side.
     pub plane: Plane,
@@ -35,8 +33,7 @@ pub struct Request<'a> {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Header {
-    opcode: u16,
-    confirm: u16,
+    opcode: u32,
     target: u32,
     row: u32,
     rows: u32,
@@ -47,22 +44,39 @@ struct Header {
 
 const HEADER_WORDS: usize = size_of::<Header>() / 8;
 
-/// No request is longer.
-pub const LONGEST: usize = size_of::<Header>() + PACKED_PART + 8;
+/// The word at which a message's requests start.
+pub const FIRST_REQUEST: usize = 1;
+
+/// No message is longer.
+pub const LONGEST: usize = (FIRST_REQUEST + HEADER_WORDS + 1) * 8 + PACKED_PART;
+
+/// Writes a message's first word.
+pub fn seal(message: &mut [u64], wants_reply: bool) {
+    message[0] = wants_reply.into();
+}
+
+/// Whether a message of `len` bytes wants a reply, and its requests.
+pub fn open(message: &[u64], len: usize) -> Result<(bool, &[u64]), String> {
+    match message.get(..len / 8) {
+        Some(&[flag @ (0 | 1), ref requests @ ..]) if len.is_multiple_of(8) => {
+            Ok((flag == 1, requests))
+        }
+        _ => Err(format!("its {len} bytes are not a flag and whole words")),
+    }
+}
 
 impl Action {
-    fn encode(self) -> (u16, [u8; 16]) {
+    fn encode(self) -> (u32, [u8; 16]) {
         fn padded(value: impl Pod) -> [u8; 16] {
             let mut bytes = [0; 16];
             bytes[..size_of_val(&value)].copy_from_slice(bytes_of(&value));
             bytes
         }
         match self {
-            Action::Confirm => (1, [0; 16]),
             Action::Transfer(Op::Put) => (2, [0; 16]),
             Action::Transfer(Op::Get) => (3, [0; 16]),
             Action::DirectPut => (4, [0; 16]),
-            Action::Update(update) => (5 + u16::from(update.swap), padded(update.operand)),
+            Action::Update(update) => (5 + u32::from(update.swap), padded(update.operand)),
             Action::Transfer(Op::Accumulate(scale)) => match scale {
                 Scale::I32(a) => (7, padded(a)),
                 Scale::I64(a) => (8, padded(a)),
@@ -80,7 +94,6 @@ impl Action {
         }
         let add = |scale| Action::Transfer(Op::Accumulate(scale));
         Some(match header.opcode {
-            1 => Action::Confirm,
             2 => Action::Transfer(Op::Put),
             3 => Action::Transfer(Op::Get),
             4 => Action::DirectPut,
@@ -109,49 +122,53 @@ impl<'a> Request<'a> {
             .saturating_mul(self.places.len())
     }
 
-    /// Where the data start in the message.
-    pub fn data_offset(&self) -> usize {
-        (HEADER_WORDS + self.places.len()) * 8
+    /// The bytes that it adds to its message's reply.
+    pub fn answer_bytes(&self) -> usize {
+        match self.action {
+            Action::Transfer(Op::Get) => self.bytes(),
+            Action::Update(_) => size_of::<i64>(),
+            _ => 0,
+        }
     }
 
-    /// The length of the message.
-    pub fn len(&self) -> usize {
-        let carries_data = matches!(self.action, Action::Transfer(Op::Put | Op::Accumulate(_)));
-        self.data_offset() + if carries_data { self.bytes() } else { 0 }
+    fn data_words(&self) -> usize {
+        match self.action {
+            Action::Transfer(Op::Put | Op::Accumulate(_)) => self.bytes().div_ceil(8),
+            _ => 0,
+        }
     }
 
-    /// Writes all but the data.
-    pub fn encode(&self, message: &mut [u64]) {
-        let (
-            (opcode, operand),
-            Plane {
-                row, rows, remote, ..
-            },
-        ) = (self.action.encode(), self.plane);
-        let (confirm, target, planes) =
-            (self.confirm.into(), self.target.0, self.places.len() as u64);
+    /// Its length in a message.
+    pub fn words(&self) -> usize {
+        HEADER_WORDS + self.places.len() + self.data_words()
+    }
+
+    /// Writes all but the data into its [`words`](Self::words), and returns the room for those.
+    pub fn encode<'m>(&self, words: &'m mut [u64]) -> &'m mut [u64] {
+        let (opcode, operand) = self.action.encode();
         let header = Header {
             opcode,
-            confirm,
-            target,
-            row: row as u32,
-            rows: rows as u32,
-            planes,
-            stride: remote as i64,
+            target: self.target.0,
+            row: self.plane.row as u32,
+            rows: self.plane.rows as u32,
+            planes: self.places.len() as u64,
+            stride: self.plane.remote as i64,
             operand,
         };
-        cast_slice_mut(&mut message[..HEADER_WORDS]).copy_from_slice(bytes_of(&header));
-        message[HEADER_WORDS..][..self.places.len()].copy_from_slice(self.places);
+        let (front, data) = words.split_at_mut(HEADER_WORDS + self.places.len());
+        cast_slice_mut(&mut front[..HEADER_WORDS]).copy_from_slice(bytes_of(&header));
+        front[HEADER_WORDS..].copy_from_slice(self.places);
+        data
     }
 
-    /// Reads a message of `len` bytes, and checks all that can be checked without the target's memory.
-    pub fn decode(message: &'a [u64], len: usize) -> Result<Request<'a>, String> {
-        let split = message
-            .get(..len / 8)
-            .and_then(|words| words.split_at_checked(HEADER_WORDS));
-        let (header, rest) =
-            split.ok_or_else(|| format!("{len} bytes are too few for a header"))?;
-        let header: Header = pod_read_unaligned(cast_slice(header));
+    /// Takes a request and its data off `words`, and checks all that can be checked without the
+    /// target's memory.
+    pub fn decode(words: &mut &'a [u64]) -> Result<(Request<'a>, &'a [u64]), String> {
+        let mut take = |count: usize, what: &str| {
+            let left = words.len();
+            (words.split_off(..count)).ok_or_else(|| format!("{left} words are too few for {what}"))
+        };
+        let header: Header = pod_read_unaligned(cast_slice(take(HEADER_WORDS, "a header")?));
         let Header {
             opcode,
             row,
@@ -159,39 +176,31 @@ impl<'a> Request<'a> {
             planes,
             ..
         } = header;
-        let action = Action::decode(&header).ok_or_else(|| format!("unknown opcode {opcode}"))?;
-        let places = rest
-            .get(..planes as usize)
-            .ok_or_else(|| format!("{planes} places do not fit {len} bytes"))?;
-        let plane = Plane {
-            row: row as usize,
-            rows: rows as usize,
-            local: row as isize,
-            remote: header.stride as isize,
-        };
         let request = Request {
-            action,
-            confirm: header.confirm != 0,
+            action: Action::decode(&header).ok_or_else(|| format!("unknown opcode {opcode}"))?,
             target: Rank(header.target),
-            plane,
-            places,
+            plane: Plane {
+                row: row as usize,
+                rows: rows as usize,
+                local: row as isize,
+                remote: header.stride as isize,
+            },
+            places: take(planes as usize, "its places")?,
         };
-        let fits = (1..=DIRECT_PART).contains(&request.bytes());
-        let sound = match action {
-            Action::Confirm => planes == 0,
+        let sound = match request.action {
             Action::Transfer(Op::Accumulate(scale)) => {
-                fits && plane.row.is_multiple_of(scale.element_bytes())
+                request.plane.row.is_multiple_of(scale.element_bytes())
             }
-            Action::Transfer(_) => fits,
-            Action::DirectPut => fits && (rows, planes) == (1, 1),
+            Action::Transfer(_) => true,
+            Action::DirectPut => (rows, planes) == (1, 1),
             Action::Update(_) => matches!((row, rows, planes), (4 | 8, 1, 1)),
         };
-        if !sound || request.len() != len {
+        if !sound || !(1..=DIRECT_PART).contains(&request.bytes()) {
             return Err(format!(
-                "{planes} planes of {rows} rows of {row} bytes do not suit opcode {opcode} in {len} bytes"
+                "{planes} planes of {rows} rows of {row} bytes do not suit opcode {opcode}"
             ));
         }
-        Ok(request)
+        Ok((request, take(request.data_words(), "its data")?))
     }
 }
 
@@ -199,54 +208,55 @@ impl<'a> Request<'a> {
 mod tests {
     use super::*;
 
-    fn encoded(action: Action, plane: Plane, places: &[Place]) -> (Vec<u64>, usize) {
+    fn encoded(action: Action, [row, rows]: [usize; 2], places: &[Place]) -> Vec<u64> {
+        let (local, remote, target) = (row as isize, -64, Rank(3));
+        let plane = Plane {
+            row,
+            rows,
+            local,
+            remote,
+        };
         let request = Request {
             action,
-            confirm: true,
-            target: Rank(3),
+            target,
             plane,
             places,
         };
-        let mut message = vec![0; request.len().div_ceil(8)];
-        request.encode(&mut message);
-        assert_eq!(Request::decode(&message, request.len()), Ok(request));
-        (message, request.len())
+        let mut words = vec![0; request.words()];
+        request.encode(&mut words);
+        assert_eq!(Request::decode(&mut &words[..]).unwrap().0, request);
+        words
+    }
+
+    /// The words that the requests of a message take.
+    fn read_all(message: &[u64], len: usize) -> Result<usize, String> {
+        let (mut requests, mut words) = (open(message, len)?.1, FIRST_REQUEST);
+        while !requests.is_empty() {
+            let (request, data) = Request::decode(&mut requests)?;
+            assert!(request.bytes() <= DIRECT_PART && data.len() == request.data_words());
+            words += request.words();
+        }
+        Ok(words)
     }
 
     #[test]
-    fn damaged_requests_are_refused_or_stay_within_their_message() {
-        let (row, plane) = (
-            Plane {
-                row: 8,
-                rows: 1,
-                local: 8,
-                remote: 0,
-            },
-            Plane {
-                row: 32,
-                rows: 3,
-                local: 32,
-                remote: -64,
-            },
-        );
+    fn damaged_messages_are_refused_or_read_within_their_length() {
+        let (swap, bytes, operand) = (true, 8, -5);
+        let add = Op::Accumulate(Scale::C64((-2.5).into()));
         let samples = [
-            encoded(Action::Confirm, row, &[]),
-            encoded(Action::DirectPut, row, &[64]),
+            encoded(Action::DirectPut, [8, 1], &[64]),
             encoded(
                 Action::Update(Update {
-                    swap: true,
-                    bytes: 8,
-                    operand: -5,
+                    swap,
+                    bytes,
+                    operand,
                 }),
-                row,
+                [8, 1],
                 &[64],
             ),
-            encoded(Action::Transfer(Op::Get), plane, &[512, 4096]),
-            encoded(
-                Action::Transfer(Op::Accumulate(Scale::C64((-2.5).into()))),
-                plane,
-                &[512, 4096],
-            ),
+            encoded(Action::Transfer(Op::Put), [3, 1], &[7]),
+            encoded(Action::Transfer(Op::Get), [32, 3], &[512, 4096]),
+            encoded(Action::Transfer(add), [32, 3], &[512, 4096]),
         ];
         let (mut state, mut refused) = (1_u64, 0);
         let mut random = move || {
@@ -255,18 +265,19 @@ mod tests {
                 .wrapping_add(1442695040888963407);
             (state >> 33) as usize
         };
-        for round in 0..200_000 {
-            let (mut message, mut len) = samples[round % samples.len()].clone();
+        for _ in 0..200_000 {
+            let mut message = [&[1][..], &samples[random() % 5], &samples[random() % 5]].concat();
+            let mut len = message.len() * 8;
             for _ in 0..=random() % 3 {
-                cast_slice_mut(&mut message)[random() % 32] =
+                cast_slice_mut(&mut message)[random() % 96] =
                     [0, 1, 255, random() as u8][random() % 4];
             }
             len -= if random() % 4 == 0 { random() % len } else { 0 };
-            match Request::decode(&message, len) {
-                Ok(request) => assert!(request.len() == len && request.bytes() <= DIRECT_PART),
+            match read_all(&message, len) {
+                Ok(words) => assert_eq!(words * 8, len),
                 Err(_) => refused += 1,
             }
         }
-        assert!(refused > 50_000);
+        assert!((50_000..190_000).contains(&refused), "{refused}");
     }
 }
