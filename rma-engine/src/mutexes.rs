@@ -70,6 +70,7 @@ impl Group {
 
 impl Mutexes {
     /// Waits for mutex `index` of `owner`, behind those who asked earlier. One-sided.
+    #[inline]
     pub fn lock(&self, owner: Rank, index: usize) -> Result<()> {
         let _span = self.span(Operation::Lock, owner);
         let one = self.one(owner, index)?;
@@ -80,7 +81,9 @@ impl Mutexes {
                 problem: "is already held by this thread".into(),
             });
         }
-        self.memory.runtime().core.wait_until(|| one.claim());
+        if !one.claim() {
+            self.memory.runtime().core.wait_until(|| one.claim());
+        }
         queue_lock::lock(&one).inspect_err(|_| one.taken.store(0, Ordering::Release))
     }
 
@@ -101,6 +104,7 @@ impl Mutexes {
     }
 
     /// Completes this rank's operations at every target, and releases the mutex. One-sided.
+    #[inline]
     pub fn unlock(&self, owner: Rank, index: usize) -> Result<()> {
         let _span = self.span(Operation::Unlock, owner);
         let one = self.one(owner, index)?;
@@ -127,7 +131,7 @@ impl Mutexes {
         self.memory.runtime().core.span(operation, 0, Some(owner))
     }
 
-    #[inline]
+    #[inline(always)]
     fn one(&self, owner: Rank, index: usize) -> Result<One<'_>> {
         self.memory.runtime().core.host.check_rank(owner)?;
         let outside = || Error::BadGroup {
@@ -151,6 +155,7 @@ impl Mutexes {
         })
     }
 
+    #[inline(never)]
     fn update<T: Integer>(&self, target: Rank, address: Address, update: Rmw<T>) -> Result<T> {
         // SAFETY: the address is in the set's own memory, which is only ever used atomically.
         unsafe {
@@ -185,7 +190,7 @@ fn this_thread() -> u32 {
 impl Cells for One<'_> {
     type Error = Error;
 
-    #[inline]
+    #[inline(always)]
     fn add_to_word(&self, step: i64) -> Result<i64> {
         if self.set.memory.group().members.spans_hosts() {
             return self.set.update(self.owner, self.word, Rmw::FetchAdd(step));
@@ -199,6 +204,7 @@ impl Cells for One<'_> {
         self.set.update(self.owner, slot, Rmw::Swap(value))
     }
 
+    #[inline(never)]
     fn sleep(&self, announce: impl FnOnce(i32) -> Result<bool>) -> Result<()> {
         let (set, mut bell) = (self.set, 0);
         let (core, me) = (&set.memory.runtime().core, set.memory.group().member());
@@ -223,6 +229,7 @@ impl Cells for One<'_> {
         outcome
     }
 
+    #[inline(never)]
     fn wake(&self, waiter: i32) -> Result<()> {
         let (member, bell) = ((waiter as usize - 1) / BELLS, (waiter as usize - 1) % BELLS);
         let rank = self.set.memory.group().ranks()[member];

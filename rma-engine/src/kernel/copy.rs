@@ -35,8 +35,35 @@ pub(crate) unsafe fn copy_bytes(to: *mut u8, from: *const u8, row: usize) {
             8 => ends::<8>(to, from, 8),
             4 => ends::<4>(to, from, 4),
             16 => ends::<16>(to, from, 16),
+            #[cfg(target_arch = "x86_64")]
+            STREAM_FROM.. if to.addr().abs_diff(from.addr()) >= row => stream(to, from, row),
             _ => ptr::copy(from, to, row),
         }
+    }
+}
+
+/// From this size, source and copy would not stay in a core's share of the cache anyway.
+#[cfg(target_arch = "x86_64")]
+const STREAM_FROM: usize = 12 << 20;
+
+/// Copies with stores that bypass the cache, and so need not read the lines that they replace.
+#[cfg(target_arch = "x86_64")]
+#[inline(never)]
+unsafe fn stream(to: *mut u8, from: *const u8, row: usize) {
+    use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+    let head = to.addr().wrapping_neg() % 64;
+    let tail = row - (row - head) % 64;
+    // SAFETY: the caller's sides hold `row` bytes and are apart. The stores are aligned, and are
+    // fenced before anything else touches their bytes.
+    unsafe {
+        ptr::copy(from, to, head);
+        for line in (head..tail).step_by(64) {
+            for at in [line, line + 16, line + 32, line + 48] {
+                _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast()));
+            }
+        }
+        _mm_sfence();
+        ptr::copy(from.add(tail), to.add(tail), row - tail);
     }
 }
 

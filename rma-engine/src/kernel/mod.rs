@@ -38,6 +38,16 @@ fn keep_rounds_apart() {
     compiler_fence(Ordering::SeqCst);
 }
 
+/// Starts to fetch a cache line for writing, where the processor can be asked to.
+#[inline(always)]
+pub(crate) fn prefetch_for_writing(_address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it is only a hint, for any address.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags))
+    };
+}
+
 /// The rows that a kernel visits.
 trait Walk: Copy {
     fn row(&self) -> usize;

@@ -113,3 +113,16 @@ fn bounds_find_both_ends() {
     );
     Kernels::available().for_each(|kernels| assert_eq!(kernels.bounds(&addresses), expected));
 }
+
+#[test]
+fn a_huge_row_is_copied_at_any_alignment() {
+    const ROW: usize = (12 << 20) + 77;
+    let from: Vec<u8> = (0..ROW + 3).map(|at| (at % 251) as u8).collect();
+    for lead in [1, 30, 48] {
+        let mut to = vec![255; ROW + 128];
+        // SAFETY: both hold the row.
+        unsafe { copy_bytes(to[lead..].as_mut_ptr(), from[3..].as_ptr(), ROW) };
+        let (row, after) = to[lead..].split_at(ROW);
+        assert!(row == &from[3..] && to[..lead].iter().chain(after).all(|&byte| byte == 255));
+    }
+}

@@ -37,6 +37,7 @@ fn split(word: i64) -> (u32, u32) {
     ((word >> 32) as u32, word as u32)
 }
 
+#[inline(always)]
 pub fn lock<C: Cells>(cells: &C) -> Result<(), C::Error> {
     let (ticket, ahead) = split(cells.add_to_word(ONE_TICKET)?);
     if ahead != 0 {
@@ -60,6 +61,7 @@ pub fn try_lock<C: Cells>(cells: &C) -> Result<bool, C::Error> {
     Ok(true)
 }
 
+#[inline(always)]
 pub fn unlock<C: Cells>(cells: &C) -> Result<(), C::Error> {
     loop {
         let (next, out) = split(cells.add_to_word(-1)?);

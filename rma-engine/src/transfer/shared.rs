@@ -6,7 +6,7 @@
 //! Every function requires that both sides are valid for its plane, and that they do not overlap.
 
 use super::{Op, Update};
-use crate::kernel::{Pairs, Rows, copy_bytes};
+use crate::kernel::{Pairs, Rows, copy_bytes, prefetch_for_writing};
 use crate::protocol::stripes::{covering, of_byte};
 use crate::runtime::Host;
 use crate::shape::{Patch, Plane};
@@ -230,6 +230,8 @@ impl Host {
 
     #[inline(always)]
     pub(crate) unsafe fn update(&self, seat: usize, address: Address, update: Update) -> i64 {
+        // The lock's line and the cell's are often both with the last rank that drew a ticket.
+        prefetch_for_writing(address);
         let next = |old: i64| {
             if update.swap {
                 update.operand
