@@ -40,8 +40,7 @@ fn a_killed_rank_ends_the_job() {
 #[test]
 fn a_killed_rank_ends_the_job_on_other_hosts() {
     ends_and_leaves_nothing(served("AAB"), "killed_while_its_helper_serves");
-    // The victim has a neighbour, as MPICH 4.0's launcher may overlook a host whose ranks all die.
-    ends_and_leaves_nothing(rma("AAB"), "killed_holding_a_mutex");
+    ends_and_leaves_nothing(rma("AB"), "killed_holding_a_mutex");
 }
 
 #[track_caller]

@@ -11,7 +11,9 @@ const INSIDE: &str = "HARNESS_RANK";
 const BODY_RETURNED: &str = "harness: the test's body returned";
 
 /// Runs a rank and records its exit code in the folder `$0`, since launchers report one at most.
-const RECORD_EXIT: &str = r#""$@"; code=$?; echo $code >"$(mktemp -p "$0")"; exit $code"#;
+/// A kill is passed on as one, or MPICH's launcher may leave the other hosts running.
+const RECORD_EXIT: &str = r#""$@"; code=$?; echo $code >"$(mktemp -p "$0")"
+[ $code != 137 ] || kill -9 $$; exit $code"#;
 
 /// How to start a job.
 #[derive(Clone, Debug)]
