@@ -51,7 +51,9 @@ const CRASHES: [&str; 3] = [
 /// Why a program that was found in a folder is not run.
 pub fn reason_to_skip(name: &str, ranks: u32) -> Option<&'static str> {
     match name {
-        "test2" if ranks % 2 == 1 => Some("needs an even number of ranks"),
+        "test2" if !ranks.is_multiple_of(4) => {
+            Some("its expected values need a multiple of 4 ranks")
+        }
         "cg" | "d2test" => Some("needs input"),
         "big" | "gatscat" | "gs_ran" | "ipc_clean" | "random" => {
             Some("its own suite leaves it out")
@@ -74,6 +76,8 @@ pub struct Signs {
     failure: Option<String>,
     refusal: Option<String>,
     crash: Option<String>,
+    /// Whether the last line announced a failure, as tests of memory limits do.
+    forewarned: bool,
 }
 
 impl Signs {
@@ -88,6 +92,10 @@ impl Signs {
         let lower = line.to_lowercase();
         let holds = |phrase: &&str| lower.contains(phrase);
         let quoted = || line.trim().chars().take(200).collect::<String>();
+        let expected = std::mem::replace(&mut self.forewarned, holds(&"should fail"));
+        if self.forewarned || (expected && lower.trim() == "failure") {
+            return;
+        }
         if let Some((_, needed)) = RANKS_NEEDED.iter().find(|(phrase, _)| holds(phrase)) {
             if needed.contains(&self.ranks) {
                 let ranks = self.ranks;

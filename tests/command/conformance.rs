@@ -20,7 +20,11 @@ fn judges_each_kind_of_test() {
             "echo No errors found; echo Error=0.000000; echo ' 1 error= 0.3'",
             "passed",
         ),
-        ("failsafe", "echo failsafe test_error_codes", "passed"),
+        (
+            "failsafe",
+            "echo failsafe test_error_codes; echo SHOULD FAIL; echo ' failure'",
+            "passed",
+        ),
         ("test_assert", "echo error; exit 1", "passed"),
         ("test_assert.x", "true", "failed"),
         ("exits", "exit 3", "failed"),
