@@ -76,7 +76,7 @@ pub struct Signs {
     failure: Option<String>,
     refusal: Option<String>,
     crash: Option<String>,
-    /// Whether the last line announced a failure, as tests of memory limits do.
+    /// Whether a failure has been announced and is still to come, as in tests of memory limits.
     forewarned: bool,
 }
 
@@ -92,11 +92,11 @@ impl Signs {
         let lower = line.to_lowercase();
         let holds = |phrase: &&str| lower.contains(phrase);
         let quoted = || line.trim().chars().take(200).collect::<String>();
-        let expected = std::mem::replace(&mut self.forewarned, holds(&"should fail"));
-        if self.forewarned || (expected && lower.trim() == "failure") {
-            return;
-        }
-        if let Some((_, needed)) = RANKS_NEEDED.iter().find(|(phrase, _)| holds(phrase)) {
+        if holds(&"should fail") {
+            self.forewarned = true;
+        } else if self.forewarned && lower.trim() == "failure" {
+            self.forewarned = false;
+        } else if let Some((_, needed)) = RANKS_NEEDED.iter().find(|(phrase, _)| holds(phrase)) {
             if needed.contains(&self.ranks) {
                 let ranks = self.ranks;
                 let cause = || format!("was to have {ranks} ranks, but printed: {}", quoted());

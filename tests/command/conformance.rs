@@ -22,7 +22,7 @@ fn judges_each_kind_of_test() {
         ),
         (
             "failsafe",
-            "echo failsafe test_error_codes; echo SHOULD FAIL; echo ' failure'",
+            "echo failsafe test_error_codes; echo SHOULD FAIL; echo; echo ' failure'",
             "passed",
         ),
         ("test_assert", "echo error; exit 1", "passed"),
