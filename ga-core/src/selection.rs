@@ -51,7 +51,7 @@ impl Selection {
 
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.shape().iter().any(|&len| len == 0)
+        self.shape().contains(&0)
     }
 
     pub fn len(&self) -> usize {

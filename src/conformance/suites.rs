@@ -39,8 +39,14 @@ const FAILURES: [&str; 13] = [
     "was null",
 ];
 
-/// Lines of passing programs that hold such a word: transp1D, the solvers' progress, and testc.
-const HARMLESS: [&str; 4] = ["no errors", " residual: ", " error= ", "error=0.000000"];
+/// Lines of passing jobs that hold such a word: from transp1D, the solvers, testc and Open MPI's launcher.
+const HARMLESS: [&str; 5] = [
+    "no errors",
+    " residual: ",
+    " error= ",
+    "error=0.000000",
+    "warning: setpgid(",
+];
 
 const CRASHES: [&str; 3] = [
     "segmentation fault",
