@@ -2,7 +2,9 @@
 
 use crate::Result;
 use std::collections::VecDeque;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, BufRead, BufReader, PipeReader, Read};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -47,6 +49,16 @@ fn lines_of(pipe: PipeReader) -> Receiver<String> {
     receiver
 }
 
+/// This command holds libarmci, which has raised MPI's thread level since. Each test decides on its own.
+fn environment_at_start() -> io::Result<Vec<(OsString, OsString)>> {
+    let block = std::fs::read("/proc/self/environ")?;
+    let pairs = block.split(|&byte| byte == 0).filter_map(|entry| {
+        let mut halves = entry.splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+        Some((halves.next()?.into(), halves.next()?.into()))
+    });
+    Ok(pairs.collect())
+}
+
 impl Launcher {
     /// Tries the launcher once, since a broken one would pass for a test that aborts as it should.
     pub fn new(command: &str, ranks: u32, limit: Duration) -> Result<Launcher> {
@@ -81,6 +93,8 @@ impl Launcher {
         let mut child = Command::new(&self.words[0])
             .args(&self.words[1..])
             .arg(program)
+            .env_clear()
+            .envs(environment_at_start()?)
             .stdin(Stdio::null())
             .stdout(writer.try_clone()?)
             .stderr(writer)

@@ -25,6 +25,11 @@ fn judges_each_kind_of_test() {
             "echo failsafe test_error_codes; echo SHOULD FAIL; echo; echo ' failure'",
             "passed",
         ),
+        (
+            "own_thread_level",
+            r#"test -z "$OMPI_MPI_THREAD_LEVEL" -a -n "$PATH""#,
+            "passed",
+        ),
         ("test_assert", "echo error; exit 1", "passed"),
         ("test_assert.x", "true", "failed"),
         ("exits", "exit 3", "failed"),
@@ -71,10 +76,10 @@ fn judges_each_kind_of_test() {
             .find(|test| test["program"] == format!("./{name}"));
         assert_eq!(test.unwrap()["status"], status, "{test:?}");
     }
-    assert!(ran.stderr.contains("[1/14] exits ... FAILED"), "{ran:?}");
+    assert!(ran.stderr.contains("[1/15] exits ... FAILED"), "{ran:?}");
     let xml = fs::read_to_string(folder.join("r.xml")).unwrap();
     assert!(
-        xml.contains(r#"tests="14" failures="7" errors="0" skipped="4""#),
+        xml.contains(r#"tests="15" failures="7" errors="0" skipped="4""#),
         "{xml}"
     );
     assert!(
