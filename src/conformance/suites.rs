@@ -60,6 +60,7 @@ pub fn reason_to_skip(name: &str, ranks: u32) -> Option<&'static str> {
         "test2" if !ranks.is_multiple_of(4) => {
             Some("its expected values need a multiple of 4 ranks")
         }
+        "ga_lu" if ranks % 2 == 1 => Some("needs an even number of ranks"),
         "cg" | "d2test" => Some("needs input"),
         "big" | "gatscat" | "gs_ran" | "ipc_clean" | "random" => {
             Some("its own suite leaves it out")
