@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 /// After a request it keeps polling this long, as the next often follows within a round trip.
 const LINGER: Duration = Duration::from_micros(60);
 const SHORTEST_NAP: Duration = Duration::from_micros(50);
-const LONGEST_NAP: Duration = Duration::from_micros(1200);
+const LONGEST_NAP: Duration = Duration::from_micros(1500);
 const PUSH_EVERY: Duration = Duration::from_millis(5);
 
 pub(crate) fn start_helper(core: &Arc<Core>) -> io::Result<Background> {
