@@ -45,12 +45,18 @@ impl Lists {
         (1..next.len()).for_each(|seat| next[seat] += next[seat - 1]);
         local.resize(places.len(), 0);
         remote.resize(places.len(), 0);
-        let (bytes, mut first) = (store.element, 0);
+        let bytes = store.element;
         for (number, &(seat, cell)) in places.iter().enumerate() {
             (local[next[seat]], remote[next[seat]]) = (values + number * bytes, cell * bytes);
             next[seat] += 1;
         }
-        for (seat, &end) in next.iter().enumerate() {
+        // Each rank starts after its own seat, so that they do not all turn to the same owner.
+        let turn = store.distribution.seat.map_or(0, |own| own + 1);
+        for seat in (turn..store.distribution.seats()).chain(0..turn) {
+            let (first, end) = (
+                seat.checked_sub(1).map_or(0, |before| next[before]),
+                next[seat],
+            );
             if end > first {
                 let (rank, address) = store.home(seat);
                 remote[first..end].iter_mut().for_each(|at| *at += address);
@@ -65,7 +71,6 @@ impl Lists {
                     (store.group.runtime()).transfer_segments(op, rank, &lists, Some(handle))
                 }
                 .map_err(engine)?;
-                first = end;
             }
         }
         Ok(())
