@@ -21,12 +21,15 @@ const ENABLE_WINDOWS: &str =
     "with Open MPI 4 over TCP, set OMPI_MCA_osc=sm,pt2pt and GA_RS_ROUTE=rma on every rank";
 
 /// Collective. `far` is a rank on another host than rank 0, and `single_threaded` one that lacks
-/// `MPI_THREAD_MULTIPLE`. A plan comes with its reason, and a fault with the rank that found it.
+/// `MPI_THREAD_MULTIPLE`. `walled` says that some ranks of one machine cannot share memory.
+///
+/// A plan comes with its reason, and a fault with the rank that found it.
 pub(crate) fn choose(
     comm: Comm,
     far: Rank,
     settings: &Settings,
     single_threaded: Option<usize>,
+    walled: bool,
 ) -> Result<(Plan, String), (usize, String)> {
     let required = |reason: &str, remedy: &str| {
         self_test(comm, far).map_err(|(rank, cause)| {
@@ -52,6 +55,8 @@ pub(crate) fn choose(
             let windows = match settings.bulk() {
                 "messages" => Err("GA_RS_BULK=messages".into()),
                 "windows" => Ok(required("GA_RS_BULK=windows", "unset it")?),
+                // Open MPI 5 crashes in making a window across PID namespaces.
+                _ if walled => Err("MPI may count on sharing memory for windows".into()),
                 _ => match self_test(comm, far) {
                     Ok(abilities) if abilities.passive => Ok(abilities),
                     // That would break the promise of progress.

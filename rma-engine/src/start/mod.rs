@@ -149,8 +149,9 @@ fn assemble(comm: Comm) -> Result<Core, Fault> {
         near.control
             .map_err(|error| format!("cannot map memory: {error}")),
     )?;
-    if let Err((first, cause)) = agree(comm, near.obstacle.clone().map_or(Ok(()), Err))
-        && first == rank.index()
+    let unshared = agree(comm, near.obstacle.clone().map_or(Ok(()), Err)).err();
+    if let Some((first, cause)) = &unshared
+        && *first == rank.index()
     {
         eprintln!(
             "ga-rs: rank {rank}: ranks on this host cannot share memory ({cause}), so they use MPI, which is slower"
@@ -167,7 +168,7 @@ fn assemble(comm: Comm) -> Result<Core, Fault> {
     let single_threaded = all.iter().position(|one| one.threads_allowed == 0);
     let (plan, route_reason) = topology
         .first_far_rank()
-        .map(|far| network::choose(comm, far, &settings, single_threaded))
+        .map(|far| network::choose(comm, far, &settings, single_threaded, unshared.is_some()))
         .transpose()?
         .unzip();
     let findings = Findings {
