@@ -1,4 +1,4 @@
-/* What mpi::ffi lacks: handles that are C macros, and calls that only MPI 4 has. */
+/* What mpi::ffi lacks: handles that are C macros, and calls that only MPIs with sessions have. */
 #include <mpi.h>
 #include <stdlib.h>
 #ifdef __linux__
@@ -30,7 +30,7 @@ const int rma_window_mpich = 0;
 #endif
 
 int rma_window_comm_from_group(MPI_Group group, const char *tag, MPI_Comm *comm) {
-#if MPI_VERSION >= 4
+#ifdef MPI_SESSION_NULL
   return MPI_Comm_create_from_group(group, tag, MPI_INFO_NULL, MPI_ERRORS_RETURN, comm);
 #else
   (void)group, (void)tag, (void)comm;
@@ -41,7 +41,7 @@ int rma_window_comm_from_group(MPI_Group group, const char *tag, MPI_Comm *comm)
 /* The size of the process set mpi://WORLD, or 0 if it cannot be had. */
 int rma_window_session_world_size(void) {
   int size = 0;
-#if MPI_VERSION >= 4
+#ifdef MPI_SESSION_NULL
   MPI_Session session;
   MPI_Group world;
   if (MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session) != MPI_SUCCESS) return 0;

@@ -77,8 +77,12 @@ fn hints_are_read_back(ring: &Ring) -> Result<()> {
     (hints.same_size, hints.same_disp_unit) = (Some(true), Some(true));
     let mut window = Window::create(&ring.world, vec![0u8], &hints)?;
     let read = window.hints()?;
-    assert_eq!(read.accumulate_ordering, hints.accumulate_ordering);
-    assert_eq!(read.accumulate_ops, hints.accumulate_ops);
+    // Open MPI 5 reports only the hints that the window's component uses.
+    let ordering = (read.accumulate_ordering, read.accumulate_ops);
+    let version = mpi::environment::library_version().unwrap();
+    if !(version.starts_with("Open MPI v5") && ordering == (None, None)) {
+        assert_eq!(ordering, (hints.accumulate_ordering, hints.accumulate_ops));
+    }
     assert_ne!(read.no_locks, Some(false));
     refused!(window.lock_all(Assert::NONE, |_| Ok(())), Sync, "no_locks");
     window.superstep(|step| step.put(&7, (ring.next, 0)))?;

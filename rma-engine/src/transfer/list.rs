@@ -59,6 +59,7 @@ impl Core {
         handle: Option<&mut Handle>,
     ) -> Result<()> {
         let mut runs = self.plan_lists(op, target, lists)?;
+        self.nudge();
         self.with_handle(handle, |handle| {
             // SAFETY: `plan_lists` checked the remote side, and the caller answers for the rest.
             runs.iter_mut()
