@@ -76,7 +76,8 @@ unsafe fn from_session(group: MPI_Group, tag: &str) -> Result<MPI_Comm> {
         let text = format!("the tag {tag:?} has a NUL or more than 63 bytes");
         return Err(Error::Argument(text));
     };
-    if ffi::MPI_VERSION < 4 {
+    // Open MPI 5 has sessions, though it calls itself MPI 3.1.
+    if ffi::MPI_VERSION < 4 && shim::OPEN_MPI < 500 {
         let class = ffi::MPI_ERR_UNSUPPORTED_OPERATION;
         return Err(Error::of_class(class, "sessions need an MPI 4 library"));
     }

@@ -78,10 +78,13 @@ fn hints_are_read_back(ring: &Ring) -> Result<()> {
     let mut window = Window::create(&ring.world, vec![0u8], &hints)?;
     let read = window.hints()?;
     // Open MPI 5 reports only the hints that the window's component uses.
-    let ordering = (read.accumulate_ordering, read.accumulate_ops);
     let version = mpi::environment::library_version().unwrap();
-    if !(version.starts_with("Open MPI v5") && ordering == (None, None)) {
-        assert_eq!(ordering, (hints.accumulate_ordering, hints.accumulate_ops));
+    let must_report = !version.starts_with("Open MPI v5");
+    if must_report || read.accumulate_ordering.is_some() {
+        assert_eq!(read.accumulate_ordering, hints.accumulate_ordering);
+    }
+    if must_report || read.accumulate_ops.is_some() {
+        assert_eq!(read.accumulate_ops, hints.accumulate_ops);
     }
     assert_ne!(read.no_locks, Some(false));
     refused!(window.lock_all(Assert::NONE, |_| Ok(())), Sync, "no_locks");
