@@ -43,17 +43,19 @@ const HEADERS: [Header; 3] = [
 ];
 
 fn generate(header: &Header) -> String {
-    let mut config = Config::default();
-    config.language = Language::C;
-    config.style = Style::Both;
-    config.cpp_compat = true;
-    config.no_includes = true;
-    config.line_length = usize::MAX / 2;
-    config.documentation_style = DocumentationStyle::C;
-    config.header = Some("/* Part of ga-rs (MIT OR Apache-2.0). Written by cbindgen: run `make headers` to update it. */".into());
-    config.include_guard = Some(format!("GA_RS_{}_H", header.name.to_uppercase()));
-    config.after_includes = Some(format!("\n{}", header.before));
-    config.trailer = Some(header.after.into());
+    let mut config = Config {
+        language: Language::C,
+        style: Style::Both,
+        cpp_compat: true,
+        no_includes: true,
+        line_length: usize::MAX / 2,
+        documentation_style: DocumentationStyle::C,
+        header: Some("/* Part of ga-rs (MIT OR Apache-2.0). Written by cbindgen: run `make headers` to update it. */".into()),
+        include_guard: Some(format!("GA_RS_{}_H", header.name.to_uppercase())),
+        after_includes: Some(format!("\n{}", header.before)),
+        trailer: Some(header.after.into()),
+        ..Config::default()
+    };
     config.export.include = header.types.iter().map(|&name| name.into()).collect();
     let builder = Builder::new()
         .with_config(config)

@@ -48,8 +48,8 @@ fn main() -> rma_engine::Result<()> {
             }];
             group.bench_function(BenchmarkId::new("rows", row), |timer| {
                 let shape = Shape { row, levels };
-                // SAFETY: as above.
                 timer.iter(|| {
+                    // SAFETY: as above.
                     unsafe { runtime.transfer(op, local, me, remote, shape, None) }.unwrap()
                 });
             });

@@ -4,12 +4,11 @@ use crate::random::{Number, Operand, Random};
 use ga_core::prelude::*;
 use ga_core::{Float, Result};
 
+type Body<'a, T> = dyn FnMut(&mut Patch<T, Ix2>, ArrayViewMut2<T>) -> Result<()> + 'a;
+
 impl<T: Number> Operand<T> {
     /// [`Operand::with`], for two axes.
-    fn matrix(
-        &mut self,
-        body: &mut dyn FnMut(&mut Patch<T, Ix2>, ArrayViewMut2<T>) -> Result<()>,
-    ) -> Result<()> {
+    fn matrix(&mut self, body: &mut Body<T>) -> Result<()> {
         self.with(|patch, model| {
             body(
                 &mut *patch.slice_mut(s![.., ..])?,

@@ -91,6 +91,7 @@ pub fn requests(world: &Group, _: &mut Random) -> Result<()> {
         drop(a);
         for (i, request) in requests?.into_iter().enumerate().rev() {
             if i % 2 == 0 {
+                #[allow(clippy::forget_non_drop, reason = "the scope alone must complete it")]
                 std::mem::forget(request);
                 continue;
             }

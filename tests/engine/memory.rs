@@ -6,7 +6,7 @@ use rma_engine::{Error, Op, Runtime};
 /// The last rank of each half is a target on a host whose leader may be in the other half.
 pub fn disjoint_groups(runtime: &Runtime) {
     let size = runtime.size();
-    let side = |rank: usize| (rank + 1) / 2 % 2;
+    let side = |rank: usize| rank.div_ceil(2) % 2;
     let half: Vec<_> = runtime
         .world()
         .ranks()
