@@ -160,7 +160,9 @@ fn on_peer(name: &str, suite: Suite, prefix: &Path) -> PathBuf {
 fn floor(name: &str, hosts: Hosts) -> PathBuf {
     let mut flags = words("-DFLOOR -O3 -march=native");
     if cfg!(target_arch = "x86_64") {
-        flags.push("-mprefer-vector-width=512".into());
+        flags.extend(words(
+            "-mprefer-vector-width=512 -Wa,-mbranches-within-32B-boundaries",
+        ));
     }
     match hosts {
         Hosts::One => program(name, "armci", flags),
