@@ -39,24 +39,26 @@ impl Bugs {
         let atomics = std::env::var("OMPI_MCA_osc_rdma_acc_use_amo");
         let (high, mut most) = (u32::MAX, 1u32);
         let (from, to) = ((&raw const high).cast(), (&raw mut most).cast());
-        // SAFETY: each buffer holds one `u32`.
-        unsafe {
-            mpi::ffi::MPI_Reduce_local(from, to, 1, Datatype::of::<u32>().0, Op::Max.handle())
-        };
+        // Open MPI 5's local reduction crashes in a session, where there is no `MPI_COMM_SELF`.
+        let can_probe = shim::OPEN_MPI == 0 || mpi::is_initialized();
+        if can_probe {
+            // SAFETY: each buffer holds one `u32`.
+            unsafe {
+                mpi::ffi::MPI_Reduce_local(from, to, 1, Datatype::of::<u32>().0, Op::Max.handle())
+            };
+        }
         Bugs {
             rdma,
             mapped: match backing {
                 Flavor::Allocate if one_host => 0..Rank::MAX,
                 _ => rank..rank + 1,
             },
-            broken_atomics: rdma
-                && shim::OPEN_MPI < 500
-                && !matches!(atomics.as_deref(), Ok("0" | "false")),
+            broken_atomics: rdma && !matches!(atomics.as_deref(), Ok("0" | "false")),
             one_host,
             broken_padded_pairs: shim::OPEN_MPI != 0
                 && backing != Flavor::Shared
                 && !name.is_empty(),
-            broken_unsigned_order: most != high,
+            broken_unsigned_order: can_probe && most != high,
         }
     }
 
@@ -65,19 +67,22 @@ impl Bugs {
     pub fn check_update(&self, op: Op, (class, size): (Class, usize), target: Rank) -> Result<()> {
         let unsigned_order = class == Class::Unsigned && matches!(op, Op::Max | Op::Min);
         let logical = matches!(op, Op::LogicalAnd | Op::LogicalOr | Op::LogicalXor);
-        let complex_sum = class == Class::Complex && op == Op::Sum;
+        let by_version = match shim::OPEN_MPI < 500 {
+            true => class == Class::Complex && op == Op::Sum,
+            false => size == 8 && matches!(op, Op::BitAnd | Op::BitOr | Op::BitXor),
+        };
         let text = if class == Class::PaddedPair && self.broken_padded_pairs {
             "Open MPI cannot accumulate MPI_LONG_INT or MPI_DOUBLE_INT outside shared windows: use \
              Located<i32> or Located<f32>"
         } else if unsigned_order && self.broken_unsigned_order {
             "this MPI compares unsigned integers as signed in MPI_MAX and MPI_MIN: use a signed type"
-        } else if (unsigned_order || logical || complex_sum)
+        } else if (unsigned_order || logical || by_version)
             && matches!(size, 4 | 8)
             && self.broken_atomics
             && !self.mapped.contains(&target)
         {
-            "Open MPI 4's rdma component gets logical operations, unsigned MPI_MAX and MPI_MIN, and \
-             sums of Complex<f32> wrong: set OMPI_MCA_osc_rdma_acc_use_amo=0, or allocate the window"
+            "Open MPI's rdma component gets this operation wrong on elements of this type: set \
+             OMPI_MCA_osc_rdma_acc_use_amo=0, or use a shared window"
         } else {
             return Ok(());
         };

@@ -35,15 +35,17 @@ type Update<T> = for<'a> fn(&Access<'a, T>, &'a [T], Target) -> Result<()>;
 type Fetch<T, B> = for<'a> fn(&Access<'a, T>, &'a B, &'a mut B, Target) -> Result<()>;
 
 /// Whether this MPI is known to get the row wrong. Any other refusal fails the test.
-fn may_be_refused<T>(row: &Row<T>, flavor: Flavor) -> bool {
+fn may_be_refused<T>(row: &Row<T>, flavor: Flavor, one_host: bool) -> bool {
     let name = std::any::type_name::<T>();
     let unsigned_order = name.starts_with('u') && matches!(row.name, "Max" | "Min");
-    let on_transport = matches!(flavor, Flavor::Create | Flavor::Dynamic) && size_of::<T>() >= 4;
+    let mapped = one_host && matches!(flavor, Flavor::Allocate | Flavor::Shared);
+    let on_transport = !mapped && size_of::<T>() >= 4;
     match is_open_mpi() {
         false => unsigned_order,
         true if name.contains("Located") => size_of::<T>() == 16 && flavor != Flavor::Shared,
         true if std::env::var_os("OMPI_MCA_osc_rdma_acc_use_amo").is_some() => false,
         true if name.contains("Complex<f32>") => on_transport && row.name == "Sum",
+        true if row.name.starts_with("Bit") => on_transport && size_of::<T>() == 8,
         true => on_transport && (unsigned_order || row.name.starts_with("Logical")),
     }
 }
@@ -69,7 +71,9 @@ fn check<T: Predefined + Debug + PartialEq>(ring: &Ring, rows: &[Row<T>]) -> Res
                 epoch.get_accumulate(&news[..0], &mut after[..], at(0), op::NoOp)
             });
             match outcome {
-                Err(Error::KnownBug(_)) if may_be_refused(row, window.flavor()) => continue,
+                Err(Error::KnownBug(_)) if may_be_refused(row, window.flavor(), ring.one_host) => {
+                    continue;
+                }
                 outcome => outcome?,
             }
             let case = (row.name, std::any::type_name::<T>(), window.flavor());
