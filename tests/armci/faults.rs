@@ -75,7 +75,9 @@ fn inside(namespaces: &[&'static str], first: &str, job: Job, cases: &[&str]) ->
     // MPI's own shared memory would not work either.
     let job = match Mpi::current() {
         Mpi::OpenMpi => job.env("OMPI_MCA_btl", "self,tcp"),
-        Mpi::Mpich => job.env("UCX_TLS", "tcp,self"),
+        Mpi::Mpich => job
+            .env("UCX_TLS", "tcp,self")
+            .env("MPIR_CVAR_CH4_CMA_ENABLE", 0),
     };
     Some(job.run(
         "unshare",

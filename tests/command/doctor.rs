@@ -148,6 +148,9 @@ fn the_launcher_of_another_mpi_is_found() {
         .env_remove("MPIEXEC")
         .output()
         .unwrap();
+    if String::from_utf8_lossy(&output.stderr).contains("unsupported PMI version") {
+        return skip("this MPI refuses the launcher by itself");
+    }
     let reports = String::from_utf8_lossy(&output.stdout)
         .matches("belongs to another MPI")
         .count();

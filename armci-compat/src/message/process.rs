@@ -81,19 +81,15 @@ unsafe fn receive(
     from: Option<c_int>,
 ) -> c_int {
     let (comm, mut status) = (world(call, from), MaybeUninit::zeroed());
+    let mut message = MaybeUninit::uninit();
     call.count("the length", room);
     // SAFETY: the C contract, and a status is plain integers.
     unsafe {
         let (source, byte) = (from.unwrap_or(ffi::RSMPI_ANY_SOURCE), ffi::RSMPI_UINT8_T);
-        call.mpi(ffi::MPI_Recv(
-            buffer,
-            room,
-            byte,
-            source,
-            tag,
-            comm,
-            status.as_mut_ptr(),
-        ));
+        // Between hosts, MPICH 5's `MPI_Recv` from any source can miss its message for ever.
+        let (message, seen) = (message.as_mut_ptr(), status.as_mut_ptr());
+        call.mpi(ffi::MPI_Mprobe(source, tag, comm, message, seen));
+        call.mpi(ffi::MPI_Mrecv(buffer, room, byte, message, seen));
         if !len.is_null() {
             call.mpi(ffi::MPI_Get_count(status.as_ptr(), byte, len));
         }
