@@ -120,20 +120,21 @@ complex! {
 }
 
 macro_rules! float {
-    ($($type:ty: $mean:expr, $gemm:ident($($plain:expr),*);)*) => {$(
+    ($($type:ty: $mean:expr;)*) => {$(
         impl Float for $type {}
         impl sealed::Product for $type {
             #[inline]
             fn mean_with(self, other: Self) -> Self { $mean(self, other) }
 
             unsafe fn product(sizes: [usize; 3], scalars: [Self; 2], abc: [sealed::Matrix<Self>; 3]) {
-                let ([m, k, n], [alpha, beta], [a, b, c]) = (sizes, scalars.map(bytemuck::cast), abc);
-                // SAFETY: the caller's contract. A complex number is laid out as an array of two.
+                let ([m, k, n], [alpha, beta], [a, b, c]) = (sizes, scalars, abc);
+                let reads_c = beta != Self::default();
+                // SAFETY: the caller's contract. The crate takes the column stride first, and the
+                // factor of `c` before that of the product.
                 unsafe {
-                    matrixmultiply::$gemm(
-                        $($plain,)* m, k, n,
-                        alpha, a.0.cast(), a.1, a.2, b.0.cast(), b.1, b.2,
-                        beta, c.0.cast(), c.1, c.2,
+                    gemm::gemm(
+                        m, n, k, c.0, c.2, c.1, reads_c, a.0, a.2, a.1, b.0, b.2, b.1,
+                        beta, alpha, false, false, false, gemm::Parallelism::None,
                     )
                 }
             }
@@ -141,13 +142,9 @@ macro_rules! float {
     )*};
 }
 
-use matrixmultiply::CGemmOption::Standard;
-
 float! {
-    f32: f32::midpoint, sgemm();
-    f64: f64::midpoint, dgemm();
-    Complex32: |a: Self, b: Self| Self::new(a.re.midpoint(b.re), a.im.midpoint(b.im)),
-        cgemm(Standard, Standard);
-    Complex64: |a: Self, b: Self| Self::new(a.re.midpoint(b.re), a.im.midpoint(b.im)),
-        zgemm(Standard, Standard);
+    f32: f32::midpoint;
+    f64: f64::midpoint;
+    Complex32: |a: Self, b: Self| Self::new(a.re.midpoint(b.re), a.im.midpoint(b.im));
+    Complex64: |a: Self, b: Self| Self::new(a.re.midpoint(b.re), a.im.midpoint(b.im));
 }

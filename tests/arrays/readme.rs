@@ -56,7 +56,9 @@ fn the_first_program_builds_in_a_new_crate_and_runs() {
         .current_dir(&package)
         .args(["build", "--release", "--target-dir"])
         .arg(&target);
-    for name in ["first-program", "ga-core", "rma-engine", "rma-window"] {
+    let unoptimised = "first-program ga-core rma-engine rma-window \
+        gemm-c32 gemm-c64 gemm-f32 libm matrixmultiply pulp py_literal raw-cpuid";
+    for name in unoptimised.split(' ') {
         cargo.arg(format!(
             "--config=profile.release.package.{name}.opt-level=0"
         ));
