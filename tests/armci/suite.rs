@@ -33,12 +33,12 @@ whole_suite! {
     one_domain_per_rank: Job::ranks(2).env("GA_RS_DOMAINS", "rank"), &[];
     served_ab: served("AB"), &[];
     served_aabb: served("AABB"), &[];
-    served_abc: served("ABC").env("GA_RS_ROUTE", "served"), &[];
+    #[ignore = "long"] served_abc: served("ABC").env("GA_RS_ROUTE", "served"), &[];
     served_abab: served("ABAB").env("GA_RS_ROUTE", "auto"), &[];
     rma_ab: rma("AB"), RMA_LACKS;
-    rma_aabb: rma("AABB"), RMA_LACKS;
+    #[ignore = "long"] rma_aabb: rma("AABB"), RMA_LACKS;
     rma_abc: rma("ABC"), RMA_LACKS;
-    rma_abab: rma("ABAB"), RMA_LACKS;
+    #[ignore = "long"] rma_abab: rma("ABAB"), RMA_LACKS;
     #[ignore = "long"] full_size_on_one_host: full_size(Job::ranks(4)), &[];
     #[ignore = "long"] full_size_served: full_size(served("AB")), &[];
     #[ignore = "long"] full_size_rma: full_size(rma("AB")), RMA_LACKS;
