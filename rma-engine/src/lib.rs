@@ -40,6 +40,7 @@
 
 mod allocation;
 mod background;
+mod call;
 mod collective;
 mod comm;
 mod element;
@@ -59,6 +60,7 @@ mod transfer;
 mod wait;
 
 pub use allocation::Allocation;
+pub use call::Call;
 pub use element::{Integer, Scale};
 pub use error::{Error, Result};
 pub use group::{Group, Rank};

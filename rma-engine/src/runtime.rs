@@ -150,6 +150,12 @@ impl Runtime {
         self.core.checker().is_some()
     }
 
+    /// Counts a read of `bytes` bytes of the mapped memory of `target` as a get in the profile. Local.
+    #[inline]
+    pub fn count_mapped_read(&self, target: Rank, bytes: usize) {
+        let _span = (self.core).span(crate::observe::Operation::Get, bytes, Some(target));
+    }
+
     /// Lets pending operations advance, this rank's and those aimed at it. Local.
     pub fn progress(&self) {
         self.core.progress_all();

@@ -125,8 +125,9 @@ impl Crew<'_> {
 
 #[cold]
 fn mismatch(kind: Kind, peer: Rank) -> ! {
+    let call = crate::Call::current().unwrap_or(format!("{kind:?}"));
     fatal(format_args!(
-        "mismatched collectives: this rank is in {kind:?}, and rank {peer} is in another collective, \
+        "mismatched collectives: this rank is in {call}, and rank {peer} is in another collective, \
          or in the same one with another group, root or length"
     ))
 }

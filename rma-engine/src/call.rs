@@ -1,0 +1,65 @@
+//! The name of the application's call, for messages about faults that end the job.
+
+#![forbid(unsafe_code)]
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::panic::Location;
+
+type Site = (&'static str, Option<&'static Location<'static>>);
+
+thread_local!(static CURRENT: Cell<Option<Site>> = const { Cell::new(None) });
+
+/// Names the application's call on this thread until it is dropped. The outermost name holds.
+///
+/// A front end enters one in each collective, so that a mismatch is reported in the user's terms.
+#[derive(Debug)]
+#[must_use]
+pub struct Call {
+    outermost: bool,
+    _this_thread: PhantomData<*const ()>,
+}
+
+impl Call {
+    /// A call from Rust, with the file and line of the first caller that is not `#[track_caller]`.
+    #[inline]
+    #[track_caller]
+    pub fn enter(name: &'static str) -> Call {
+        Call::at((name, Some(Location::caller())))
+    }
+
+    /// A call from another language.
+    #[inline]
+    pub fn enter_foreign(name: &'static str) -> Call {
+        Call::at((name, None))
+    }
+
+    #[inline]
+    fn at(site: Site) -> Call {
+        let outermost = CURRENT.get().is_none();
+        if outermost {
+            CURRENT.set(Some(site));
+        }
+        Call {
+            outermost,
+            _this_thread: PhantomData,
+        }
+    }
+
+    /// The outermost call on this thread, as `name` or `name at file:line:column`.
+    pub fn current() -> Option<String> {
+        CURRENT.get().map(|site| match site {
+            (name, Some(location)) => format!("{name} at {location}"),
+            (name, None) => name.into(),
+        })
+    }
+}
+
+impl Drop for Call {
+    #[inline]
+    fn drop(&mut self) {
+        if self.outermost {
+            CURRENT.set(None);
+        }
+    }
+}
