@@ -1,8 +1,12 @@
 # ga-rs. On Debian, each target first installs the packages that it lacks, and says so.
 #
 #   make demo       run a Global Arrays program in C on libarmci, and one in Rust on ga-core
+#   make check      lint, and run the quick tests under MPICC
 #   make test       lint, and test under Open MPI and MPICH, or under MPICC alone if it is given
-#   make test-long  the slow and the huge tests
+#   make test-long  the slow and the huge tests, and then these three, which test the engine:
+#     make test-asan      under AddressSanitizer
+#     make test-openmpi5  under Open MPI 5 from conda-forge (needs micromamba)
+#     make test-mpich5    under MPICH 5 from conda-forge (needs micromamba)
 #   make install    install libarmci under PREFIX (and libarmci.so with SHARED=1)
 #   make uninstall  remove it again
 #   make deb        build a Debian package for each MPI, or for MPICC alone, in target/deb
@@ -19,14 +23,15 @@ export MPICC PREFIX SHARED DESTDIR
 # These are worked out when a recipe runs, by which time MPI is installed.
 FAMILY = $(if $(shell $(MPICC) -dM -E -include mpi.h -xc /dev/null | grep 'define OPEN_MPI '),openmpi,mpich)
 TARGET = $(shell MPICC='$(MPICC)' tools/target-dir)
-CARGO = CARGO_TARGET_DIR='$(TARGET)' cargo
 GA_LIBS = -lga-$(FAMILY) -lscalapack-$(FAMILY) -llapack -lblas -lgfortran -lm
 
 OPEN_MPI := libopenmpi-dev openmpi-bin
 MPICH := libmpich-dev mpich
 GA := libglobalarrays-dev libarmci-mpi-dev libopenblas-dev gfortran libscalapack-openmpi-dev libscalapack-mpich-dev
 
-.PHONY: help demo test test-long install uninstall deb nwchem bench headers with-mpi with-ga with-all
+.PHONY: help demo check test test-long test-ignored test-asan test-openmpi5 test-mpich5
+.PHONY: install uninstall deb nwchem bench headers with-mpi with-ga with-all
+.NOTPARALLEL:
 
 help:
 	@sed -n '/^$$/q; s/^# \?//p' Makefile
@@ -39,7 +44,7 @@ with-ga: with-mpi
 	@tools/need-packages $(GA)
 
 with-all: with-ga
-	@tools/need-packages $(OPEN_MPI) $(MPICH) cmake git pkg-config python3-numpy shellcheck
+	@tools/need-packages $(OPEN_MPI) $(MPICH) cmake flake8 git mypy pkg-config python3-numpy shellcheck
 
 install: with-mpi
 	@tools/install-armci "$$PREFIX"
@@ -58,15 +63,26 @@ demo: with-ga
 	$(MPICC) -O2 examples/ga_demo.c -o '$(TARGET)/ga_demo' -I'$(TARGET)/prefix/include' \
 	  $(GA_LIBS) '$(TARGET)/prefix/lib/libarmci.a'
 	OPENBLAS_NUM_THREADS=1 timeout 120 tools/mpi-run 2 '$(TARGET)/ga_demo'
-	$(CARGO) build --release --locked -p ga-core --example heat
+	tools/cargo build --release --locked -p ga-core --example heat
 	timeout 120 tools/mpi-run 2 '$(TARGET)/release/examples/heat'
 
+check: with-all
+	tools/lint
+	tools/test --quick '$(MPICC)'
+
 test: with-all
+	MPICC='$(firstword $(TEST_MPICCS))' tools/lint
 	tools/test $(TEST_MPICCS)
 
-test-long: with-all
+test-long: test-ignored test-asan test-openmpi5 test-mpich5
+
+test-ignored: with-all
 	@tools/need-packages chromium dpkg-dev
 	tools/test --long $(TEST_MPICCS)
+
+test-asan test-openmpi5 test-mpich5: test-%: with-mpi
+	@tools/need-packages iproute2
+	tools/test-engine $* $(TESTS)
 
 nwchem: with-ga
 	@tools/need-packages csh dpkg-dev nwchem-data zlib1g-dev
@@ -75,7 +91,7 @@ nwchem: with-ga
 	  echo "$$binary" && tools/nwchem/check "$$binary" 2
 
 bench: with-ga
-	$(CARGO) run --release --locked -p benchmarks -- $(BENCH)
+	tools/cargo run --release --locked -p benchmarks -- $(BENCH)
 
 headers: with-mpi
-	UPDATE_HEADERS=1 $(CARGO) test --release --test headers
+	UPDATE_HEADERS=1 tools/cargo test --test headers

@@ -3,4 +3,5 @@
 mod cargo;
 mod debian;
 mod prefix;
+mod profiles;
 mod support;

@@ -69,7 +69,7 @@ fn check_ring(program: &Path) {
 /// `make` in the checkout, with none of the variables of a `make` that runs the tests.
 pub fn make(target: &str) -> Command {
     let mut make = Command::new("make");
-    for name in ["MAKEFLAGS", "DESTDIR", "SHARED"] {
+    for name in ["MAKEFLAGS", "DESTDIR", "SHARED", "ARMCI_TEST_ARCHIVE"] {
         make.env_remove(name);
     }
     make.arg("-sC").arg(root()).arg(target);
