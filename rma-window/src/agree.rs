@@ -1,36 +1,57 @@
 //! How the members of a collective call come to one outcome.
 
+use crate::datatype::{Datatype, Op};
 use crate::error::{Error, Result, call};
-use crate::raw::{Datatype, Op};
 use crate::shim;
 use mpi::ffi::{self, MPI_Comm, MPI_Errhandler};
 
 /// The collective call that a member is in.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Step {
+pub(crate) enum Collective {
     Create,
+    Fence,
     SetHints,
     Flush,
     EnterLocal,
     LeaveLocal,
+    /// The last, so that it is the greatest in a vote.
     Free,
 }
 
-/// A barrier that fails everywhere if the members are at different steps or one of them failed.
+/// A barrier that fails everywhere if the members are in different calls or one of them failed.
 /// Otherwise it tells whether any member raised its `flag`.
 ///
 /// # Safety
 ///
 /// `comm` is a live intracommunicator.
-pub(crate) unsafe fn agree(comm: MPI_Comm, step: Step, mine: Result<bool>) -> Result<bool> {
+pub(crate) unsafe fn agree(
+    comm: MPI_Comm,
+    collective: Collective,
+    mine: Result<bool>,
+) -> Result<bool> {
+    // SAFETY: `comm` is a live intracommunicator.
+    unsafe { agree_or_abandon(comm, collective, mine, || ()) }
+}
+
+/// As [`agree`]. If some members but not all are freeing the window, each also calls `abandon`.
+///
+/// # Safety
+///
+/// `comm` is a live intracommunicator.
+pub(crate) unsafe fn agree_or_abandon(
+    comm: MPI_Comm,
+    collective: Collective,
+    mine: Result<bool>,
+    abandon: impl FnOnce(),
+) -> Result<bool> {
     let (int, max) = (Datatype::of::<i32>().0, Op::Max.handle());
     let mut rank = 0;
     // SAFETY: `comm` is live.
     unsafe { call!(MPI_Comm_rank(comm, &mut rank))? };
     let failed = if mine.is_err() { -rank } else { i32::MIN };
     let vote = [
-        step as i32,
-        -(step as i32),
+        collective as i32,
+        -(collective as i32),
         failed,
         (mine == Ok(true)).into(),
     ];
@@ -39,7 +60,10 @@ pub(crate) unsafe fn agree(comm: MPI_Comm, step: Step, mine: Result<bool>) -> Re
     // SAFETY: both buffers hold four integers.
     unsafe { call!(MPI_Allreduce(from, to, 4, int, max, comm))? };
     if most[0] != -most[1] {
-        let text = format!("the members are in different collective calls (here: {step:?})");
+        if most[0] == Collective::Free as i32 {
+            abandon();
+        }
+        let text = format!("the members are in different collective calls (here: {collective:?})");
         return Err(Error::of_class(ffi::MPI_ERR_RMA_SYNC, text));
     }
     if most[2] == i32::MIN {

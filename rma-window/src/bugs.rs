@@ -1,10 +1,11 @@
 //! Which bugs of its MPI a window has, and the errors for those that have no way round.
 
+use crate::datatype::{Datatype, Op};
 use crate::error::{Error, Result};
-use crate::raw::{Datatype, Op};
 use crate::{Flavor, shim};
 use mpi::Rank;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 /// What sets a predefined type apart in the eyes of a bug.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,16 +38,6 @@ impl Bugs {
     pub unsafe fn find(name: &str, backing: Flavor, one_host: bool, rank: Rank) -> Bugs {
         let rdma = shim::OPEN_MPI != 0 && name.starts_with("rdma");
         let atomics = std::env::var("OMPI_MCA_osc_rdma_acc_use_amo");
-        let (high, mut most) = (u32::MAX, 1u32);
-        let (from, to) = ((&raw const high).cast(), (&raw mut most).cast());
-        // Open MPI 5's local reduction crashes in a session, where there is no `MPI_COMM_SELF`.
-        let can_probe = shim::OPEN_MPI == 0 || mpi::is_initialized();
-        if can_probe {
-            // SAFETY: each buffer holds one `u32`.
-            unsafe {
-                mpi::ffi::MPI_Reduce_local(from, to, 1, Datatype::of::<u32>().0, Op::Max.handle())
-            };
-        }
         Bugs {
             rdma,
             mapped: match backing {
@@ -58,7 +49,8 @@ impl Bugs {
             broken_padded_pairs: shim::OPEN_MPI != 0
                 && backing != Flavor::Shared
                 && !name.is_empty(),
-            broken_unsigned_order: can_probe && most != high,
+            // SAFETY: MPI is running.
+            broken_unsigned_order: unsafe { compares_unsigned_as_signed() },
         }
     }
 
@@ -125,4 +117,26 @@ impl Bugs {
         }
         Ok(())
     }
+}
+
+/// Whether `MPI_MAX` takes unsigned integers for signed ones. MPI is asked once per process.
+///
+/// # Safety
+///
+/// MPI is running.
+unsafe fn compares_unsigned_as_signed() -> bool {
+    static ANSWER: OnceLock<bool> = OnceLock::new();
+    // Open MPI 5's local reduction crashes in a session, where there is no `MPI_COMM_SELF`.
+    if shim::OPEN_MPI != 0 && !mpi::is_initialized() {
+        return false;
+    }
+    *ANSWER.get_or_init(|| {
+        let (high, mut most) = (u32::MAX, 1u32);
+        let (from, to) = ((&raw const high).cast(), (&raw mut most).cast());
+        // SAFETY: MPI is running, and each buffer holds one `u32`.
+        unsafe {
+            mpi::ffi::MPI_Reduce_local(from, to, 1, Datatype::of::<u32>().0, Op::Max.handle())
+        };
+        most != high
+    })
 }

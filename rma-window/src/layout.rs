@@ -97,7 +97,7 @@ impl Layout {
     }
 
     /// How many elements from `position` on make one piece: at least 1, and at most `limit`.
-    pub(crate) fn reach(&self, position: usize, limit: usize, runs_only: bool) -> usize {
+    pub(crate) fn piece_len(&self, position: usize, limit: usize, runs_only: bool) -> usize {
         match self.shape {
             Shape::Strided { block, .. } => match position % block {
                 0 if !runs_only && limit >= block => limit - limit % block,
@@ -111,7 +111,7 @@ impl Layout {
         }
     }
 
-    /// The lowest offset and the form of `len` elements at `position`, where `len` is a `reach`.
+    /// The lowest offset and the form of `len` elements at `position`, where `len` is a `piece_len`.
     pub(crate) fn piece(&self, position: usize, len: usize) -> (usize, Piece) {
         match self.shape {
             Shape::Strided { block, stride } => {
@@ -146,14 +146,14 @@ fn from_position(blocks: &[Block], position: usize) -> &[Block] {
 }
 
 /// The most elements from `position` on, up to `limit`, that are one piece in every layout.
-pub(crate) fn common_reach(
+pub(crate) fn common_piece_len(
     layouts: &[Option<&Layout>],
     position: usize,
     mut limit: usize,
     runs_only: bool,
 ) -> usize {
     loop {
-        let shorten = |len, layout: &&Layout| layout.reach(position, len, runs_only);
+        let shorten = |len, layout: &&Layout| layout.piece_len(position, len, runs_only);
         match layouts.iter().flatten().fold(limit, shorten) {
             len if len == limit => return len,
             len => limit = len,
@@ -190,7 +190,7 @@ mod tests {
                     let (both, mut offsets) = ([Some(&layout), None, Some(&other)], Vec::new());
                     while let position @ ..12 = offsets.len() {
                         let len =
-                            common_reach(&both, position, limit.min(12 - position), runs_only);
+                            common_piece_len(&both, position, limit.min(12 - position), runs_only);
                         assert!((1..=limit).contains(&len));
                         let (start, piece) = layout.piece(position, len);
                         assert!(!runs_only || matches!(piece, Piece::Run));

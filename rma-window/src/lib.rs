@@ -1,20 +1,31 @@
 #![doc = include_str!("../README.md")]
 
-mod agree;
-mod assert;
-mod buffer;
-mod bugs;
-mod element;
+// The layers, top first. A module uses only those of later groups.
 mod epoch;
-mod error;
-mod hints;
-mod kinds;
-mod layout;
+
+mod window;
+
+mod epoch_state;
+mod handles;
 mod members;
 pub mod op;
+
+mod buffer;
+mod element;
+mod neighbours;
 pub mod raw;
+
+mod agree;
+mod assert;
+mod bugs;
+mod hints;
+mod layout;
+
+mod datatype;
+
+mod error;
+mod kinds;
 mod shim;
-mod window;
 
 #[cfg(doctest)]
 #[doc = include_str!("../misuses.md")]

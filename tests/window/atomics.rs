@@ -1,10 +1,12 @@
 //! Every predefined operation on every type that it fits, and atomicity under contention.
 
-use crate::support::{Ring, is_open_mpi};
+use crate::support::{Ring, is_mpich_4_0, is_open_mpi, is_open_mpi_4, pass};
 use harness::{Job, Mpi, on_ranks};
 use mpi::traits::*;
 use num_complex::Complex;
-use rma_window::{Access, Assert, Error, Flavor, Integer, Located, Predefined, Result, Target, op};
+use rma_window::{
+    Access, Assert, Error, Flavor, Integer, Located, Predefined, Result, Target, View, op,
+};
 use std::fmt::Debug;
 
 cases![integers, floats, pairs, swaps, contention];
@@ -15,7 +17,18 @@ fn the_setting_that_a_refusal_names_cures_it() {
         return harness::skip("the setting is Open MPI's");
     }
     let job = Job::ranks(2).env("OMPI_MCA_osc_rdma_acc_use_amo", 0);
-    on_ranks([job], || crate::support::run(&[CASES]));
+    pass(job, &[CASES]);
+}
+
+#[test]
+fn mpi_is_probed_once_per_process() {
+    on_ranks([Job::ranks(1)], || {
+        let universe = mpi::initialize().unwrap();
+        let ring = Ring::new(universe.world());
+        let (_, calls) = crate::pmpi::record(|| [(); 3].map(|()| ring.allocate::<u8>(1).unwrap()));
+        let probes = calls.iter().filter(|call| call.name == "MPI_Reduce_local");
+        assert_eq!(probes.count(), 1);
+    });
 }
 
 /// Cells 0 to 2 take vector operations, cell 3 a fetch-and-op, and cell 4 one-element ones.
@@ -35,19 +48,28 @@ type Update<T> = for<'a> fn(&Access<'a, T>, &'a [T], Target) -> Result<()>;
 type Fetch<T, B> = for<'a> fn(&Access<'a, T>, &'a B, &'a mut B, Target) -> Result<()>;
 
 /// Whether this MPI is known to get the row wrong. Any other refusal fails the test.
-fn may_be_refused<T>(row: &Row<T>, flavor: Flavor, one_host: bool) -> bool {
-    let name = std::any::type_name::<T>();
+fn may_be_refused<T>(row: &Row<T>, window: &View<T>, ring: &Ring) -> bool {
+    let (name, size) = (std::any::type_name::<T>(), size_of::<T>());
     let unsigned_order = name.starts_with('u') && matches!(row.name, "Max" | "Min");
-    let mapped = one_host && matches!(flavor, Flavor::Allocate | Flavor::Shared);
-    let on_transport = !mapped && size_of::<T>() >= 4;
-    match is_open_mpi() {
-        false => unsigned_order,
-        true if name.contains("Located") => size_of::<T>() == 16 && flavor != Flavor::Shared,
-        true if std::env::var_os("OMPI_MCA_osc_rdma_acc_use_amo").is_some() => false,
-        true if name.contains("Complex<f32>") => on_transport && row.name == "Sum",
-        true if row.name.starts_with("Bit") => on_transport && size_of::<T>() == 8,
-        true => on_transport && (unsigned_order || row.name.starts_with("Logical")),
+    if !is_open_mpi() {
+        return unsigned_order && is_mpich_4_0();
     }
+    // Open MPI names a window after the component that serves it, and a shared one not at all.
+    let component = window.name().unwrap();
+    if name.contains("Located") {
+        return size == 16 && window.flavor() != Flavor::Shared && !component.is_empty();
+    }
+    let mapped = ring.size == 1 || (ring.one_host && window.flavor() == Flavor::Allocate);
+    let by_transport_atomics = component.starts_with("rdma")
+        && !mapped
+        && matches!(size, 4 | 8)
+        && std::env::var_os("OMPI_MCA_osc_rdma_acc_use_amo").is_none();
+    let wrong_in_this_version = match is_open_mpi_4() {
+        true => name.contains("Complex") && row.name == "Sum",
+        false => size == 8 && row.name.starts_with("Bit"),
+    };
+    by_transport_atomics
+        && (unsigned_order || row.name.starts_with("Logical") || wrong_in_this_version)
 }
 
 fn check<T: Predefined + Debug + PartialEq>(ring: &Ring, rows: &[Row<T>]) -> Result<()> {
@@ -71,7 +93,7 @@ fn check<T: Predefined + Debug + PartialEq>(ring: &Ring, rows: &[Row<T>]) -> Res
                 epoch.get_accumulate(&news[..0], &mut after[..], at(0), op::NoOp)
             });
             match outcome {
-                Err(Error::KnownBug(_)) if may_be_refused(row, window.flavor(), ring.one_host) => {
+                Err(Error::KnownBug(_)) if may_be_refused(row, window, ring) => {
                     continue;
                 }
                 outcome => outcome?,
@@ -154,7 +176,7 @@ fn one_claim_wins<T: Integer + From<u8> + Debug + PartialEq>(ring: &Ring) -> Res
                 match step.compare_and_swap(&mark, &free, seen, places.at(rank, 1)) {
                     Err(Error::KnownBug(text)) => {
                         assert!(
-                            is_open_mpi() && ring.one_host && size_of::<T>() == 8,
+                            is_open_mpi_4() && ring.one_host && size_of::<T>() == 8,
                             "{text}"
                         );
                         assert!(rank == ring.me && text.contains("ompi#7967"), "{text}");

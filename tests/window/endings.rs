@@ -1,9 +1,14 @@
 //! Panics, failures and wrong drop orders neither hang nor leave memory in use.
 
-use crate::pmpi::{FAULT, record};
+use crate::pmpi::{FAULT, FREED_WINDOWS, record};
 use crate::support::Ring;
 use harness::{Job, on_ranks};
+use mpi::ffi::{self, MPI_Comm};
 use rma_window::{Assert, Error, Flush, Window};
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+use std::{sync::mpsc, thread};
 
 /// Rank 0 runs `fault` with the default panic hook, while rank 1 waits for it in a fence.
 fn ends_the_job(phrase: &str, fault: impl FnOnce(mpi::environment::Universe, Window<i32>)) {
@@ -88,5 +93,38 @@ fn finalising_frees_the_windows_that_are_left() {
         assert_eq!(late.local().err(), Some(Error::Finalized));
         assert_eq!(late.superstep(|_| Ok(())), Err(Error::Finalized));
         assert_eq!(ring.allocate::<u8>(1).err(), Some(Error::Finalized));
+    });
+}
+
+/// `MPI_Finalize` calls this after the crate's own callback, which is newer.
+extern "C" fn expect_one_freed(_: MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
+    let freed = FREED_WINDOWS.load(SeqCst);
+    assert_eq!(freed, 1, "MPI is ending under a window");
+    0
+}
+
+#[test]
+fn finalising_waits_for_a_drop_on_another_thread() {
+    on_ranks([Job::ranks(2).time_limit(20)], || {
+        let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Multiple).unwrap();
+        let (mut key, null) = (0, std::ptr::null_mut());
+        // SAFETY: MPI is running, and nothing copies `MPI_COMM_SELF` or reads the attribute.
+        unsafe {
+            ffi::MPI_Comm_create_keyval(None, Some(expect_one_freed), &mut key, null);
+            ffi::MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, key, null);
+        }
+        let (dropping, is_dropping) = mpsc::channel();
+        let owner = thread::spawn(move || {
+            let ring = Ring::new(mpi::topology::SimpleCommunicator::world());
+            let window = ring.allocate::<i32>(1).unwrap();
+            // Rank 0 is inside its drop for all of this time.
+            thread::sleep(Duration::from_secs(2 * ring.me as u64));
+            dropping.send(()).unwrap();
+            drop(window);
+        });
+        is_dropping.recv().unwrap();
+        thread::sleep(Duration::from_millis(500));
+        drop(universe);
+        owner.join().unwrap();
     });
 }

@@ -99,7 +99,7 @@ fn exclusive_locks_exclude(ring: &Ring) -> Result<()> {
 
 fn two_locks_at_once(ring: &Ring) -> Result<()> {
     if ring.size < 3 {
-        return Ok(());
+        return ring.skip("needs three ranks");
     }
     ring.each_flavor(&[-1, -1], |window, places| {
         window.lock(LockKind::Shared, ring.next, Assert::NONE, |outer| {

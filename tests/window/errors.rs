@@ -157,7 +157,7 @@ fn one_bad_member_fails_all(ring: &Ring) -> Result<()> {
 /// under the slice.
 fn mismatched_collectives(ring: &Ring) -> Result<()> {
     if ring.size == 1 {
-        return Ok(());
+        return ring.skip("needs two ranks");
     }
     let mut window = ring.allocate::<i32>(1)?;
     let outcome = match ring.me {

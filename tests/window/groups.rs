@@ -96,8 +96,7 @@ fn groups_from_a_session() {
         let ends = world.include(&[2, 0]);
         let on_ends = || pass_round(Members::session_group(&ends, "ends"));
         if universe.is_none() {
-            let version = mpi::environment::library_version().unwrap();
-            if ends.rank().is_some() && version.contains("\t4.0") {
+            if ends.rank().is_some() && crate::support::is_mpich_4_0() {
                 refused!(on_ends(), KnownBug, "mpi://WORLD");
             }
             pass_round(Members::session_group(&world, "all")).unwrap();

@@ -21,6 +21,7 @@ macro_rules! refused {
 }
 
 mod atomics;
+mod early_drops;
 mod endings;
 mod epochs;
 mod errors;
@@ -35,32 +36,39 @@ mod support;
 mod transfers;
 mod windows;
 
-use harness::{Job, on_ranks};
+use harness::Job;
 
-fn all_cases() {
-    support::run(&[
-        windows::CASES,
-        groups::CASES,
-        transfers::CASES,
-        atomics::CASES,
-        epochs::CASES,
-        requests::CASES,
-        errors::CASES,
-        profiled::CASES,
-    ]);
-}
+const ALL_CASES: &[&[support::Case]] = &[
+    windows::CASES,
+    groups::CASES,
+    transfers::CASES,
+    atomics::CASES,
+    epochs::CASES,
+    requests::CASES,
+    errors::CASES,
+    profiled::CASES,
+];
 
 #[test]
 fn every_call_on_one_rank() {
-    on_ranks([Job::ranks(1)], all_cases);
+    support::pass(Job::ranks(1), ALL_CASES);
 }
 
 #[test]
 fn every_call_on_one_host() {
-    on_ranks([Job::ranks(3)], all_cases);
+    support::pass(Job::ranks(3), ALL_CASES);
 }
 
 #[test]
 fn every_call_on_two_hosts() {
-    on_ranks([Job::hosts("AAB").with_tcp_windows()], all_cases);
+    support::pass(Job::hosts("AAB").with_tcp_windows(), ALL_CASES);
+}
+
+#[test]
+fn a_mistyped_or_skipped_case_is_no_pass() {
+    for case in ["typo", "two_locks_at_once"] {
+        let job = Job::ranks(1).env("WINDOW_CASE", case);
+        let outcome = job.run_test(|| support::run(ALL_CASES));
+        outcome.assert_failure(&["selects no case that runs here"]);
+    }
 }

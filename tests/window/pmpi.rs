@@ -4,6 +4,7 @@ use mpi::Address;
 use mpi::ffi::{self, MPI_Datatype, MPI_Group, MPI_Op, MPI_Request, MPI_Status, MPI_Win};
 use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 /// A call, with the datatypes or the assertion that it carried.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +20,9 @@ thread_local! {
     /// The next call of this name returns this error, without reaching MPI.
     pub static FAULT: Cell<Option<(&'static str, u32)>> = const { Cell::new(None) };
 }
+
+/// The calls of `MPI_Win_free`, on any thread.
+pub static FREED_WINDOWS: AtomicUsize = AtomicUsize::new(0);
 
 pub fn record<R>(body: impl FnOnce() -> R) -> (R, Vec<Call>) {
     LOG.set(Some(Vec::new()));
@@ -65,6 +69,7 @@ fn element(datatype: MPI_Datatype) -> MPI_Datatype {
 
 fn note(name: &'static str, datatypes: &[MPI_Datatype], modes: c_int) -> Option<c_int> {
     FREED_REQUESTS.set(FREED_REQUESTS.get() + usize::from(name == "MPI_Request_free"));
+    FREED_WINDOWS.fetch_add(usize::from(name == "MPI_Win_free"), SeqCst);
     LOG.with_borrow_mut(|log| {
         if let Some(log) = log {
             let elements = datatypes.iter().copied().map(element).collect();
@@ -126,4 +131,5 @@ intercept! {
     MPI_Wait(q: Request, s: *mut MPI_Status) [] 0;
     MPI_Test(q: Request, done: *mut c_int, s: *mut MPI_Status) [] 0;
     MPI_Request_free(q: Request) [] 0;
+    MPI_Reduce_local(a: Buffer, b: Buffer, n: c_int, t: Type, o: MPI_Op) [] 0;
 }

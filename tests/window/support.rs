@@ -1,9 +1,11 @@
 //! What the cases share.
 
+use harness::Job;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::*;
 use mpi::{Address, Rank};
 use rma_window::{Element, Error, Flavor, Hints, MemoryLayout, Region, Result, Target, Window};
+use std::cell::Cell;
 
 pub type Case = (&'static str, fn(&Ring) -> Result<()>);
 
@@ -17,12 +19,29 @@ pub struct Ring {
     pub next: Rank,
     pub previous: Rank,
     pub one_host: bool,
+    /// Why the current case cannot run.
+    skipped: Cell<Option<&'static str>>,
 }
 
+const SKIPPED: &str = "skipped case ";
+const ENDED: &str = "the cases ended";
+
+/// Runs the cases on the job's ranks, and passes on the word of each one that was skipped.
+pub fn pass(job: Job, modules: &[&[Case]]) {
+    let outcome = job.run_test(|| run(modules));
+    let output = &outcome.assert_success().output;
+    assert_eq!(output.matches(ENDED).count(), job.size(), "{output}");
+    for rest in output.split(SKIPPED).skip(1) {
+        harness::skip(rest.lines().next().unwrap());
+    }
+}
+
+/// Runs the cases that `WINDOW_CASE` selects. Panics unless one of them passes.
 pub fn run(modules: &[&[Case]]) {
     let universe = mpi::initialize().unwrap();
     let ring = Ring::new(universe.world());
     let wanted = std::env::var("WINDOW_CASE").unwrap_or_default();
+    let mut passed = 0;
     for (name, case) in modules
         .concat()
         .iter()
@@ -33,15 +52,35 @@ pub fn run(modules: &[&[Case]]) {
         }
         case(&ring).unwrap_or_else(|error| panic!("{name}: {error}"));
         assert_eq!(crate::pmpi::freed_requests(), 0, "{name} freed a request");
+        match ring.skipped.take() {
+            None => passed += 1,
+            Some(reason) if ring.me == 0 => println!("{SKIPPED}{name} {reason}"),
+            Some(_) => {}
+        }
         // MPICH over TCP hangs if a rank enters `MPI_Finalize` while others still make windows.
         ring.world.barrier();
     }
+    assert!(
+        passed > 0,
+        "WINDOW_CASE={wanted} selects no case that runs here"
+    );
+    println!("{ENDED}");
 }
 
 pub fn is_open_mpi() -> bool {
-    mpi::environment::library_version()
-        .unwrap()
-        .contains("Open MPI")
+    version_has("Open MPI")
+}
+
+pub fn is_open_mpi_4() -> bool {
+    version_has("Open MPI v4.")
+}
+
+pub fn is_mpich_4_0() -> bool {
+    version_has("MPICH Version:\t4.0")
+}
+
+fn version_has(text: &str) -> bool {
+    mpi::environment::library_version().unwrap().contains(text)
 }
 
 impl Ring {
@@ -56,7 +95,18 @@ impl Ring {
             next,
             previous,
             one_host,
+            skipped: Cell::new(None),
         }
+    }
+
+    /// Ends a case that cannot run on so few ranks. It then does not count as passed.
+    pub fn skip(&self, reason: &'static str) -> Result<()> {
+        assert!(
+            self.size < 3,
+            "every case runs on three ranks, but one {reason}"
+        );
+        self.skipped.set(Some(reason));
+        Ok(())
     }
 
     pub fn allocate<T: Element>(&self, len: usize) -> Result<Window<T>> {

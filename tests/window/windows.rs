@@ -166,7 +166,7 @@ fn shared_query_on_every_flavor(ring: &Ring) -> Result<()> {
 
 fn attach_and_detach(ring: &Ring) -> Result<()> {
     let (Some(mut window), Some(other)) = (ring.dynamic::<i32>()?, ring.dynamic()?) else {
-        return Ok(());
+        return ring.skip("needs a dynamic window");
     };
     assert_eq!(
         (window.flavor(), window.size(), window.displacement_unit()),
@@ -194,7 +194,7 @@ fn attach_and_detach(ring: &Ring) -> Result<()> {
 
 fn attachments_run_out_with_an_error(ring: &Ring) -> Result<()> {
     let Some(window) = ring.dynamic::<u8>()? else {
-        return Ok(());
+        return ring.skip("needs a dynamic window");
     };
     let mut regions = Vec::new();
     for _ in 0..80 {

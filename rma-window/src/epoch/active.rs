@@ -32,16 +32,16 @@ impl<T> Window<T> {
         body: impl FnOnce(&mut FenceEpoch<'_, T>) -> Result<R>,
     ) -> Result<R> {
         let view: &View<T> = self;
-        let _hold = view.life.hold()?;
+        let _hold = view.handles.hold()?;
         let latest = &Cell::new(assert.modes(view.direct_access));
         // SAFETY: the window is held and has no epoch. Every step has completed its operations.
         unsafe {
-            view.raw.fence(latest.get())?;
+            view.announced_fence(latest.get())?;
             let close = || match latest.get() & MPI_MODE_NOSUCCEED {
-                0 => view.raw.fence(MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED),
+                0 => view.announced_fence(MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED),
                 _ => Ok(()),
             };
-            view.life
+            view.handles
                 .scope(|| body(&mut FenceEpoch { view, latest }), close)
         }
     }
@@ -55,12 +55,9 @@ impl<T> Window<T> {
         body: impl FnOnce(&Access<'env, T>) -> Result<R>,
     ) -> Result<R> {
         let view: &View<T> = self;
-        let _hold = view.life.hold()?;
-        // SAFETY: the window is held and has no epoch, and no operation follows the second fence.
-        unsafe {
-            view.raw.fence(0)?;
-            view.until_fence(MPI_MODE_NOSUCCEED, body)
-        }
+        // SAFETY: `&mut self` rules out an epoch. The first fence opens one on every member, and the
+        // second completes its operations before `'env` ends.
+        unsafe { view.between_fences(|| body(&Access::new(view, Targets::All))) }
     }
 
     /// Exposes this rank to `origins`, runs `body`, and waits until each has completed its matching
@@ -72,14 +69,14 @@ impl<T> Window<T> {
         body: impl FnOnce(&mut Exposure<'_, T>) -> Result<R>,
     ) -> Result<R> {
         let view: &View<T> = self;
-        let _hold = view.life.hold()?;
+        let _hold = view.handles.hold()?;
         let (origins, ended) = (origins.as_raw(), &Cell::new(false));
         // SAFETY: the window is held and has no epoch, and the origins are members.
         unsafe {
-            ranks_in(view.life.comm, origins)?;
+            ranks_in(view.handles.comm, origins)?;
             view.raw.post(origins, assert.modes(view.direct_access))?;
             let wait = || if ended.get() { Ok(()) } else { view.raw.wait() };
-            view.life
+            view.handles
                 .scope(|| body(&mut Exposure { view, ended }), wait)
         }
     }
@@ -107,9 +104,14 @@ impl<T> FenceEpoch<'_, T> {
         assert: Assert<call::Fence>,
         body: impl FnOnce(&Access<'env, T>) -> Result<R>,
     ) -> Result<R> {
-        self.latest.set(assert.modes(self.direct_access));
-        // SAFETY: `Window::fence` holds the window, and has opened the epoch.
-        unsafe { self.view.until_fence(self.latest.get(), body) }
+        let (view, modes) = (self.view, assert.modes(self.direct_access));
+        self.latest.set(modes);
+        // SAFETY: `Window::fence` holds the window and has opened the epoch, and `scope` fences
+        // before `'env` ends.
+        unsafe {
+            let access = Access::new(view, Targets::All);
+            (view.handles).scope(|| body(&access), || view.announced_fence(modes))
+        }
     }
 }
 
@@ -134,23 +136,6 @@ impl<T> Exposure<'_, T> {
 }
 
 impl<T> View<T> {
-    /// # Safety
-    ///
-    /// The window is held, a fence has opened an epoch, and `modes` are true.
-    unsafe fn until_fence<'env, R>(
-        &'env self,
-        modes: u32,
-        body: impl FnOnce(&Access<'env, T>) -> R,
-    ) -> R {
-        // SAFETY: the caller's contract, and `scope` fences before `'env` ends.
-        unsafe {
-            self.life.scope(
-                || body(&Access::new(self, Targets::All)),
-                || self.raw.fence(modes),
-            )
-        }
-    }
-
     /// The caller has the window exclusively, with no access epoch.
     fn started<'env, R>(
         &'env self,
@@ -158,16 +143,16 @@ impl<T> View<T> {
         assert: Assert<call::Start>,
         body: impl FnOnce(&Access<'env, T>) -> Result<R>,
     ) -> Result<R> {
-        let _hold = self.life.hold()?;
+        let _hold = self.handles.hold()?;
         let targets = targets.as_raw();
         // SAFETY: the window is held, the targets are members, and `scope` completes the operations
         // before `'env` ends.
         unsafe {
-            let mut ranks = ranks_in(self.life.comm, targets)?;
+            let mut ranks = ranks_in(self.handles.comm, targets)?;
             ranks.sort_unstable();
             self.raw.start(targets, assert.modes(self.direct_access))?;
-            *self.progress.started.borrow_mut() = ranks;
-            self.life.scope(
+            *self.epoch_state.started.borrow_mut() = ranks;
+            self.handles.scope(
                 || body(&Access::new(self, Targets::Started)),
                 || self.raw.complete(),
             )

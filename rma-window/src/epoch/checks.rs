@@ -113,7 +113,7 @@ impl<T> Access<'_, T> {
         let covered = match self.targets {
             Targets::All => true,
             Targets::One(only) => rank == only,
-            Targets::Started => self.progress.has_started(rank),
+            Targets::Started => self.epoch_state.has_started(rank),
         };
         if covered {
             Ok(peer.len)

@@ -6,8 +6,8 @@
 mod access;
 mod active;
 mod checks;
+mod operations;
 mod passive;
-mod progress;
 mod request;
 mod transfer;
 
@@ -15,8 +15,6 @@ pub use access::Access;
 pub use active::{Exposure, FenceEpoch};
 pub use passive::{Flush, Passive};
 pub use request::Request;
-
-pub(crate) use progress::Progress;
 
 /// Lets an epoch answer for what it wraps.
 macro_rules! wraps {

@@ -2,8 +2,8 @@
 
 use super::access::{Access, Targets};
 use super::checks::no_member;
-use super::progress::count_flush;
-use crate::agree::Step;
+use crate::agree::Collective;
+use crate::epoch_state::count_flush;
 use crate::{Assert, Error, LockKind, Result, View, Window, call};
 use mpi::{Rank, ffi};
 
@@ -38,9 +38,9 @@ impl<T> Window<T> {
         body: impl FnOnce(&Passive<'env, T>) -> Result<R>,
     ) -> Result<R> {
         let view: &View<T> = self;
-        let _hold = view.life.hold()?;
-        let retire = || view.progress.retire_all();
-        view.life
+        let _hold = view.handles.hold()?;
+        let retire = || view.epoch_state.retire_all();
+        view.handles
             .scope(|| view.locked(kind, target, assert, body), retire)
     }
 
@@ -52,20 +52,20 @@ impl<T> Window<T> {
         body: impl FnOnce(&Passive<'env, T>) -> Result<R>,
     ) -> Result<R> {
         let view: &View<T> = self;
-        let _hold = view.life.hold()?;
+        let _hold = view.handles.hold()?;
         view.check_lockable()?;
         // SAFETY: the window is held and has no epoch, and `scope` unlocks before `'env` ends.
         unsafe {
             view.raw
                 .lock_all_asserting(assert.modes(view.direct_access))?;
-            view.progress.all_locked.set(true);
+            view.epoch_state.all_locked.set(true);
             let access = Access::new(view, Targets::All);
             let unlock = || {
-                view.progress.all_locked.set(false);
+                view.epoch_state.all_locked.set(false);
                 view.raw.unlock_all()?;
-                view.progress.retire_all()
+                view.epoch_state.retire_all()
             };
-            view.life.scope(|| body(&Passive { access }), unlock)
+            view.handles.scope(|| body(&Passive { access }), unlock)
         }
     }
 }
@@ -92,8 +92,8 @@ impl<T> View<T> {
         self.check_lockable()?;
         self.len_of(target)
             .ok_or_else(|| no_member(target, self.members()))?;
-        let locked = &self.progress.locked;
-        if self.progress.all_locked.get() || locked.borrow().contains(&target) {
+        let locked = &self.epoch_state.locked;
+        if self.epoch_state.all_locked.get() || locked.borrow().contains(&target) {
             let text = format!("this rank has already locked rank {target}");
             return Err(Error::of_class(ffi::MPI_ERR_RMA_SYNC, text));
         }
@@ -107,7 +107,7 @@ impl<T> View<T> {
                 locked.borrow_mut().pop();
                 self.raw.unlock(target)
             };
-            self.life.scope(|| body(&Passive { access }), unlock)
+            self.handles.scope(|| body(&Passive { access }), unlock)
         }
     }
 }
@@ -142,7 +142,7 @@ impl<T> Passive<'_, T> {
         };
         // SAFETY: the epoch covers `targets`, and `scope` flushes them before `'env` ends.
         let access = unsafe { Access::new(self.access.view, targets) };
-        self.life.scope(
+        self.handles.scope(
             || body(&Passive { access }),
             || self.view.flush_covered(flush),
         )
@@ -185,7 +185,7 @@ impl<T> Passive<'_, T> {
     /// Collective: every member calls it, each in a passive epoch.
     pub fn flush_collective(&self) -> Result<()> {
         let flushed = self.flush_all().and_then(|()| self.sync());
-        self.agree(Step::Flush, flushed.map(|()| false))?;
+        self.agree(Collective::Flush, flushed.map(|()| false))?;
         self.sync()
     }
 }
@@ -194,7 +194,7 @@ impl<T> View<T> {
     /// The caller has a passive epoch that covers the flush's target.
     #[inline(always)]
     pub(super) fn flush_covered(&self, flush: Flush) -> Result<()> {
-        // SAFETY: the caller's epoch.
+        // SAFETY: a passive epoch is open, and it covers the target.
         unsafe {
             match flush {
                 Flush::Target(rank) => self.raw.flush(rank)?,
@@ -205,7 +205,7 @@ impl<T> View<T> {
         }
         count_flush(match flush {
             Flush::Target(rank) | Flush::Local(rank) => &self.peers[rank as usize].flushes,
-            Flush::All | Flush::LocalAll => &self.progress.flushes,
+            Flush::All | Flush::LocalAll => &self.epoch_state.flushes,
         });
         Ok(())
     }

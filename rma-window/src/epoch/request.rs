@@ -1,8 +1,8 @@
 //! The request-based operations.
 
-use super::progress::FlushEpoch;
 use super::transfer::{Kind, Transfer};
 use super::{Flush, Passive};
+use crate::epoch_state::FlushCount;
 use crate::op::{AccumulateOp, FetchOp};
 use crate::{Element, Predefined, Result, Sink, Source, Target, View};
 use mpi::Rank;
@@ -15,15 +15,15 @@ use std::mem::MaybeUninit;
 /// completed the operation. MPI's handle is always waited for or tested, and never freed.
 #[must_use = "dropping a request waits for it"]
 pub struct Request<'a, T, B> {
-    ticket: Ticket<'a, T>,
+    pending: Pending<'a, T>,
     /// References, which the compiler must not take for unaliased while MPI uses their targets.
     buffers: MaybeUninit<B>,
 }
 
-struct Ticket<'a, T> {
+struct Pending<'a, T> {
     view: &'a View<T>,
     target: Rank,
-    issued_in: FlushEpoch,
+    issued_at: FlushCount,
     state: State,
 }
 
@@ -39,7 +39,7 @@ enum State {
 impl<T, B> Request<'_, T, B> {
     /// Blocks until the operation is complete at the origin, and returns its buffers. Not collective.
     pub fn wait(mut self) -> Result<B> {
-        self.ticket.complete(true)?;
+        self.pending.complete(true)?;
         // SAFETY: it was initialised, and MPI has finished with the buffers.
         Ok(unsafe { self.buffers.assume_init() })
     }
@@ -49,34 +49,34 @@ impl<T, B> Request<'_, T, B> {
     /// It does not block, unless MPI gave the operation no handle (see the crate's limits). Then it
     /// flushes the target locally and returns `true`.
     pub fn test(&mut self) -> Result<bool> {
-        self.ticket.complete(false)
+        self.pending.complete(false)
     }
 
     /// Whether a flush has covered the operation, which is then complete. Makes no MPI call. Not
     /// collective.
     pub fn is_flushed(&self) -> bool {
-        self.ticket.is_flushed()
+        self.pending.is_flushed()
     }
 }
 
 impl<T> View<T> {
-    fn flush_epoch(&self, target: Rank) -> FlushEpoch {
-        self.progress
-            .flush_epoch(&self.peers[target as usize].flushes)
+    fn flush_count(&self, target: Rank) -> FlushCount {
+        self.epoch_state
+            .flush_count(&self.peers[target as usize].flushes)
     }
 }
 
-impl<T> Ticket<'_, T> {
+impl<T> Pending<'_, T> {
     fn is_flushed(&self) -> bool {
-        self.view.flush_epoch(self.target) != self.issued_in
+        self.view.flush_count(self.target) != self.issued_at
     }
 
     fn complete(&mut self, block: bool) -> Result<bool> {
         let flushed = self.is_flushed();
         match self.state {
             // If MPI has yet to mark a flushed handle, the end of the epoch collects it.
-            State::Handle(slot) if flushed => drop(self.view.progress.retire(slot, false)?),
-            State::Handle(slot) if !self.view.progress.retire(slot, block)? => return Ok(false),
+            State::Handle(slot) if flushed => drop(self.view.epoch_state.retire(slot, false)?),
+            State::Handle(slot) if !self.view.epoch_state.retire(slot, block)? => return Ok(false),
             State::NeedsFlush if !flushed => self.view.flush_covered(Flush::Local(self.target))?,
             _ => {}
         }
@@ -85,7 +85,7 @@ impl<T> Ticket<'_, T> {
     }
 }
 
-impl<T> Drop for Ticket<'_, T> {
+impl<T> Drop for Pending<'_, T> {
     fn drop(&mut self) {
         // After a failure the buffers are still borrowed, until the epoch closes.
         self.complete(true).ok();
@@ -119,26 +119,26 @@ impl<'env, T: Element> Passive<'env, T> {
     fn request<'a, B>(
         &'a self,
         buffers: B,
-        start: impl FnOnce(&mut B) -> Result<Ticket<'a, T>>,
+        start: impl FnOnce(&mut B) -> Result<Pending<'a, T>>,
     ) -> Result<Request<'a, T, B>> {
         let mut buffers = MaybeUninit::new(buffers);
         // SAFETY: it has just been initialised.
-        let ticket = start(unsafe { buffers.assume_init_mut() })?;
-        Ok(Request { ticket, buffers })
+        let pending = start(unsafe { buffers.assume_init_mut() })?;
+        Ok(Request { pending, buffers })
     }
 
-    fn start(&self, transfer: Transfer) -> Result<Ticket<'_, T>> {
+    fn start(&self, transfer: Transfer) -> Result<Pending<'_, T>> {
         let view = self.access.view;
-        let request = match view.progress.has_room() {
+        let request = match view.epoch_state.has_room() {
             true => transfer.issue_with_request()?,
             false => transfer.issue_in_pieces().map(|()| None)?,
         };
-        Ok(Ticket {
+        Ok(Pending {
             view,
             target: transfer.rank,
-            issued_in: view.flush_epoch(transfer.rank),
+            issued_at: view.flush_count(transfer.rank),
             state: match request {
-                Some(request) => State::Handle(view.progress.keep(request)),
+                Some(request) => State::Handle(view.epoch_state.keep(request)),
                 None if transfer.count == 0 => State::Complete,
                 None => State::NeedsFlush,
             },

@@ -1,6 +1,6 @@
 //! Turns a checked transfer into MPI calls. The one place that avoids the operations' bugs.
 
-use crate::layout::{Layout, Piece, common_reach};
+use crate::layout::{Layout, Piece, common_piece_len};
 use crate::raw::{Datatype, DerivedType, Local, Op, RawRequest, RawWindow, Remote};
 use crate::{Result, shim};
 use mpi::{Address, Count, Rank};
@@ -84,7 +84,7 @@ impl Transfer<'_> {
         }
         let [origin, result, target] = self.parts(0, self.count)?;
         let (origin, result, target) = self.arguments(&origin, &result, &target);
-        // SAFETY: see `Transfer`. Only a passive epoch asks for requests.
+        // SAFETY: the ranges are checked and the buffers borrowed, in an epoch that is passive.
         let request = unsafe {
             match self.kind {
                 Kind::Put => self.window.rput(origin, target),
@@ -112,7 +112,7 @@ impl Transfer<'_> {
     #[inline(always)]
     fn call(&self, from: &Part, to: &Part, at: &Part) -> Result<()> {
         let (origin, result, target) = self.arguments(from, to, at);
-        // SAFETY: see `Transfer`. The parts lie inside the layouts that were checked.
+        // SAFETY: the epoch is open, the buffers are borrowed, and the parts lie in checked layouts.
         unsafe {
             match self.kind {
                 Kind::Put => self.window.put(origin, target),
@@ -160,7 +160,7 @@ impl Transfer<'_> {
             _ => CALL_BYTES,
         };
         let limit = (self.count - position).min(bytes / self.size);
-        common_reach(&layouts, position, limit, runs_only)
+        common_piece_len(&layouts, position, limit, runs_only)
     }
 
     fn parts(&self, position: usize, len: usize) -> Result<[Part; 3]> {

@@ -17,14 +17,13 @@
 //! - Assertions are true.
 
 mod comm;
-mod datatype;
 mod request;
 mod sync;
 mod transfer;
 mod window;
 
+pub use crate::datatype::{Datatype, DerivedType, Op};
 pub use comm::subset_communicator;
-pub use datatype::{Datatype, DerivedType, Op};
 pub use request::RawRequest;
 pub use transfer::{Local, Remote};
 pub use window::RawWindow;

@@ -17,7 +17,7 @@ macro_rules! calls {
         /// See [the module](super).
         #[inline]
         $visibility unsafe fn $name(&self, $($parameter: $type),*) -> Result<()> {
-            // SAFETY: the caller's contract.
+            // SAFETY: the window is live, and the caller answers for its epochs allowing this call.
             unsafe { call!($call($($argument,)* self.handle)) }
         }
     )*};
@@ -57,7 +57,7 @@ impl RawWindow {
     /// An exposure epoch is open.
     pub(crate) unsafe fn test(&self) -> Result<bool> {
         let mut done = 0;
-        // SAFETY: the caller's contract.
+        // SAFETY: an exposure epoch is open, and `done` is writable.
         unsafe { call!(MPI_Win_test(self.handle, &mut done))? };
         Ok(done != 0)
     }

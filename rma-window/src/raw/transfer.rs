@@ -15,7 +15,7 @@ pub struct Local {
 
 // SAFETY: only unsafe calls follow the pointer.
 unsafe impl Send for Local {}
-// SAFETY: as for `Send`.
+// SAFETY: `&Local` only reads the address and the handle, and follows neither.
 unsafe impl Sync for Local {}
 
 impl Local {
@@ -64,7 +64,7 @@ macro_rules! operation {
         /// See [the module](super).
         #[inline]
         pub unsafe fn $name(&self, $($local: Local,)* target: Remote $(, $op: Op)?) -> Result<()> {
-            // SAFETY: the caller's contract.
+            // SAFETY: an epoch covers the target, and the buffers last until the operation is complete.
             unsafe {
                 call!($call(
                     $($local.address, $local.count, $local.datatype.0,)*
@@ -83,7 +83,7 @@ macro_rules! operation {
         #[inline]
         pub unsafe fn $request_name(&self, $($local: Local,)* target: Remote $(, $op: Op)?)
         -> Result<RawRequest> {
-            // SAFETY: the caller's contract.
+            // SAFETY: a passive epoch covers the target, and the buffers last as long as the request.
             RawRequest::start(|request| unsafe {
                 call!($request_call(
                     $($local.address, $local.count, $local.datatype.0,)*
@@ -131,7 +131,7 @@ impl RawWindow {
         op: Op,
     ) -> Result<()> {
         let (value, result, op, win) = (value.cast(), result.cast(), op.handle(), self.handle);
-        // SAFETY: the caller's contract.
+        // SAFETY: an epoch covers the target, and `value` and `result` are distinct live elements.
         unsafe {
             call!(MPI_Fetch_and_op(
                 value,
@@ -162,7 +162,7 @@ impl RawWindow {
         displacement: Address,
     ) -> Result<()> {
         let (new, old, out, win) = (new.cast(), expected.cast(), result.cast(), self.handle);
-        // SAFETY: the caller's contract.
+        // SAFETY: an epoch covers the target, and `result` is apart from the two live operands.
         unsafe {
             call!(MPI_Compare_and_swap(
                 new,

@@ -1,6 +1,6 @@
 //! Making, querying and freeing a window.
 
-use crate::agree::{ErrorsReturned, Step, agree};
+use crate::agree::{Collective, ErrorsReturned, agree};
 use crate::error::{Error, Result, call};
 use crate::hints::{Hints, Info};
 use crate::{MemoryModel, shim};
@@ -24,7 +24,8 @@ pub struct RawWindow {
 
 // SAFETY: a handle holds in every thread, and each call's caller vouches for MPI's thread level.
 unsafe impl Send for RawWindow {}
-// SAFETY: as for `Send`.
+// SAFETY: every call through `&RawWindow` that reaches MPI is unsafe, and requires a thread level
+// that allows it.
 unsafe impl Sync for RawWindow {}
 
 impl RawWindow {
@@ -43,7 +44,7 @@ impl RawWindow {
         hints: &Hints,
     ) -> Result<RawWindow> {
         let (mut copy, base, bytes) = (shim::COMM_NULL, base.cast(), bytes as Address);
-        // SAFETY: the caller's contract.
+        // SAFETY: `comm` is borrowed, the window keeps its copy, and the memory outlives the window.
         unsafe {
             let _errors = ErrorsReturned::on(comm.as_raw())?;
             call!(MPI_Comm_dup(comm.as_raw(), &mut copy))?;
@@ -81,7 +82,7 @@ impl RawWindow {
                 .and_then(|()| call!(MPI_Win_set_errhandler(window.handle, shim::ERRORS_RETURN)))
                 .map_err(explain);
             // A member that alone succeeded cannot free its handle, as that is collective.
-            agree(comm, Step::Create, made.map(|()| false))?;
+            agree(comm, Collective::Create, made.map(|()| false))?;
             if window.attribute(ffi::MPI_WIN_MODEL) == Some(shim::UNIFIED) {
                 window.model = MemoryModel::Unified;
             }
@@ -100,7 +101,7 @@ impl RawWindow {
     ///
     /// See [the module](super). No epoch is open.
     pub unsafe fn free(mut self) -> Result<()> {
-        // SAFETY: the caller's contract.
+        // SAFETY: no epoch is open, and taking `self` frees each handle once.
         unsafe {
             call!(MPI_Win_free(&mut self.handle))?;
             self.origin
@@ -114,7 +115,7 @@ impl RawWindow {
     pub(crate) unsafe fn attribute(&self, key: u32) -> Option<c_int> {
         let (mut value, mut found) = (std::ptr::null_mut::<c_int>(), 0);
         let out = (&raw mut value).cast::<c_void>();
-        // SAFETY: the caller's contract.
+        // SAFETY: the window is live, and for this key MPI stores a pointer to its own `int`.
         unsafe {
             ffi::MPI_Win_get_attr(self.handle, key as c_int, out, &mut found);
             (found != 0).then(|| *value)

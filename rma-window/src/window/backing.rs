@@ -1,6 +1,6 @@
 //! Which of MPI's constructors backs a window. The one place that avoids their bugs.
 
-use crate::agree::{Step, agree};
+use crate::agree::{Collective, agree};
 use crate::error::{Error, Result, call};
 use crate::raw::RawWindow;
 use crate::{Flavor, Hints, MemoryLayout, shim};
@@ -41,7 +41,7 @@ impl Drop for Pages {
 }
 
 /// What the members have agreed to make. Only `bytes` and `hints` differ between them.
-pub(super) struct Plan<'a> {
+pub(super) struct WindowSpec<'a> {
     pub comm: MPI_Comm,
     pub flavor: Flavor,
     pub wish: MemoryLayout,
@@ -51,7 +51,7 @@ pub(super) struct Plan<'a> {
     pub members: usize,
     pub one_host: bool,
     /// A host lacks the shared memory for it. MPIs hang when they find that out themselves.
-    pub crowded: bool,
+    pub shm_full: bool,
 }
 
 /// A window, and the flavour that MPI knows it by.
@@ -62,7 +62,7 @@ pub(super) struct Backing {
     pub pages: Option<Pages>,
 }
 
-impl Plan<'_> {
+impl WindowSpec<'_> {
     /// Makes the window. Collective.
     ///
     /// # Safety
@@ -72,7 +72,7 @@ impl Plan<'_> {
     pub unsafe fn make(&self, given: *mut c_void) -> Result<Backing> {
         let open_mpi_4 = shim::OPEN_MPI / 100 == 4;
         let mpich_4_0 = shim::MPICH == 400;
-        // SAFETY: the caller's contract.
+        // SAFETY: `comm` is live, and only a created window uses `given`, which outlives it.
         unsafe {
             let construct = |flavor, base| self.construct(flavor, base, self.hints);
             match self.flavor {
@@ -81,11 +81,11 @@ impl Plan<'_> {
                     let text = "the members are not all on one host";
                     Err(Error::of_class(ffi::MPI_ERR_RMA_SHARED, text))
                 }
-                Flavor::Shared if self.crowded => {
+                Flavor::Shared if self.shm_full => {
                     let text = "the window exceeds the free space for shared memory (/dev/shm)";
                     Err(Error::of_class(ffi::MPI_ERR_NO_MEM, text))
                 }
-                Flavor::Allocate if self.crowded => self.over_pages(),
+                Flavor::Allocate if self.shm_full => self.over_pages(),
                 Flavor::Allocate => {
                     // On one host Open MPI 4's compare-and-swap crashes on allocated windows
                     // (ompi#7967), but not on shared ones.
@@ -114,7 +114,7 @@ impl Plan<'_> {
         let found = pages.as_ref().map(|_| false).map_err(Clone::clone);
         // SAFETY: the communicator is live, and the pages stay with the window.
         unsafe {
-            agree(self.comm, Step::Create, found)?;
+            agree(self.comm, Collective::Create, found)?;
             let pages = pages?;
             if self.lacks_create() {
                 drop(pages);
@@ -146,7 +146,7 @@ impl Plan<'_> {
         let (out, comm, unit) = ((&raw mut base).cast(), self.comm, self.unit as c_int);
         // UCX refuses empty windows (ompi#5117). A shared one must stay free of gaps.
         let (exact, bytes) = (self.bytes as Address, self.bytes.max(self.unit) as Address);
-        // SAFETY: the contract of `make`.
+        // SAFETY: `comm` outlives the window, `given` has room for `bytes`, and `out` is writable.
         let raw = unsafe {
             RawWindow::make(comm, hints, |info, new| match flavor {
                 Flavor::Create => call!(MPI_Win_create(given, bytes, unit, info, comm, new)),
@@ -179,7 +179,7 @@ impl Backing {
         };
         let (mut size, mut unit, mut base) = (0, 0, ptr::null_mut::<c_void>());
         let (window, out) = (self.raw.handle, (&raw mut base).cast());
-        // SAFETY: the caller's contract.
+        // SAFETY: the window is live, `rank` is a member, and MPI allows the query on this flavour.
         let answered = allowed
             && unsafe { ffi::MPI_Win_shared_query(window, rank as _, &mut size, &mut unit, out) }
                 == 0;

@@ -1,12 +1,13 @@
 //! The four constructors.
 
-use super::backing::{Plan, Storage};
-use super::life::Life;
+use super::backing::{Storage, WindowSpec};
 use super::view::Peer;
 use super::{View, Window};
-use crate::agree::{Step, agree};
+use crate::agree::{Collective, agree};
 use crate::bugs::Bugs;
 use crate::error::{Error, Rejected, Result, call};
+use crate::handles::Handles;
+use crate::neighbours::Neighbours;
 use crate::raw::Datatype;
 use crate::{Element, Flavor, Hints, Members, MemoryLayout, shim};
 use mpi::collective::SystemOperation;
@@ -103,10 +104,12 @@ impl<T: Element> Window<T> {
         let unit = size_of::<T>();
         let no_locks = check_arguments::<T>(len).map(|()| hints.no_locks == Some(true));
         // SAFETY: `comm` is live.
-        let no_locks = unsafe { agree(comm.as_raw(), Step::Create, no_locks)? };
+        let no_locks = unsafe { agree(comm.as_raw(), Collective::Create, no_locks)? };
         let lens = gather_lens(&comm, len, [unit, flavor as usize, wish as usize], hints)?;
-        let (one_host, crowded) = survey_hosts(&comm, len * unit)?;
-        let plan = Plan {
+        // SAFETY: `comm` is live, and the window that takes it over ends the use of the result.
+        let neighbours = unsafe { Neighbours::new(comm.as_raw(), comm.rank(), comm.size())? };
+        let (one_host, shm_full) = check_hosts(&comm, len * unit)?;
+        let spec = WindowSpec {
             comm: comm.as_raw(),
             flavor,
             wish,
@@ -115,10 +118,10 @@ impl<T: Element> Window<T> {
             unit,
             members: lens.len(),
             one_host,
-            crowded,
+            shm_full,
         };
         // SAFETY: `create` has made room in `given`, which moves into the window below.
-        let backing = unsafe { plan.make(given.as_mut_ptr().cast())? };
+        let backing = unsafe { spec.make(given.as_mut_ptr().cast())? };
 
         let typed = |base: *mut std::ffi::c_void, len| match len {
             0 => Some(NonNull::<T>::dangling()),
@@ -144,14 +147,14 @@ impl<T: Element> Window<T> {
             }
         }
 
-        // SAFETY: `life` takes over both handles.
-        let life = unsafe { Life::new(backing.raw.handle, comm.as_raw()) };
+        // SAFETY: `handles` takes over both handles.
+        let handles = unsafe { Handles::new(backing.raw.handle, comm.as_raw(), neighbours) };
         let rank = comm.rank();
         std::mem::forget(comm);
         let mut window = Window {
             view: View {
                 raw: backing.raw,
-                life,
+                handles,
                 rank,
                 base: base.unwrap_or(NonNull::dangling()),
                 peers,
@@ -159,7 +162,7 @@ impl<T: Element> Window<T> {
                 no_locks,
                 direct_access: false,
                 bugs: Bugs::default(),
-                progress: Default::default(),
+                epoch_state: Default::default(),
                 attached: Default::default(),
             },
             storage: backing
@@ -175,7 +178,7 @@ impl<T: Element> Window<T> {
             );
             Error::of_class(ffi::MPI_ERR_NO_MEM, text)
         });
-        view.direct_access = view.agree(Step::Create, usable)?;
+        view.direct_access = view.agree(Collective::Create, usable)?;
 
         let name = view.name().unwrap_or_default();
         // SAFETY: the window is live.
@@ -184,7 +187,8 @@ impl<T: Element> Window<T> {
             window.storage = Storage::Vec(std::mem::take(given));
         } else {
             // Publishes the first values, where MPI keeps two copies.
-            window.superstep(|_| Ok(()))?;
+            // SAFETY: the window is new, so it has no epoch.
+            unsafe { window.between_fences(|| Ok(()))? };
         }
         Ok(window)
     }
@@ -236,7 +240,7 @@ fn gather_lens(
 }
 
 /// Whether the members are on one host, and whether any host lacks the shared memory for them.
-fn survey_hosts(comm: &SimpleCommunicator, bytes: usize) -> Result<(bool, bool)> {
+fn check_hosts(comm: &SimpleCommunicator, bytes: usize) -> Result<(bool, bool)> {
     let mut host = shim::COMM_NULL;
     // SAFETY: `comm` is live, and the split gives every member a new intracommunicator.
     let host = unsafe {
@@ -252,8 +256,8 @@ fn survey_hosts(comm: &SimpleCommunicator, bytes: usize) -> Result<(bool, bool)>
     };
     let mut wanted = 0.0;
     host.all_reduce_into(&(bytes as f64), &mut wanted, SystemOperation::sum());
-    let crowded = (0.0..wanted).contains(&shim::shared_room());
+    let shm_full = (0.0..wanted).contains(&shim::shared_room());
     // SAFETY: `comm` is live.
-    let crowded = unsafe { agree(comm.as_raw(), Step::Create, Ok(crowded))? };
-    Ok((host.size() == comm.size(), crowded))
+    let shm_full = unsafe { agree(comm.as_raw(), Collective::Create, Ok(shm_full))? };
+    Ok((host.size() == comm.size(), shm_full))
 }

@@ -64,7 +64,7 @@ impl<T: Element> View<T> {
     /// Whoever makes a [`Target::address`](crate::Target::address) answers for its operations being
     /// complete by now. On failure the region stays with its window.
     pub fn detach(&self, region: Region<T>) -> Result<Vec<T>> {
-        self.life.check()?;
+        let _hold = self.handles.hold()?;
         let key = region.base.addr().get();
         if !self.attached.borrow().contains_key(&key) {
             let text = "the region belongs to another window";
@@ -77,7 +77,7 @@ impl<T: Element> View<T> {
     }
 
     fn expose(&self, base: NonNull<T>, bytes: usize) -> Result<Address> {
-        self.life.check()?;
+        let _hold = self.handles.hold()?;
         if self.flavor != Flavor::Dynamic {
             let text = format!(
                 "attach needs a dynamic window, and this is {:?}",

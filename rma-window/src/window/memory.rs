@@ -1,6 +1,6 @@
 //! Direct loads and stores on memory that others may be writing.
 
-use super::life::Hold;
+use crate::handles::Hold;
 use crate::{Element, Error, Result};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
@@ -92,7 +92,7 @@ unsafe fn copy<T: Element, const LOAD: bool>(cells: *mut T, values: *mut T, coun
     macro_rules! by {
         ($atomic:ty, $word:ty) => {
             for index in 0..count * size_of::<T>() / size_of::<$word>() {
-                // SAFETY: the caller's contract. `T` is `Pod`, so it consists of whole words.
+                // SAFETY: both sides hold `count` aligned elements, and a `Pod` is whole words.
                 unsafe {
                     let cell = <$atomic>::from_ptr(cells.cast::<$word>().add(index));
                     let value = values.cast::<$word>().add(index);

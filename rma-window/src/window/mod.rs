@@ -3,7 +3,6 @@
 mod backing;
 mod create;
 mod dynamic;
-mod life;
 mod memory;
 mod view;
 
@@ -11,8 +10,9 @@ pub use dynamic::Region;
 pub use memory::Memory;
 pub use view::View;
 
-use crate::agree::Step;
+use crate::agree::Collective;
 use crate::error::{Result, call};
+use crate::handles::Freeing;
 use crate::hints::Info;
 use crate::{Element, Hints};
 use backing::Storage;
@@ -27,6 +27,12 @@ use std::{mem, ops::Deref, slice, thread};
 /// Dropping a window is [`free`](Self::free) without the result, so it is collective, and members
 /// drop their windows in the same order. Dropping one during a panic aborts the job, since the other
 /// members would wait for ever. One that is forgotten, or outlives MPI, is freed by `MPI_Finalize`.
+///
+/// An error that one member returns alone, by `?`, drops its windows early. If the others then make a
+/// collective call on any of those windows, that call fails or the job ends. If they wait for this
+/// member elsewhere, as in a barrier, they cannot be told from members that are slow. The drop then
+/// says after 10 s whom it is waiting for, and goes on waiting. To be sure of an end, call rsmpi's
+/// `abort` on the error while the windows are still in scope.
 pub struct Window<T> {
     view: View<T>,
     storage: Storage<T>,
@@ -38,17 +44,15 @@ impl<T: Element> Window<T> {
     /// It waits until every member has called it, so every earlier operation is complete, and it
     /// returns once every member's `body` has. A dynamic window's slice is empty.
     pub fn with_local<R>(&mut self, body: impl FnOnce(&mut [T]) -> R) -> Result<R> {
-        self.view.agree(Step::EnterLocal, Ok(false))?;
+        self.view.agree(Collective::EnterLocal, Ok(false))?;
         let (base, len) = (self.view.base, self.view.len());
-        let result = self.superstep(|_| {
-            // SAFETY: every member is in this function, which takes its window exclusively, so
-            // nobody has an epoch or a `Memory`. None leaves before the agreement below.
-            Ok(body(unsafe {
-                slice::from_raw_parts_mut(base.as_ptr(), len)
-            }))
-        });
+        // SAFETY: every member is in this function, which takes its window exclusively, so nobody
+        // has an epoch or a `Memory`. None leaves before the agreement below.
+        let result = unsafe {
+            self.between_fences(|| Ok(body(slice::from_raw_parts_mut(base.as_ptr(), len))))
+        };
         self.view.agree(
-            Step::LeaveLocal,
+            Collective::LeaveLocal,
             result.as_ref().map(|_| false).map_err(Clone::clone),
         )?;
         result
@@ -60,17 +64,18 @@ impl<T: Element> Window<T> {
     /// window is made, and are not passed on.
     pub fn set_hints(&mut self, hints: &Hints) -> Result<()> {
         let no_locks = Ok(hints.no_locks == Some(true));
-        self.view.no_locks |= self.view.agree(Step::SetHints, no_locks)?;
+        self.view.no_locks |= self.view.agree(Collective::SetHints, no_locks)?;
         let mut hints = hints.clone();
         (hints.same_size, hints.alloc_shared_noncontig) = (None, None);
         hints.no_locks = self.view.no_locks.then_some(true);
-        // SAFETY: the agreement shows that the window is live.
+        let _hold = self.view.handles.hold()?;
+        // SAFETY: the window is held.
         let set = unsafe {
             Info::from_hints(&hints)
                 .and_then(|info| call!(MPI_Win_set_info(self.view.raw.handle, info.0)))
         };
         self.view
-            .agree(Step::SetHints, set.map(|()| false))
+            .agree(Collective::SetHints, set.map(|()| false))
             .map(drop)
     }
 
@@ -78,7 +83,7 @@ impl<T: Element> Window<T> {
     ///
     /// If it fails, as when another member is in a different collective call, both are leaked.
     pub fn free(self) -> Result<()> {
-        self.view.life.free()
+        self.view.handles.free(Freeing::Explicit)
     }
 
     /// Frees the window and returns this rank's memory. Collective: every member calls this one.
@@ -87,7 +92,7 @@ impl<T: Element> Window<T> {
     pub fn into_vec(mut self) -> Result<Vec<T>> {
         let in_place = matches!(self.storage, Storage::Vec(_));
         let copy = self.with_local(|mine| if in_place { Vec::new() } else { mine.to_vec() })?;
-        self.view.life.free()?;
+        self.view.handles.free(Freeing::Explicit)?;
         match mem::replace(&mut self.storage, Storage::Mpi) {
             Storage::Vec(memory) => Ok(memory),
             _ => Ok(copy),
@@ -105,12 +110,14 @@ impl<T> Deref for Window<T> {
 
 impl<T> Drop for Window<T> {
     fn drop(&mut self) {
-        let life = &self.view.life;
-        if thread::panicking() && life.check().is_ok() {
-            life.abort("a window was dropped during a panic");
+        let handles = &self.view.handles;
+        if thread::panicking()
+            && let Ok(_hold) = handles.hold()
+        {
+            handles.abort("a window was dropped during a panic");
         }
-        life.free().ok();
-        if !life.is_freed() {
+        handles.free(Freeing::Implicit).ok();
+        if !handles.is_freed() {
             // Peers may still write there.
             mem::forget(mem::replace(&mut self.storage, Storage::Mpi));
             mem::forget(self.view.attached.take());

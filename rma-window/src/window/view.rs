@@ -1,11 +1,11 @@
 //! What a member can ask of a window at any time.
 
 use super::Memory;
-use super::life::Life;
-use crate::agree::{Step, agree};
+use crate::agree::Collective;
 use crate::bugs::Bugs;
-use crate::epoch::Progress;
+use crate::epoch_state::EpochState;
 use crate::error::{Error, Result, c_text, call};
+use crate::handles::Handles;
 use crate::hints::Info;
 use crate::raw::RawWindow;
 use crate::{Flavor, Hints, MemoryLayout, MemoryModel, shim};
@@ -19,13 +19,14 @@ use std::ffi::CString;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::rc::Rc;
+use std::sync::Arc;
 
 /// This rank's view of a window: queries, direct access and attachment. None of it is collective.
 ///
 /// A [`Window`](crate::Window) and its epochs all dereference to this.
 pub struct View<T> {
     pub(crate) raw: RawWindow,
-    pub(crate) life: Rc<Life>,
+    pub(crate) handles: Arc<Handles>,
     pub(super) rank: Rank,
     pub(super) base: NonNull<T>,
     pub(crate) peers: Box<[Peer<T>]>,
@@ -34,7 +35,7 @@ pub struct View<T> {
     /// Whether the shared query gives any member anything.
     pub(crate) direct_access: bool,
     pub(crate) bugs: Bugs,
-    pub(crate) progress: Progress,
+    pub(crate) epoch_state: EpochState,
     /// A dynamic window's regions, by address.
     pub(super) attached: RefCell<BTreeMap<usize, Rc<dyn Any>>>,
 }
@@ -73,9 +74,9 @@ impl<T> View<T> {
 
     /// The members, in the order of their ranks. Not collective.
     pub fn group(&self) -> Result<UserGroup> {
-        self.life.check()?;
+        let _hold = self.handles.hold()?;
         // SAFETY: the communicator is live, and is not dropped here.
-        Ok(ManuallyDrop::new(unsafe { SimpleCommunicator::from_raw(self.life.comm) }).group())
+        Ok(ManuallyDrop::new(unsafe { SimpleCommunicator::from_raw(self.handles.comm) }).group())
     }
 
     /// Where this rank's memory starts, dangling if it has none. Not collective.
@@ -135,7 +136,7 @@ impl<T> View<T> {
 
     /// The window's name on this rank. Not collective.
     pub fn name(&self) -> Result<String> {
-        self.life.check()?;
+        let _hold = self.handles.hold()?;
         let mut name = [0u8; ffi::MPI_MAX_OBJECT_NAME as usize + 1];
         // SAFETY: the window is live, and `name` has the room that MPI asks for.
         unsafe {
@@ -150,7 +151,7 @@ impl<T> View<T> {
 
     /// Names the window on this rank. Every MPI takes 63 bytes. Not collective.
     pub fn set_name(&self, name: &str) -> Result<()> {
-        self.life.check()?;
+        let _hold = self.handles.hold()?;
         let limit = ffi::MPI_MAX_OBJECT_NAME as usize - 1;
         let Some(name) = CString::new(name).ok().filter(|_| name.len() <= limit) else {
             let text = format!("the name {name:?} has a NUL or more than {limit} bytes");
@@ -162,7 +163,7 @@ impl<T> View<T> {
 
     /// The hints that MPI reports for the window. Not collective.
     pub fn hints(&self) -> Result<Hints> {
-        self.life.check()?;
+        let _hold = self.handles.hold()?;
         let mut info = Info(shim::INFO_NULL);
         // SAFETY: the window is live.
         unsafe { call!(MPI_Win_get_info(self.raw.handle, &mut info.0))? };
@@ -171,7 +172,7 @@ impl<T> View<T> {
 
     /// Loads and stores on this rank's memory, on any flavour. Not collective.
     pub fn local(&self) -> Result<Memory<'_, T>> {
-        let hold = self.life.hold()?;
+        let hold = self.handles.hold()?;
         // SAFETY: the memory lives while it is held, and a slice of it needs `&mut Window`.
         Ok(unsafe { Memory::new(self.base, self.len(), Some(hold)) })
     }
@@ -181,7 +182,7 @@ impl<T> View<T> {
     /// It works on every flavour and never fails. For this rank's own memory see
     /// [`local`](Self::local), which is always there.
     pub fn shared_query(&self, rank: Rank) -> Option<Memory<'_, T>> {
-        let (peer, hold) = (self.peers.get(rank as usize)?, self.life.hold().ok()?);
+        let (peer, hold) = (self.peers.get(rank as usize)?, self.handles.hold().ok()?);
         // SAFETY: the memory lives while it is held, and its owner gets a slice of it only while
         // this rank lends its window exclusively too.
         Some(unsafe { Memory::new(peer.direct?, peer.len, Some(hold)) })
@@ -191,10 +192,33 @@ impl<T> View<T> {
         self.peers[self.rank as usize].len
     }
 
-    pub(crate) fn agree(&self, step: Step, mine: Result<bool>) -> Result<bool> {
-        self.life.check()?;
-        // SAFETY: the communicator is live.
-        unsafe { agree(self.life.comm, step, mine) }
+    pub(crate) fn agree(&self, collective: Collective, mine: Result<bool>) -> Result<bool> {
+        self.handles.agree(collective, mine)
+    }
+
+    /// Collective.
+    ///
+    /// # Safety
+    ///
+    /// The window is held, it has no epoch but that of a fence, and `modes` are true.
+    pub(crate) unsafe fn announced_fence(&self, modes: u32) -> Result<()> {
+        // SAFETY: a held window keeps its communicator, and the state of its epochs allows a fence.
+        unsafe { (self.handles.neighbours).around_fence(|| self.raw.fence(modes)) }
+    }
+
+    /// Runs `body` between two fences, of which the second opens no epoch. Collective.
+    ///
+    /// # Safety
+    ///
+    /// The window has no epoch.
+    pub(crate) unsafe fn between_fences<R>(&self, body: impl FnOnce() -> Result<R>) -> Result<R> {
+        let _hold = self.handles.hold()?;
+        // SAFETY: the window is held and has no epoch, and no operation follows the second fence.
+        unsafe {
+            self.announced_fence(0)?;
+            let close = || self.announced_fence(ffi::MPI_MODE_NOSUCCEED);
+            self.handles.scope(body, close)
+        }
     }
 }
 

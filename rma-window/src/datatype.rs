@@ -13,7 +13,7 @@ pub struct Datatype(pub(crate) MPI_Datatype);
 
 // SAFETY: a handle is a name that holds in every thread, and only unsafe calls use it.
 unsafe impl Send for Datatype {}
-// SAFETY: as for `Send`.
+// SAFETY: `&Datatype` only reads the handle.
 unsafe impl Sync for Datatype {}
 
 impl Datatype {
@@ -40,7 +40,7 @@ impl DerivedType {
     ///
     /// # Safety
     ///
-    /// See [the module](super), which holds for the drop too. `element` is live.
+    /// See [the module](crate::raw), which holds for the drop too. `element` is live.
     pub unsafe fn hvector(
         count: usize,
         block: usize,
@@ -48,7 +48,7 @@ impl DerivedType {
         element: Datatype,
     ) -> Result<DerivedType> {
         let (count, block, old) = (fit(count)?, fit(block)?, element.0);
-        // SAFETY: the caller's contract.
+        // SAFETY: MPI is running and `element` is live. The call reads no buffer.
         unsafe {
             Self::commit(|new| call!(MPI_Type_create_hvector(count, block, stride, old, new)))
         }
@@ -65,7 +65,7 @@ impl DerivedType {
         element: Datatype,
     ) -> Result<DerivedType> {
         let (count, block, at) = (fit(offsets.len())?, fit(block)?, offsets.as_ptr());
-        // SAFETY: the caller's contract, and `offsets` has `count` entries.
+        // SAFETY: `element` is live, and `offsets` has `count` entries.
         unsafe {
             Self::commit(|new| {
                 call!(MPI_Type_create_hindexed_block(
@@ -87,7 +87,7 @@ impl DerivedType {
         let blocks = blocks.into_iter().map(|(at, len)| Ok((at, fit(len)?)));
         let (offsets, lens): (Vec<Address>, Vec<Count>) = blocks.collect::<Result<_>>()?;
         let (count, lens, at) = (fit(lens.len())?, lens.as_ptr(), offsets.as_ptr());
-        // SAFETY: the caller's contract, and both lists have `count` entries.
+        // SAFETY: `element` is live, and both lists have `count` entries.
         unsafe {
             Self::commit(|new| call!(MPI_Type_create_hindexed(count, lens, at, element.0, new)))
         }

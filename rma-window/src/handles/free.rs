@@ -1,0 +1,149 @@
+//! Freeing a window's handles: by its own thread, or in `MPI_Finalize` on any thread.
+
+use super::{CLOSED, FREED, Handles, USER, check_open};
+use crate::agree::Collective;
+use crate::error::{Result, call};
+use crate::neighbours::{Neighbours, THREAD};
+use crate::shim;
+use mpi::ffi::{self, MPI_Comm};
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
+use std::io::Write;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::time::{Duration, Instant};
+
+/// How long an implicit free waits before it says for whom.
+const NOTICE_SECONDS: u64 = 10;
+
+/// The windows that nobody has finished freeing, by serial number.
+static WINDOWS: Mutex<BTreeMap<usize, Arc<Handles>>> = Mutex::new(BTreeMap::new());
+
+/// What frees a window.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Freeing {
+    /// A call that the program wrote.
+    Explicit,
+    /// A drop.
+    Implicit,
+    /// `MPI_Finalize`.
+    Finalize,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Has `MPI_Finalize` free the window, if it is still there.
+pub(super) fn register(handles: &Arc<Handles>) {
+    static CALLBACK: Once = Once::new();
+    // A program that uses sessions alone has no `MPI_COMM_SELF`, and no `MPI_Finalize`.
+    if !mpi::is_initialized() || mpi::is_finalized() {
+        return;
+    }
+    lock(&WINDOWS).insert(handles.serial, handles.clone());
+    CALLBACK.call_once(|| {
+        let (mut key, null) = (0, std::ptr::null_mut());
+        // SAFETY: MPI is running, and the callbacks read neither the value nor the state.
+        unsafe {
+            ffi::MPI_Comm_create_keyval(Some(no_copy), Some(on_finalize), &mut key, null);
+            ffi::MPI_Comm_set_attr(shim::COMM_SELF, key, null);
+            ffi::MPI_Comm_free_keyval(&mut key);
+        }
+    });
+}
+
+impl Handles {
+    /// Frees the handles, unless that has been tried. It waits for another thread that is freeing
+    /// them. Collective.
+    pub fn free(&self, freeing: Freeing) -> Result<()> {
+        let _freeing = lock(&self.freeing);
+        let outcome = self.close_and_free(freeing);
+        // Only now, so that `MPI_Finalize` waits for a free that has begun.
+        lock(&WINDOWS).remove(&self.serial);
+        outcome
+    }
+
+    fn close_and_free(&self, freeing: Freeing) -> Result<()> {
+        let state = self.state.fetch_or(CLOSED, Ordering::AcqRel);
+        check_open(state)?;
+        // The window's own thread frees it by value, so any hold that is left was forgotten.
+        if freeing == Freeing::Finalize && (state >= USER || std::thread::panicking()) {
+            self.abort("MPI was finalised while a window was in use");
+        }
+        // Also the barrier that `MPI_Win_free` may leave out.
+        self.meet(Collective::Free, Ok(false), || {
+            self.wait_for_previous(freeing)
+        })?;
+        let (mut window, mut comm) = (self.window, self.comm);
+        // SAFETY: the handles were live, and `CLOSED` now keeps every other call from them.
+        unsafe {
+            call!(MPI_Win_free(&mut window))?;
+            self.state.fetch_or(FREED, Ordering::Release);
+            call!(MPI_Comm_free(&mut comm))
+        }
+    }
+
+    /// Returns once the previous member is in a collective call on this window.
+    fn wait_for_previous(&self, freeing: Freeing) -> Result<()> {
+        let (start, mut seconds) = (Instant::now(), 1);
+        while !self.neighbours.previous_is_waiting()? {
+            std::thread::yield_now();
+            if start.elapsed() < Duration::from_secs(seconds) {
+                continue;
+            }
+            if self.previous_waits_elsewhere() {
+                self.abort_mismatch(Collective::Free, "in a collective call on another window");
+            }
+            if seconds == NOTICE_SECONDS && freeing == Freeing::Implicit {
+                let Neighbours { rank, previous, .. } = self.neighbours;
+                let notice = format!(
+                    "rma-window: rank {rank} has waited {seconds} s for rank {previous} to drop a \
+                     window too. If rank {rank} is returning an error of its own, the job is stuck.\n"
+                );
+                std::io::stderr().write_all(notice.as_bytes()).ok();
+            }
+            seconds += 1;
+        }
+        Ok(())
+    }
+
+    /// Whether the thread that this one waits for is waiting for this one, on another window.
+    fn previous_waits_elsewhere(&self) -> bool {
+        let threads = self.neighbours.threads;
+        let windows: Vec<_> = lock(&WINDOWS).values().cloned().collect();
+        let waits = |other: &Arc<Handles>| {
+            // The lock keeps `MPI_Finalize` from the communicator. This window's own is taken.
+            let Ok(_freeing) = other.freeing.try_lock() else {
+                return false;
+            };
+            other.neighbours.threads == threads
+                && check_open(other.state.load(Ordering::Acquire)).is_ok()
+                && other.neighbours.previous_is_waiting() == Ok(true)
+        };
+        THREAD.with(|thread| *thread == threads[0]) && windows.iter().any(waits)
+    }
+}
+
+/// `MPI_Finalize` starts by deleting the attributes of `MPI_COMM_SELF`. Every member frees its
+/// remaining windows there in the same order, newest first.
+extern "C" fn on_finalize(_: MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
+    let windows: Vec<_> = lock(&WINDOWS).values().cloned().collect();
+    for handles in windows.iter().rev() {
+        handles.free(Freeing::Finalize).ok();
+    }
+    0
+}
+
+unsafe extern "C" fn no_copy(
+    _: MPI_Comm,
+    _: c_int,
+    _: *mut c_void,
+    _: *mut c_void,
+    _: *mut c_void,
+    copied: *mut c_int,
+) -> c_int {
+    // SAFETY: MPI passes a writable flag.
+    unsafe { *copied = 0 };
+    0
+}

@@ -1,0 +1,165 @@
+//! When a window's handles are live, and what happens if MPI ends or a rank panics before they do.
+
+mod free;
+
+pub(crate) use free::Freeing;
+
+use crate::agree::{Collective, agree_or_abandon};
+use crate::error::{Error, Result};
+use crate::neighbours::Neighbours;
+use mpi::ffi::{self, MPI_Comm, MPI_Win};
+use std::io::Write;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+/// The owner of a window's handle and private communicator.
+///
+/// The window's thread shares it with the thread that calls `MPI_Finalize`.
+pub(crate) struct Handles {
+    window: MPI_Win,
+    pub comm: MPI_Comm,
+    pub neighbours: Neighbours,
+    /// The flags below, plus one `USER` for each [`Hold`].
+    state: AtomicUsize,
+    /// Locked for as long as a thread is freeing the handles.
+    freeing: Mutex<()>,
+    /// Counts up with each window of the process.
+    serial: usize,
+}
+
+/// No new hold is granted.
+const CLOSED: usize = 1;
+/// A member has left alone, so the window can never be freed.
+const ABANDONED: usize = 2;
+const FREED: usize = 4;
+const USER: usize = 8;
+
+// SAFETY: an MPI handle means the same in every thread, and what changes here is atomic or locked.
+unsafe impl Send for Handles {}
+// SAFETY: another thread calls MPI on the handles only in `MPI_Finalize`, under `freeing` and with
+// no hold granted.
+unsafe impl Sync for Handles {}
+
+impl Handles {
+    /// # Safety
+    ///
+    /// Both handles are live, nothing else frees them, and `neighbours` are on `comm`.
+    pub unsafe fn new(window: MPI_Win, comm: MPI_Comm, neighbours: Neighbours) -> Arc<Handles> {
+        static MADE: AtomicUsize = AtomicUsize::new(0);
+        let handles = Arc::new(Handles {
+            window,
+            comm,
+            neighbours,
+            state: AtomicUsize::new(0),
+            freeing: Mutex::new(()),
+            serial: MADE.fetch_add(1, Ordering::Relaxed),
+        });
+        free::register(&handles);
+        handles
+    }
+
+    pub fn is_freed(&self) -> bool {
+        self.state.load(Ordering::Acquire) & FREED != 0
+    }
+
+    /// Keeps the handles and the memory live until the result is dropped.
+    #[inline]
+    pub fn hold(&self) -> Result<Hold<'_>> {
+        let (state, hold) = (self.state.fetch_add(USER, Ordering::Acquire), Hold(self));
+        check_open(state).map(|()| hold)
+    }
+
+    /// See [`agree`](crate::agree::agree). Collective.
+    pub fn agree(&self, collective: Collective, mine: Result<bool>) -> Result<bool> {
+        let _hold = self.hold()?;
+        self.meet(collective, mine, || Ok(()))
+    }
+
+    /// The agreement of a thread that holds or is freeing the window. `wait` may return as soon as
+    /// the previous member has arrived.
+    fn meet(
+        &self,
+        collective: Collective,
+        mine: Result<bool>,
+        wait: impl FnOnce() -> Result<()>,
+    ) -> Result<bool> {
+        if self.neighbours.meets_fence(collective, wait)? {
+            self.abort_mismatch(collective, "in a fence");
+        }
+        let abandon = || {
+            self.state.fetch_or(CLOSED | ABANDONED, Ordering::AcqRel);
+        };
+        // SAFETY: nothing else frees the communicator while this thread holds or is freeing it.
+        unsafe { agree_or_abandon(self.comm, collective, mine, abandon) }
+    }
+
+    #[cold]
+    fn abort_mismatch(&self, mine: Collective, theirs: &str) -> ! {
+        let Neighbours { rank, previous, .. } = self.neighbours;
+        let mine = match mine {
+            Collective::Free => "freeing a window, perhaps after an error of its own,".into(),
+            other => format!("in a collective call ({other:?})"),
+        };
+        self.abort(format_args!(
+            "rank {rank} is {mine} while rank {previous} is {theirs}"
+        ))
+    }
+
+    /// Runs `body` and then `close`, which ends MPI's use of the buffers that `body` gave it.
+    ///
+    /// The buffers' owners get them back when this returns or unwinds. So if `close` fails, or a
+    /// panic skips it, the job ends here.
+    #[inline(always)]
+    pub fn scope<R>(&self, body: impl FnOnce() -> R, close: impl FnOnce() -> Result<()>) -> R {
+        struct Unwinding<'a>(&'a Handles);
+        impl Drop for Unwinding<'_> {
+            fn drop(&mut self) {
+                self.0.abort("a panic left an open epoch");
+            }
+        }
+        let guard = Unwinding(self);
+        let result = body();
+        if let Err(error) = close() {
+            self.abort(format_args!("transfers cannot be completed: {error}"));
+        }
+        std::mem::forget(guard);
+        result
+    }
+
+    #[cold]
+    pub fn abort(&self, why: impl std::fmt::Display) -> ! {
+        writeln!(
+            std::io::stderr(),
+            "rma-window: ending the job because {why}"
+        )
+        .ok();
+        // SAFETY: every caller holds the window or is freeing it, so the communicator is live.
+        unsafe { ffi::MPI_Abort(self.comm, 101) };
+        std::process::abort()
+    }
+}
+
+#[inline]
+fn check_open(state: usize) -> Result<()> {
+    #[cold]
+    fn closed(state: usize) -> Error {
+        match state & ABANDONED != 0 && !mpi::is_finalized() {
+            true => Error::of_class(ffi::MPI_ERR_RMA_SYNC, "a member has freed the window alone"),
+            false => Error::Finalized,
+        }
+    }
+    match state & CLOSED {
+        0 => Ok(()),
+        _ => Err(closed(state)),
+    }
+}
+
+/// See [`Handles::hold`].
+pub(crate) struct Hold<'a>(&'a Handles);
+
+impl Drop for Hold<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.state.fetch_sub(USER, Ordering::Release);
+    }
+}
