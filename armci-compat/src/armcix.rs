@@ -21,8 +21,9 @@ pub unsafe extern "C" fn ARMCIX_Group_split(
     group: *mut ARMCI_Group,
 ) -> c_int {
     let call = Call("ARMCIX_Group_split");
-    // SAFETY: the C contract.
-    let parent = &unsafe { call.team(parent) }.group;
+    let _entered = call.enter();
+    // SAFETY: C passes a group at `parent`.
+    let parent = &unsafe { call.group(call.pointer("parent", parent)) }.members;
     let choices = call.unwrap(parent.all_gather(&[[color, key]]));
     let mut alike: Vec<_> = choices
         .iter()
@@ -30,12 +31,12 @@ pub unsafe extern "C" fn ARMCIX_Group_split(
         .filter(|([theirs, _], _)| color >= 0 && *theirs == color)
         .collect();
     alike.sort_by_key(|([_, key], _)| *key);
-    // SAFETY: the C contract.
+    // SAFETY: C passes room for a group.
     unsafe {
         call.set(
-            "the new group",
+            "group",
             group,
-            call.create_team(alike.into_iter().map(|(_, &rank)| rank).collect()),
+            call.create_group(alike.into_iter().map(|(_, &rank)| rank).collect()),
         )
     };
     0
@@ -48,12 +49,17 @@ pub unsafe extern "C" fn ARMCIX_Group_dup(
     group: *mut ARMCI_Group,
 ) -> c_int {
     let call = Call("ARMCIX_Group_dup");
-    // SAFETY: the C contract.
+    // SAFETY: C passes a group at `parent`, and room for one at `group`.
     unsafe {
         call.set(
-            "the new group",
+            "group",
             group,
-            call.create_team(call.team(parent).group.ranks().to_vec()),
+            call.create_group(
+                call.group(call.pointer("parent", parent))
+                    .members
+                    .ranks()
+                    .to_vec(),
+            ),
         )
     };
     0
@@ -66,8 +72,8 @@ pub unsafe extern "C" fn ARMCIX_Create_mutexes_hdl(
     group: *mut ARMCI_Group,
 ) -> armcix_mutex_hdl_t {
     let call = Call("ARMCIX_Create_mutexes_hdl");
-    // SAFETY: the C contract.
-    call.create_mutexes(&unsafe { call.team(group) }.group, count)
+    // SAFETY: C passes a group.
+    call.create_mutexes(&unsafe { call.group(group) }.members, count)
         .cast()
 }
 
@@ -80,7 +86,7 @@ pub extern "C" fn ARMCIX_Destroy_mutexes_hdl(set: armcix_mutex_hdl_t) -> c_int {
 /// As ARMCI_Lock. proc is a world rank.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ARMCIX_Lock_hdl(set: armcix_mutex_hdl_t, mutex: c_int, proc: c_int) {
-    // SAFETY: the C contract.
+    // SAFETY: C passes NULL, or a set that it has not destroyed.
     unsafe { Call("ARMCIX_Lock_hdl").on_mutex(set.cast(), mutex, proc, Mutexes::lock) }
 }
 
@@ -91,7 +97,7 @@ pub unsafe extern "C" fn ARMCIX_Trylock_hdl(
     mutex: c_int,
     proc: c_int,
 ) -> c_int {
-    // SAFETY: the C contract.
+    // SAFETY: C passes NULL, or a set that it has not destroyed.
     (!unsafe { Call("ARMCIX_Trylock_hdl").on_mutex(set.cast(), mutex, proc, Mutexes::try_lock) })
         .into()
 }
@@ -99,7 +105,7 @@ pub unsafe extern "C" fn ARMCIX_Trylock_hdl(
 /// As ARMCI_Unlock.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ARMCIX_Unlock_hdl(set: armcix_mutex_hdl_t, mutex: c_int, proc: c_int) {
-    // SAFETY: the C contract.
+    // SAFETY: C passes NULL, or a set that it has not destroyed.
     unsafe { Call("ARMCIX_Unlock_hdl").on_mutex(set.cast(), mutex, proc, Mutexes::unlock) }
 }
 

@@ -1,14 +1,29 @@
 //! One call from C: checking its arguments, and ending the job with a message if they are wrong.
 
 use mpi::ffi;
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::Communicator;
 use rma_engine::Rank;
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_int};
 use std::fmt::Display;
 use std::io::Write;
+use std::sync::atomic::{AtomicI32, Ordering};
 
 /// The name of the function that the application called.
 #[derive(Clone, Copy)]
 pub struct Call(pub &'static str);
+
+/// This process's rank in ARMCI's world, for messages.
+static RANK: AtomicI32 = AtomicI32::new(NOT_STARTED);
+const NOT_STARTED: i32 = -1;
+
+/// With `None`, messages give the rank in MPI's world.
+pub fn set_reported_rank(rank: Option<Rank>) {
+    RANK.store(
+        rank.map_or(NOT_STARTED, |rank| rank.0 as i32),
+        Ordering::Relaxed,
+    );
+}
 
 pub fn mpi_is_running() -> bool {
     mpi::is_initialized() && !mpi::is_finalized()
@@ -16,7 +31,10 @@ pub fn mpi_is_running() -> bool {
 
 /// Ends every rank. The status is `code` if a shell would see that as a failure, and otherwise 1.
 pub fn abort(code: c_int) -> ! {
-    let status = if code % 256 == 0 { 1 } else { code };
+    end_job(if code % 256 == 0 { 1 } else { code })
+}
+
+fn end_job(status: i32) -> ! {
     // SAFETY: flushing all C streams has no precondition.
     unsafe { libc::fflush(std::ptr::null_mut()) };
     if mpi_is_running() {
@@ -37,12 +55,19 @@ fn launcher_rank() -> String {
 }
 
 impl Call {
+    /// Gives the engine this call's name until the result is dropped, for its report of a mismatch.
+    /// Every collective call does so.
+    #[inline]
+    pub fn enter(self) -> rma_engine::Call {
+        rma_engine::Call::enter_foreign(self.0)
+    }
+
     #[cold]
     pub fn report(self, cause: impl Display) {
-        let rank = if mpi_is_running() {
-            crate::state::rank_and_size().0.to_string()
-        } else {
-            launcher_rank()
+        let rank = match RANK.load(Ordering::Relaxed) {
+            _ if !mpi_is_running() => launcher_rank(),
+            NOT_STARTED => SimpleCommunicator::world().rank().to_string(),
+            rank => rank.to_string(),
         };
         let _ = std::io::stderr()
             .write_all(format!("ga-rs: rank {rank}: {}: {cause}\n", self.0).as_bytes());
@@ -89,69 +114,5 @@ impl Call {
     #[inline(always)]
     pub fn rank(self, rank: c_int) -> Rank {
         Rank(self.count("the rank", rank) as u32)
-    }
-
-    #[inline(always)]
-    pub fn non_null<T>(self, name: &'static str, pointer: *mut T) -> *mut T {
-        #[cold]
-        fn null(call: Call, name: &str) -> ! {
-            call.fail(format_args!("{name} is NULL"))
-        }
-        if pointer.is_null() {
-            null(self, name)
-        } else {
-            pointer
-        }
-    }
-
-    /// # Safety
-    /// The C contract, for `len` elements. An empty array may be NULL.
-    #[inline(always)]
-    pub unsafe fn array<'a, T>(self, name: &'static str, first: *mut T, len: usize) -> &'a [T] {
-        if len == 0 {
-            &[]
-        } else {
-            // SAFETY: the caller's contract.
-            unsafe { std::slice::from_raw_parts(self.non_null(name, first), len) }
-        }
-    }
-
-    /// # Safety
-    /// As for [`array`](Self::array).
-    #[inline(always)]
-    pub unsafe fn array_mut<'a, T>(
-        self,
-        name: &'static str,
-        first: *mut T,
-        len: usize,
-    ) -> &'a mut [T] {
-        if len == 0 {
-            &mut []
-        } else {
-            // SAFETY: the caller's contract.
-            unsafe { std::slice::from_raw_parts_mut(self.non_null(name, first), len) }
-        }
-    }
-
-    /// # Safety
-    /// The C contract.
-    pub unsafe fn set<T>(self, name: &'static str, place: *mut T, value: T) {
-        // SAFETY: the caller's contract.
-        unsafe { self.non_null(name, place).write_unaligned(value) }
-    }
-
-    /// # Safety
-    /// The C contract.
-    #[inline(always)]
-    pub unsafe fn get<T>(self, name: &'static str, place: *mut T) -> T {
-        // SAFETY: the caller's contract.
-        unsafe { self.non_null(name, place).read_unaligned() }
-    }
-
-    /// # Safety
-    /// The C contract.
-    pub unsafe fn text<'a>(self, name: &'static str, text: *const c_char) -> &'a [u8] {
-        // SAFETY: the caller's contract.
-        unsafe { CStr::from_ptr(self.non_null(name, text.cast_mut())) }.to_bytes()
     }
 }

@@ -6,8 +6,9 @@
 //! # Safety
 //!
 //! Every exported function trusts what C cannot prove: that a pointer which is not NULL points to
-//! as much as the other arguments say, and that a buffer outlives its operation. This is "the C
-//! contract" in the comments. A panic cannot cross into C: `extern "C"` turns it into an abort.
+//! as much as the other arguments say, and that a buffer outlives its operation. A pointer that is
+//! NULL, or an address on another host, ends the job before it is followed. A panic cannot cross
+//! into C: `extern "C"` turns it into an abort.
 
 #![allow(
     non_camel_case_types,
@@ -16,11 +17,17 @@
     clippy::upper_case_acronyms
 )]
 
-mod armci;
+// The layers, top first. A module uses only those of later groups.
 mod armcix;
-mod call;
 mod message;
+mod weak;
+
+mod armci;
+
 mod startup;
 mod state;
-mod team;
-mod weak;
+
+mod pointer;
+
+mod call;
+mod group;

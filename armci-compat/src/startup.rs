@@ -2,20 +2,28 @@
 
 use crate::call::Call;
 use mpi::ffi;
+use std::env;
 use std::ffi::{c_char, c_int};
+use std::os::unix::ffi::OsStrExt;
 
 /// Global Arrays calls plain `MPI_Init`, and the helper thread needs `MPI_THREAD_MULTIPLE`. So this
 /// runs before `main`, and raises the level that plain `MPI_Init` gives, unless the user has set it.
+/// A blank value counts as none.
 extern "C" fn raise_default_thread_level() {
-    if rma_engine::wants_helper_thread() {
-        // SAFETY: constructors run before the program has threads, and these are C strings.
+    for (name, multiple) in [
+        ("OMPI_MPI_THREAD_LEVEL", "3"),
+        ("MPIR_CVAR_DEFAULT_THREAD_LEVEL", "MPI_THREAD_MULTIPLE"),
+    ] {
+        if env::var_os(name).is_some_and(|level| !level.as_bytes().trim_ascii().is_empty()) {
+            continue;
+        }
+        // SAFETY: constructors run before the program has threads.
         unsafe {
-            libc::setenv(c"OMPI_MPI_THREAD_LEVEL".as_ptr(), c"3".as_ptr(), 0);
-            libc::setenv(
-                c"MPIR_CVAR_DEFAULT_THREAD_LEVEL".as_ptr(),
-                c"MPI_THREAD_MULTIPLE".as_ptr(),
-                0,
-            );
+            match rma_engine::wants_helper_thread() {
+                true => env::set_var(name, multiple),
+                // MPI would not take a blank value for an unset one.
+                false => env::remove_var(name),
+            }
         }
     }
 }
@@ -47,7 +55,11 @@ impl Call {
             self.fail("called after MPI_Finalize");
         }
         if !mpi::is_initialized() {
-            // SAFETY: the caller's contract.
+            let (argc, argv) = (
+                self.pointer_or_null("argc", argc),
+                self.pointer_or_null("argv", argv),
+            );
+            // SAFETY: MPI has not started, and takes `main`'s arguments or NULL.
             self.mpi(unsafe { ffi::MPI_Init(argc, argv) });
         }
     }

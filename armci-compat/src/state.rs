@@ -1,7 +1,7 @@
 //! What the library holds between the first `ARMCI_Init` and the last `ARMCI_Finalize`.
 
-use crate::call::{Call, mpi_is_running};
-use crate::team::Team;
+use crate::call::{Call, mpi_is_running, set_reported_rank};
+use crate::group::GroupEntry;
 use mpi::ffi::{self, MPI_Comm};
 use mpi::raw::FromRaw;
 use mpi::topology::SimpleCommunicator;
@@ -16,13 +16,13 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
 
 pub struct State {
     pub runtime: Runtime,
-    pub world: Arc<Team>,
+    pub world: Arc<GroupEntry>,
     /// The key of the default group, or 0 if this rank is not in it.
     pub default: AtomicUsize,
     /// The live groups, by their keys.
-    pub teams: RwLock<BTreeMap<usize, Arc<Team>>>,
+    pub groups: RwLock<BTreeMap<usize, Arc<GroupEntry>>>,
     /// The freed groups that still have allocations, by their keys.
-    pub orphans: Mutex<BTreeMap<usize, Arc<Team>>>,
+    pub freed_groups: Mutex<BTreeMap<usize, Arc<GroupEntry>>>,
     /// The parent of the groups' communicators. The application never sees it.
     pub comm: MPI_Comm,
     /// The live sets of mutexes, by their addresses.
@@ -73,14 +73,15 @@ impl Call {
         let runtime = self.unwrap(Runtime::start(&*ManuallyDrop::new(unsafe {
             SimpleCommunicator::from_raw(comm)
         })));
-        let world = Team::new(runtime.world(), self.duplicate(given));
+        let world = GroupEntry::new(runtime.world(), self.duplicate(given));
+        set_reported_rank(Some(runtime.rank()));
         let state = Box::new(State {
             default: world.key.into(),
-            teams: RwLock::new([(world.key, world.clone())].into()),
+            groups: RwLock::new([(world.key, world.clone())].into()),
             runtime,
             world,
             comm,
-            orphans: Mutex::default(),
+            freed_groups: Mutex::default(),
             mutex_sets: Mutex::default(),
             mutexes: AtomicPtr::default(),
             expects_plain_init: false.into(),
@@ -91,15 +92,17 @@ impl Call {
 
     /// Collective. Frees all that the application has not.
     pub fn stop(self) {
+        let _entered = self.enter();
         self.unwrap(self.state().runtime.shutdown());
         // SAFETY: `start` made it with `Box::into_raw`, and no other call overlaps this one.
         let state = unsafe { Box::from_raw(STATE.swap(ptr::null_mut(), Ordering::AcqRel)) };
+        set_reported_rank(None);
         if mpi_is_running() {
             for mut comm in state
-                .teams
+                .groups
                 .read()
                 .values()
-                .map(|team| team.comm)
+                .map(|entry| entry.comm)
                 .chain([state.comm])
             {
                 // SAFETY: each is live, and the library's own.

@@ -17,7 +17,7 @@ pub unsafe fn run(
     completion: Completion,
 ) -> c_int {
     let bytes = call.count("the count of bytes", bytes);
-    // SAFETY: the C contract.
+    // SAFETY: the local side has `bytes` bytes until completion. The engine checks the remote side.
     unsafe {
         if call.try_transfer(op, src, dst, Shape::bytes(bytes), proc) {
             return 0;
@@ -35,11 +35,11 @@ pub unsafe fn flagged(
     put: impl FnOnce() -> c_int,
 ) -> c_int {
     let runtime = &call.state().runtime;
-    // SAFETY: the C contract.
+    // SAFETY: the check reads the records of the target, and not the flag itself.
     let checked = unsafe { runtime.check(call.rank(proc), flag as usize, size_of::<c_int>()) };
     checked.unwrap_or_else(|error| call.fail(format_args!("the flag: {error}")));
     put();
-    // SAFETY: the C contract, and `value` outlives this blocking put.
+    // SAFETY: `value` is one int and outlives this blocking put, whose target is checked.
     unsafe {
         run(
             call,
@@ -61,7 +61,7 @@ pub unsafe extern "C" fn PARMCI_Put(
     bytes: c_int,
     proc: c_int,
 ) -> c_int {
-    // SAFETY: the C contract.
+    // SAFETY: C passes `bytes` readable bytes at `src`.
     unsafe { run(Call("ARMCI_Put"), Op::Put, src, dst, bytes, proc, None) }
 }
 
@@ -73,7 +73,7 @@ pub unsafe extern "C" fn PARMCI_Get(
     bytes: c_int,
     proc: c_int,
 ) -> c_int {
-    // SAFETY: the C contract.
+    // SAFETY: C passes `bytes` writable bytes at `dst`.
     unsafe { run(Call("ARMCI_Get"), Op::Get, src, dst, bytes, proc, None) }
 }
 
@@ -88,7 +88,7 @@ pub unsafe extern "C" fn PARMCI_Acc(
     proc: c_int,
 ) -> c_int {
     let call = Call("ARMCI_Acc");
-    // SAFETY: the C contract.
+    // SAFETY: C passes a `scale` of that type, and `bytes` bytes at `src`.
     unsafe {
         run(
             call,
@@ -111,7 +111,7 @@ pub unsafe extern "C" fn PARMCI_NbPut(
     proc: c_int,
     handle: *mut armci_hdl_t,
 ) -> c_int {
-    // SAFETY: the C contract.
+    // SAFETY: C passes a handle or NULL, and keeps `bytes` bytes at `src` until completion.
     unsafe {
         run(
             Call("ARMCI_NbPut"),
@@ -134,7 +134,7 @@ pub unsafe extern "C" fn PARMCI_NbGet(
     proc: c_int,
     handle: *mut armci_hdl_t,
 ) -> c_int {
-    // SAFETY: the C contract.
+    // SAFETY: C passes a handle or NULL, and leaves `bytes` bytes at `dst` alone until completion.
     unsafe {
         run(
             Call("ARMCI_NbGet"),
@@ -160,7 +160,7 @@ pub unsafe extern "C" fn PARMCI_NbAcc(
     handle: *mut armci_hdl_t,
 ) -> c_int {
     let call = Call("ARMCI_NbAcc");
-    // SAFETY: the C contract.
+    // SAFETY: C passes a `scale` of that type, a handle, and `bytes` at `src` until completion.
     unsafe {
         run(
             call,
@@ -185,7 +185,7 @@ pub unsafe extern "C" fn PARMCI_Put_flag(
     proc: c_int,
 ) -> c_int {
     let call = Call("ARMCI_Put_flag");
-    // SAFETY: the C contract.
+    // SAFETY: C passes `bytes` readable bytes at `src`.
     unsafe {
         flagged(call, flag, value, proc, || {
             run(call, Op::Put, src, dst, bytes, proc, None)

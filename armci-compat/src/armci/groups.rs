@@ -1,27 +1,15 @@
 //! Groups of ranks.
 
+use super::group_table::{ARMCI_Group, GroupRef, describe};
 use crate::call::{Call, mpi_is_running};
-use crate::team::{Team, TeamRef, describe};
-use mpi::ffi::{self, MPI_Comm};
+use crate::group::GroupEntry;
+use mpi::ffi;
 use rma_engine::Rank;
 use std::ffi::c_int;
 use std::sync::atomic::Ordering;
 
-/// A group, which may be copied. A rank outside it has MPI_COMM_NULL, rank -1 and size 0.
-#[repr(C)]
-pub struct ARMCI_Group {
-    /// For the application's own messages.
-    pub comm: MPI_Comm,
-    /// This field and the next two are private to the library.
-    pub noncoll_pgroup_comm: MPI_Comm,
-    pub grp_to_abs: *mut c_int,
-    pub abs_to_grp: *mut c_int,
-    pub rank: c_int,
-    pub size: c_int,
-}
-
-fn world_rank(call: Call, team: &Team, member: c_int) -> Rank {
-    let ranks = team.group.ranks();
+fn world_rank(call: Call, entry: &GroupEntry, member: c_int) -> Rank {
+    let ranks = entry.members.ranks();
     let missing = || {
         call.fail(format_args!(
             "rank {member} does not exist: the group has {} ranks",
@@ -33,20 +21,20 @@ fn world_rank(call: Call, team: &Team, member: c_int) -> Rank {
 
 unsafe fn create(
     call: Call,
-    parent: Option<TeamRef>,
+    parent: Option<GroupRef>,
     size: c_int,
     members: *mut c_int,
     out: *mut ARMCI_Group,
 ) {
-    // SAFETY: the C contract.
-    let members = unsafe { call.array("the list of ranks", members, call.count("the size", size)) };
+    // SAFETY: `members` has `size` ranks, which are read before `out` is written.
+    let members = unsafe { call.array("ranks", members, call.count("the size", size)) };
     let ranks = parent.into_iter().flat_map(|parent| {
         members
             .iter()
             .map(move |&member| world_rank(call, &parent, member))
     });
-    // SAFETY: the C contract.
-    unsafe { call.set("the group", out, call.create_team(ranks.collect())) }
+    // SAFETY: `out` has room for a group.
+    unsafe { call.set("group", out, call.create_group(ranks.collect())) }
 }
 
 /// Makes a group from ranks of the default group. Collective over those listed, and local for others.
@@ -57,8 +45,8 @@ pub unsafe extern "C" fn PARMCI_Group_create(
     group: *mut ARMCI_Group,
 ) {
     let call = Call("ARMCI_Group_create");
-    let parent = call.default_team_if_member();
-    // SAFETY: the C contract.
+    let parent = call.default_group_if_member();
+    // SAFETY: C passes `size` ranks, and room for a group.
     unsafe { create(call, parent, size, ranks, group) }
 }
 
@@ -71,8 +59,9 @@ pub unsafe extern "C" fn PARMCI_Group_create_child(
     parent: *mut ARMCI_Group,
 ) {
     let call = Call("ARMCI_Group_create_child");
-    // SAFETY: the C contract.
-    unsafe { create(call, call.team_if_member(parent), size, ranks, group) }
+    let parent = call.pointer("parent", parent);
+    // SAFETY: C passes `size` ranks, a group at `parent`, and room for one at `group`.
+    unsafe { create(call, call.group_if_member(parent), size, ranks, group) }
 }
 
 /// Frees a group. Its allocations live on. If it was the default, the world becomes the default.
@@ -82,31 +71,34 @@ pub unsafe extern "C" fn PARMCI_Group_free(group: *mut ARMCI_Group) {
     let mut freed = describe(None);
     // The last Finalize has freed them all.
     if let Some(state) = crate::state::current().filter(|_| mpi_is_running())
-        // SAFETY: the C contract.
-        && let Some(team) = unsafe { call.team_if_member(group) }.filter(|team| team.key != state.world.key)
+        // SAFETY: C passes a group.
+        && let Some(entry) = unsafe { call.group_if_member(group) }.filter(|entry| entry.key != state.world.key)
     {
-        if state.default.load(Ordering::Acquire) == team.key {
+        if state.default.load(Ordering::Acquire) == entry.key {
             state.default.store(state.world.key, Ordering::Release);
         }
-        state.teams.write().remove(&team.key);
+        state.groups.write().remove(&entry.key);
         // SAFETY: the communicator is live, and the library's own.
-        call.mpi(unsafe { ffi::MPI_Comm_free(&mut { team.comm }) });
-        if team.allocations.load(Ordering::Relaxed) != 0 {
-            freed.grp_to_abs = std::ptr::without_provenance_mut(team.key);
-            state.orphans.lock().insert(team.key, team.into_owned());
+        call.mpi(unsafe { ffi::MPI_Comm_free(&mut { entry.comm }) });
+        if entry.allocations.load(Ordering::Relaxed) != 0 {
+            freed.grp_to_abs = std::ptr::without_provenance_mut(entry.key);
+            state
+                .freed_groups
+                .lock()
+                .insert(entry.key, entry.into_owned());
         }
     }
-    // SAFETY: the C contract.
-    unsafe { call.set("the group", group, freed) }
+    // SAFETY: the group that C passes is writable.
+    unsafe { call.set("group", group, freed) }
 }
 
 /// Stores this process's rank in the group and returns 0, or stores -1 and returns 1.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Group_rank(group: *mut ARMCI_Group, rank: *mut c_int) -> c_int {
     let call = Call("ARMCI_Group_rank");
-    // SAFETY: the C contract.
+    // SAFETY: C passes a group, and room for an int.
     unsafe {
-        let mine = call.get("the group", group).rank;
+        let mine = call.get("group", group).rank;
         call.set("rank", rank, mine);
         (mine < 0).into()
     }
@@ -116,16 +108,16 @@ pub unsafe extern "C" fn PARMCI_Group_rank(group: *mut ARMCI_Group, rank: *mut c
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Group_size(group: *mut ARMCI_Group, size: *mut c_int) {
     let call = Call("ARMCI_Group_size");
-    // SAFETY: the C contract.
-    unsafe { call.set("size", size, call.get("the group", group).size) }
+    // SAFETY: C passes a group, and room for an int.
+    unsafe { call.set("size", size, call.get("group", group).size) }
 }
 
 /// Makes a group the default. Local.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Group_set_default(group: *mut ARMCI_Group) {
     let call = Call("ARMCI_Group_set_default");
-    // SAFETY: the C contract.
-    let key = unsafe { call.team_if_member(group) }.map_or(0, |team| team.key);
+    // SAFETY: C passes a group.
+    let key = unsafe { call.group_if_member(group) }.map_or(0, |entry| entry.key);
     call.state().default.store(key, Ordering::Release);
 }
 
@@ -133,12 +125,16 @@ pub unsafe extern "C" fn PARMCI_Group_set_default(group: *mut ARMCI_Group) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Group_get_default(group: *mut ARMCI_Group) {
     let call = Call("ARMCI_Group_get_default");
-    // SAFETY: the C contract.
+    // SAFETY: C passes room for a group.
     unsafe {
         call.set(
-            "the group",
+            "group",
             group,
-            describe(call.default_team_if_member().as_deref().map(|team| &**team)),
+            describe(
+                call.default_group_if_member()
+                    .as_deref()
+                    .map(|entry| &**entry),
+            ),
         )
     }
 }
@@ -147,14 +143,14 @@ pub unsafe extern "C" fn PARMCI_Group_get_default(group: *mut ARMCI_Group) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Group_get_world(group: *mut ARMCI_Group) {
     let call = Call("ARMCI_Group_get_world");
-    // SAFETY: the C contract.
-    unsafe { call.set("the group", group, describe(Some(&call.state().world))) }
+    // SAFETY: C passes room for a group.
+    unsafe { call.set("group", group, describe(Some(&call.state().world))) }
 }
 
 /// The world rank of a rank of the group.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Absolute_id(group: *mut ARMCI_Group, rank: c_int) -> c_int {
     let call = Call("ARMCI_Absolute_id");
-    // SAFETY: the C contract.
-    world_rank(call, &*unsafe { call.team(group) }, rank).0 as c_int
+    // SAFETY: C passes a group.
+    world_rank(call, &*unsafe { call.group(group) }, rank).0 as c_int
 }

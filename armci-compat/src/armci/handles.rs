@@ -18,13 +18,13 @@ const _: () = assert!(size_of::<armci_hdl_t>() == size_of::<Handle>());
 
 impl armci_hdl_s {
     /// # Safety
-    /// The C contract. NULL names no operation.
+    /// `handle` points to a handle, or is NULL, which names no operation.
     #[inline(always)]
-    pub(super) unsafe fn read(handle: *mut Self) -> Handle {
-        if handle.is_null() {
+    pub(super) unsafe fn read(call: Call, handle: *mut Self) -> Handle {
+        if call.pointer_or_null("handle", handle).is_null() {
             Handle::default()
         } else {
-            // SAFETY: the caller's contract, and any bits are a valid `Handle`.
+            // SAFETY: it is a checked pointer to as many bytes as a `Handle`, for which any bits do.
             unsafe { handle.cast::<Handle>().read_unaligned() }
         }
     }
@@ -32,9 +32,9 @@ impl armci_hdl_s {
     /// # Safety
     /// As for `read`.
     #[inline(always)]
-    pub(super) unsafe fn write(handle: *mut Self, value: Handle) {
-        if !handle.is_null() {
-            // SAFETY: the caller's contract.
+    pub(super) unsafe fn write(call: Call, handle: *mut Self, value: Handle) {
+        if !call.pointer_or_null("handle", handle).is_null() {
+            // SAFETY: it is a checked pointer to as many bytes as a `Handle`.
             unsafe { handle.cast::<Handle>().write_unaligned(value) }
         }
     }
@@ -43,8 +43,8 @@ impl armci_hdl_s {
 /// Makes a handle name no operation.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_INIT_HANDLE(handle: *mut armci_hdl_t) {
-    // SAFETY: the C contract.
-    unsafe { armci_hdl_t::write(handle, Handle::default()) }
+    // SAFETY: C passes a writable handle, or NULL.
+    unsafe { armci_hdl_t::write(Call("ARMCI_INIT_HANDLE"), handle, Handle::default()) }
 }
 
 /// Lets a handle take many operations. Every handle can, so it is left as it is.
@@ -59,11 +59,11 @@ pub extern "C" fn PARMCI_UNSET_AGGREGATE_HANDLE(_handle: *mut armci_hdl_t) {}
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Wait(handle: *mut armci_hdl_t) -> c_int {
     let call = Call("ARMCI_Wait");
-    // SAFETY: the C contract.
+    // SAFETY: C passes a readable handle, or NULL.
     call.unwrap(
         call.state()
             .runtime
-            .wait(unsafe { armci_hdl_t::read(handle) }),
+            .wait(unsafe { armci_hdl_t::read(call, handle) }),
     );
     0
 }
@@ -72,11 +72,11 @@ pub unsafe extern "C" fn PARMCI_Wait(handle: *mut armci_hdl_t) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Test(handle: *mut armci_hdl_t) -> c_int {
     let call = Call("ARMCI_Test");
-    // SAFETY: the C contract.
+    // SAFETY: C passes a readable handle, or NULL.
     (!call.unwrap(
         call.state()
             .runtime
-            .test(unsafe { armci_hdl_t::read(handle) }),
+            .test(unsafe { armci_hdl_t::read(call, handle) }),
     ))
     .into()
 }
@@ -115,5 +115,6 @@ pub extern "C" fn PARMCI_AllFence() {
 #[unsafe(no_mangle)]
 pub extern "C" fn PARMCI_Barrier() {
     let call = Call("ARMCI_Barrier");
-    call.unwrap(call.state().world.group.sync());
+    let _entered = call.enter();
+    call.unwrap(call.state().world.members.sync());
 }

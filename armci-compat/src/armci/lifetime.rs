@@ -21,11 +21,12 @@ static LIFETIME: Mutex<Lifetime> = Mutex::new(Lifetime {
 
 /// With no `comm`, keeps the communicator in use, or takes the world.
 fn init(call: Call, comm: Option<MPI_Comm>) -> c_int {
+    let _entered = call.enter();
     let mut lifetime = LIFETIME.lock();
     // SAFETY: MPI_Init accepts NULL.
     unsafe { call.need_mpi(null_mut(), null_mut()) };
     match (state::current(), comm) {
-        // SAFETY: a constant.
+        // SAFETY: MPI never writes its predefined constants.
         (None, comm) => call
             .start(comm.unwrap_or(unsafe { ffi::RSMPI_COMM_WORLD }))
             .runtime
@@ -37,7 +38,7 @@ fn init(call: Call, comm: Option<MPI_Comm>) -> c_int {
             let mut likeness = 0;
             // SAFETY: MPI checks the handles.
             call.mpi(unsafe { ffi::MPI_Comm_compare(state.comm, comm, &mut likeness) });
-            // SAFETY: a constant.
+            // SAFETY: MPI never writes its predefined constants.
             if likeness != unsafe { ffi::RSMPI_CONGRUENT } {
                 call.fail("ARMCI is already running on other ranks, or in another order: finalise it first");
             }
@@ -57,7 +58,7 @@ pub extern "C" fn PARMCI_Init() -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Init_args(argc: *mut c_int, argv: *mut *mut *mut c_char) -> c_int {
     let call = Call("ARMCI_Init_args");
-    // SAFETY: the C contract.
+    // SAFETY: C passes the addresses of `main`'s arguments, or NULL.
     unsafe { call.need_mpi(argc, argv) };
     init(call, None)
 }
@@ -79,7 +80,7 @@ pub extern "C" fn PARMCI_Init_thread_comm(_level: c_int, comm: MPI_Comm) -> c_in
 #[unsafe(no_mangle)]
 pub extern "C" fn PARMCI_Init_mpi_comm(comm: MPI_Comm) -> c_int {
     let call = Call("ARMCI_Init_mpi_comm");
-    // SAFETY: a constant.
+    // SAFETY: MPI never writes its predefined constants.
     if comm == unsafe { ffi::RSMPI_COMM_NULL } {
         return 0;
     }
@@ -114,13 +115,14 @@ pub extern "C" fn PARMCI_Cleanup() {}
 /// Prints the message and ends the job, with a nonzero status even for code 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Error(msg: *const c_char, code: c_int) {
-    let message = if msg.is_null() {
+    let call = Call("ARMCI_Error");
+    let message = if call.pointer_or_null("msg", msg.cast_mut()).is_null() {
         c""
     } else {
-        // SAFETY: the C contract.
+        // SAFETY: `msg` is checked, and C ends it in NUL.
         unsafe { CStr::from_ptr(msg) }
     };
-    Call("ARMCI_Error").report(format_args!("{} (code {code})", message.to_string_lossy()));
+    call.report(format_args!("{} (code {code})", message.to_string_lossy()));
     abort(code)
 }
 

@@ -15,8 +15,9 @@ unsafe fn allocate(
     addresses: *mut *mut c_void,
     bytes: armci_size_t,
 ) -> c_int {
-    // SAFETY: the C contract.
-    let addresses = unsafe { call.array_mut("the array of pointers", addresses, group.size()) };
+    let _entered = call.enter();
+    // SAFETY: `addresses` has an entry for each member, and the caller is waiting.
+    let addresses = unsafe { call.array_mut("ptrs", addresses, group.size()) };
     call.state()
         .expects_plain_init
         .store(false, Ordering::Relaxed);
@@ -38,9 +39,11 @@ unsafe fn allocate(
 }
 
 fn free(call: Call, group: &Group, own: *mut c_void) {
-    group
-        .free_raw(own as usize)
-        .unwrap_or_else(|error| call.fail(format_args!("{error} (this rank passed {own:?})")));
+    let _entered = call.enter();
+    group.free_raw(own as usize).unwrap_or_else(|error| {
+        call.pointer_or_null("ptr", own);
+        call.fail(format_args!("{error} (this rank passed {own:?})"))
+    });
 }
 
 /// Allocates on every rank, and stores each rank's address, or NULL for size 0. Collective over the
@@ -48,8 +51,8 @@ fn free(call: Call, group: &Group, own: *mut c_void) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Malloc(ptrs: *mut *mut c_void, bytes: armci_size_t) -> c_int {
     let call = Call("ARMCI_Malloc");
-    // SAFETY: the C contract.
-    unsafe { allocate(call, &call.state().world.group, ptrs, bytes) }
+    // SAFETY: C passes room for a pointer for each rank of the world.
+    unsafe { allocate(call, &call.state().world.members, ptrs, bytes) }
 }
 
 /// As ARMCI_Malloc, over a group, whose ranks index the result.
@@ -60,12 +63,12 @@ pub unsafe extern "C" fn PARMCI_Malloc_group(
     group: *mut ARMCI_Group,
 ) -> c_int {
     let call = Call("ARMCI_Malloc_group");
-    // SAFETY: the C contract.
-    let team = unsafe { call.team(group) };
-    // SAFETY: the C contract.
-    let status = unsafe { allocate(call, &team.group, ptrs, bytes) };
+    // SAFETY: C passes a group.
+    let entry = unsafe { call.group(group) };
+    // SAFETY: C passes room for a pointer for each member.
+    let status = unsafe { allocate(call, &entry.members, ptrs, bytes) };
     let made = usize::from(status == 0);
-    team.allocations.fetch_add(made, Ordering::Relaxed);
+    entry.allocations.fetch_add(made, Ordering::Relaxed);
     status
 }
 
@@ -73,7 +76,7 @@ pub unsafe extern "C" fn PARMCI_Malloc_group(
 #[unsafe(no_mangle)]
 pub extern "C" fn PARMCI_Free(ptr: *mut c_void) -> c_int {
     let call = Call("ARMCI_Free");
-    free(call, &call.state().world.group, ptr);
+    free(call, &call.state().world.members, ptr);
     0
 }
 
@@ -81,7 +84,7 @@ pub extern "C" fn PARMCI_Free(ptr: *mut c_void) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Free_group(ptr: *mut c_void, group: *mut ARMCI_Group) -> c_int {
     let call = Call("ARMCI_Free_group");
-    // SAFETY: the C contract.
+    // SAFETY: C passes a group, which may have been freed.
     unsafe { call.free_in(group, |group| free(call, group, ptr)) };
     0
 }
@@ -93,7 +96,8 @@ pub unsafe extern "C" fn PARMCI_Malloc_memdev(
     bytes: armci_size_t,
     _device: *const c_char,
 ) -> c_int {
-    // SAFETY: the C contract.
+    let _entered = Call("ARMCI_Malloc_memdev").enter();
+    // SAFETY: C passes room for a pointer for each rank of the world.
     unsafe { PARMCI_Malloc(ptrs, bytes) }
 }
 
@@ -105,13 +109,15 @@ pub unsafe extern "C" fn PARMCI_Malloc_group_memdev(
     group: *mut ARMCI_Group,
     _device: *const c_char,
 ) -> c_int {
-    // SAFETY: the C contract.
+    let _entered = Call("ARMCI_Malloc_group_memdev").enter();
+    // SAFETY: C passes a group, and room for a pointer for each member.
     unsafe { PARMCI_Malloc_group(ptrs, bytes, group) }
 }
 
 /// As ARMCI_Free.
 #[unsafe(no_mangle)]
 pub extern "C" fn PARMCI_Free_memdev(ptr: *mut c_void) -> c_int {
+    let _entered = Call("ARMCI_Free_memdev").enter();
     PARMCI_Free(ptr)
 }
 
@@ -129,8 +135,8 @@ pub extern "C" fn PARMCI_Malloc_local(bytes: armci_size_t) -> *mut c_void {
 /// Frees what ARMCI_Malloc_local gave.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Free_local(ptr: *mut c_void) -> c_int {
-    // SAFETY: the C contract.
-    unsafe { libc::free(ptr) };
+    // SAFETY: C passes NULL, or a live block from the `posix_memalign` above.
+    unsafe { libc::free(Call("ARMCI_Free_local").pointer_or_null("ptr", ptr)) };
     0
 }
 
@@ -154,10 +160,10 @@ pub extern "C" fn PARMCI_Access_end(_ptr: *mut c_void) {
 pub unsafe extern "C" fn PARMCI_Copy(src: *mut c_void, dst: *mut c_void, bytes: c_int) {
     let call = Call("ARMCI_Copy");
     if call.count("the size", bytes) != 0 {
-        // SAFETY: the C contract.
+        // SAFETY: C passes `bytes` bytes on each side, and `copy_from` allows overlap.
         unsafe {
-            call.non_null("dst", dst)
-                .copy_from(call.non_null("src", src), bytes as usize)
+            call.pointer("dst", dst)
+                .copy_from(call.pointer("src", src), bytes as usize)
         }
     }
 }

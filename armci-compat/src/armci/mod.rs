@@ -2,14 +2,15 @@
 
 mod contiguous;
 mod domains;
+mod group_table;
 mod groups;
 mod handles;
 mod lifetime;
 mod memory;
-pub mod mutexes;
+mod mutexes;
 mod operation;
 mod strided;
 mod values;
 mod vector;
 
-pub use groups::ARMCI_Group;
+pub use group_table::ARMCI_Group;

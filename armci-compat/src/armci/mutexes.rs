@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering;
 impl Call {
     /// Collective. NULL on every member if the set does not fit.
     pub(crate) fn create_mutexes(self, group: &Group, count: c_int) -> *mut Mutexes {
+        let _entered = self.enter();
         match group.mutexes(self.count("the count of mutexes", count)) {
             Ok(set) => {
                 let mut set = Box::new(set);
@@ -25,6 +26,8 @@ impl Call {
     }
 
     pub(crate) fn destroy_mutexes(self, set: *mut Mutexes) -> c_int {
+        let _entered = self.enter();
+        let set = self.pointer_or_null("set", set);
         let set = self.state().mutex_sets.lock().remove(&set.addr());
         self.unwrap(
             set.unwrap_or_else(|| self.fail("there are no such mutexes"))
@@ -43,7 +46,8 @@ impl Call {
         proc: c_int,
         action: impl FnOnce(&Mutexes, rma_engine::Rank, usize) -> Result<T, Error>,
     ) -> T {
-        // SAFETY: the caller's contract.
+        let set = self.pointer_or_null("set", set);
+        // SAFETY: a set that has not been destroyed is still in `mutex_sets`, which boxes it.
         let set =
             unsafe { set.as_ref() }.unwrap_or_else(|| self.fail("no mutexes have been created"));
         self.unwrap(action(set, self.rank(proc), self.count("the mutex", mutex)))
@@ -58,7 +62,7 @@ pub extern "C" fn PARMCI_Create_mutexes(count: c_int) -> c_int {
     if !state.mutexes.load(Ordering::Acquire).is_null() {
         call.fail("mutexes exist already: destroy them first");
     }
-    let set = call.create_mutexes(&state.world.group, count);
+    let set = call.create_mutexes(&state.world.members, count);
     state.mutexes.store(set, Ordering::Release);
     set.is_null().into()
 }

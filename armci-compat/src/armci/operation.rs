@@ -46,28 +46,29 @@ pub fn out_of_line<T>(work: impl FnOnce() -> T) -> T {
 /// Runs `issue` with the engine's form of the handle, and stores that back.
 ///
 /// # Safety
-/// The C contract.
+/// A handle in `completion` is NULL, or readable and writable.
 #[inline(always)]
 pub unsafe fn with_handle<T>(
+    call: Call,
     completion: Completion,
     issue: impl FnOnce(Option<&mut Handle>) -> T,
 ) -> T {
-    // SAFETY: the caller's contract.
-    let before = completion.map(|handle| unsafe { armci_hdl_t::read(handle) });
+    // SAFETY: the handle is NULL or readable.
+    let before = completion.map(|handle| unsafe { armci_hdl_t::read(call, handle) });
     let mut after = before;
     let outcome = issue(after.as_mut());
     if let (Some(place), Some(handle)) = (completion, after)
         && after != before
     {
-        // SAFETY: the caller's contract.
-        unsafe { armci_hdl_t::write(place, handle) };
+        // SAFETY: the handle is NULL or writable.
+        unsafe { armci_hdl_t::write(call, place, handle) };
     }
     outcome
 }
 
 impl Call {
     /// # Safety
-    /// The C contract.
+    /// `scale` holds one element of `datatype`.
     #[inline(always)]
     pub unsafe fn accumulate(self, datatype: c_int, scale: *mut c_void) -> Op {
         use ARMCI_Acc_e::*;
@@ -79,8 +80,8 @@ impl Call {
             ARMCI_ACC_CPL,
             ARMCI_ACC_DCP,
         ];
-        let name = "the scale";
-        // SAFETY: the caller's contract.
+        let name = "scale";
+        // SAFETY: `scale` holds one element of `datatype`, and any bits are a number.
         Op::Accumulate(unsafe {
             match TYPES.get(datatype as usize) {
                 Some(ARMCI_ACC_INT) => Scale::I32(self.get(name, scale.cast())),
@@ -97,7 +98,7 @@ impl Call {
     /// Does a simple transfer, and otherwise leaves it to [`transfer`](Self::transfer).
     ///
     /// # Safety
-    /// The C contract.
+    /// The local side covers `shape`.
     #[inline(always)]
     pub unsafe fn try_transfer(
         self,
@@ -108,12 +109,12 @@ impl Call {
         proc: c_int,
     ) -> bool {
         let (runtime, (local, remote)) = (&self.state().runtime, sides(op, src, dst));
-        // SAFETY: the caller's contract. C holds no Rust references to global memory.
+        // SAFETY: the local side covers `shape`, and C holds no Rust references to global memory.
         unsafe { runtime.try_transfer(op, local.cast(), self.rank(proc), remote as usize, shape) }
     }
 
     /// # Safety
-    /// The C contract.
+    /// The local side covers `shape` until completion, and a handle is NULL or writable.
     #[inline(never)]
     pub unsafe fn transfer(
         self,
@@ -126,14 +127,14 @@ impl Call {
     ) -> c_int {
         let (runtime, (local, remote), target) =
             (&self.state().runtime, sides(op, src, dst), self.rank(proc));
-        // SAFETY: the caller's contract. C holds no Rust references to global memory.
+        // SAFETY: the local side covers `shape`, and C holds no Rust references to global memory.
         let outcome = unsafe {
-            with_handle(completion, |handle| {
+            with_handle(self, completion, |handle| {
                 runtime.transfer(op, local.cast(), target, remote as usize, shape, handle)
             })
         };
         if let Err(error) = outcome {
-            self.refuse(error, src, dst, shape, proc);
+            self.refuse(error, op, src, dst, shape, proc);
         }
         0
     }
@@ -143,11 +144,14 @@ impl Call {
     fn refuse(
         self,
         error: Error,
+        op: Op,
         src: *mut c_void,
         dst: *mut c_void,
         shape: Shape,
         proc: c_int,
     ) -> ! {
+        let ((name, local), _) = sides(op, ("src", src), ("dst", dst));
+        self.pointer_or_null(name, local);
         let counts: Vec<_> = [shape.row]
             .into_iter()
             .chain(shape.levels.iter().map(|level| level.count))

@@ -10,6 +10,9 @@ use std::ffi::{c_char, c_int, c_void};
 /// One side of a transfer: where it starts, and its strides.
 type Side = (*mut c_void, *mut c_int);
 
+/// An array of strides, with its name.
+type Strides = (&'static str, *mut c_int);
+
 #[inline(always)]
 unsafe fn run(
     call: Call,
@@ -20,10 +23,10 @@ unsafe fn run(
     proc: c_int,
     completion: Completion,
 ) -> c_int {
-    let (local, remote) = sides(op, src.1, dst.1);
-    // SAFETY: the C contract.
+    let (local, remote) = sides(op, ("src_strides", src.1), ("dst_strides", dst.1));
+    // SAFETY: the arrays have an entry for each level, and the local patch lasts until completion.
     unsafe {
-        let row = call.count("count[0]", call.get("the array of counts", counts));
+        let row = call.count("count[0]", call.get("counts", counts));
         let level = move |index| level(call, index, counts, local, remote);
         // One and two dimensions are by far the commonest, and get code of their own.
         let done = match levels {
@@ -49,16 +52,13 @@ unsafe fn level(
     call: Call,
     index: usize,
     counts: *mut c_int,
-    local: *mut c_int,
-    remote: *mut c_int,
+    local: Strides,
+    remote: Strides,
 ) -> Level {
-    // SAFETY: the C contract.
+    // SAFETY: `index` is below the number of levels. `counts` was checked, and has one entry more.
     unsafe {
-        let stride = |strides| {
-            call.non_null::<c_int>("an array of strides", strides)
-                .add(index)
-                .read() as isize
-        };
+        let stride =
+            |(name, strides): Strides| call.pointer(name, strides).add(index).read() as isize;
         Level {
             count: call.count("a count", counts.add(index + 1).read()),
             local: stride(local),
@@ -95,16 +95,22 @@ unsafe fn pack(
     levels: c_int,
     buffer: *mut c_char,
 ) {
-    // SAFETY: the C contract.
+    // SAFETY: the arrays have an entry for each level, and `buffer` has the size of the patch.
     unsafe {
-        let row = call.count("count[0]", call.get("the array of counts", counts));
+        let row = call.count("count[0]", call.get("counts", counts));
         let mut dense = row as isize;
         let all = all_levels(call, levels, |index| {
             let Level {
                 count,
                 remote: stride,
                 ..
-            } = level(call, index, counts, strides, strides);
+            } = level(
+                call,
+                index,
+                counts,
+                ("strides", strides),
+                ("strides", strides),
+            );
             let (local, remote) = sides(op, dense, stride);
             dense = dense.saturating_mul(count as isize);
             Level {
@@ -113,7 +119,8 @@ unsafe fn pack(
                 remote,
             }
         });
-        let (from, to) = sides(op, buffer.cast::<u8>(), patch.cast());
+        let buffer = call.pointer_or_null("buffer", buffer.cast::<u8>());
+        let (from, to) = sides(op, buffer, call.pointer_or_null("patch", patch.cast()));
         call.unwrap(copy_local(
             from,
             to,
@@ -138,7 +145,7 @@ pub unsafe extern "C" fn PARMCI_PutS(
     proc: c_int,
 ) -> c_int {
     let call = Call("ARMCI_PutS");
-    // SAFETY: the C contract.
+    // SAFETY: C passes arrays of `levels` levels that describe a readable patch at `src`.
     unsafe {
         run(
             call,
@@ -164,7 +171,7 @@ pub unsafe extern "C" fn PARMCI_GetS(
     proc: c_int,
 ) -> c_int {
     let call = Call("ARMCI_GetS");
-    // SAFETY: the C contract.
+    // SAFETY: C passes arrays of `levels` levels that describe a writable patch at `dst`.
     unsafe {
         run(
             call,
@@ -192,7 +199,7 @@ pub unsafe extern "C" fn PARMCI_AccS(
     proc: c_int,
 ) -> c_int {
     let call = Call("ARMCI_AccS");
-    // SAFETY: the C contract.
+    // SAFETY: C passes a `scale` of that type, and arrays that describe a patch at `src`.
     unsafe {
         run(
             call,
@@ -219,7 +226,7 @@ pub unsafe extern "C" fn PARMCI_NbPutS(
     handle: *mut armci_hdl_t,
 ) -> c_int {
     let call = Call("ARMCI_NbPutS");
-    // SAFETY: the C contract.
+    // SAFETY: C passes a handle or NULL, and keeps the patch at `src` until completion.
     unsafe {
         run(
             call,
@@ -246,7 +253,7 @@ pub unsafe extern "C" fn PARMCI_NbGetS(
     handle: *mut armci_hdl_t,
 ) -> c_int {
     let call = Call("ARMCI_NbGetS");
-    // SAFETY: the C contract.
+    // SAFETY: C passes a handle or NULL, and leaves the patch at `dst` alone until completion.
     unsafe {
         run(
             call,
@@ -275,7 +282,7 @@ pub unsafe extern "C" fn PARMCI_NbAccS(
     handle: *mut armci_hdl_t,
 ) -> c_int {
     let call = Call("ARMCI_NbAccS");
-    // SAFETY: the C contract.
+    // SAFETY: C passes a typed `scale`, a handle, and a patch at `src` that lasts until completion.
     unsafe {
         run(
             call,
@@ -303,7 +310,7 @@ pub unsafe extern "C" fn PARMCI_PutS_flag(
     proc: c_int,
 ) -> c_int {
     let call = Call("ARMCI_PutS_flag");
-    // SAFETY: the C contract.
+    // SAFETY: C passes arrays of `levels` levels that describe a readable patch at `src`.
     unsafe {
         flagged(call, flag, value, proc, || {
             run(
@@ -328,7 +335,7 @@ pub unsafe extern "C" fn armci_write_strided(
     counts: *mut c_int,
     buffer: *mut c_char,
 ) {
-    // SAFETY: the C contract.
+    // SAFETY: C passes a readable patch, and a `buffer` with room for all its bytes.
     unsafe {
         pack(
             Call("armci_write_strided"),
@@ -350,7 +357,7 @@ pub unsafe extern "C" fn armci_read_strided(
     counts: *mut c_int,
     buffer: *mut c_char,
 ) {
-    // SAFETY: the C contract.
+    // SAFETY: C passes a writable patch, and a `buffer` that holds all its bytes.
     unsafe {
         pack(
             Call("armci_read_strided"),

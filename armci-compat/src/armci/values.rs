@@ -18,7 +18,7 @@ pub enum ARMCI_Rmw_e {
 
 /// Blocking even for the nonblocking calls, since the value lives on this stack.
 unsafe fn put<T>(call: Call, mut value: T, dst: *mut c_void, proc: c_int) -> c_int {
-    // SAFETY: the C contract.
+    // SAFETY: `value` has that size, and outlives this blocking put.
     unsafe {
         run(
             call,
@@ -34,7 +34,7 @@ unsafe fn put<T>(call: Call, mut value: T, dst: *mut c_void, proc: c_int) -> c_i
 
 unsafe fn get<T: Default>(call: Call, src: *mut c_void, proc: c_int) -> T {
     let mut value = T::default();
-    // SAFETY: the C contract, and any bits are a number.
+    // SAFETY: `value` has that size and outlives this blocking get, and any bits are a number.
     unsafe {
         run(
             call,
@@ -57,8 +57,8 @@ unsafe fn modify<T: Integer>(
     remote: *mut c_void,
     proc: c_int,
 ) {
-    let local = call.non_null("ploc", local.cast::<T>());
-    // SAFETY: the C contract.
+    let local = call.pointer("ploc", local.cast::<T>());
+    // SAFETY: `local` is checked and holds a `T`. The engine checks the remote word.
     unsafe {
         let update = step.map_or_else(|| Rmw::Swap(local.read_unaligned()), Rmw::FetchAdd);
         match call
@@ -85,7 +85,7 @@ pub unsafe extern "C" fn PARMCI_Rmw(
 ) -> c_int {
     use ARMCI_Rmw_e::*;
     let call = Call("ARMCI_Rmw");
-    // SAFETY: the C contract.
+    // SAFETY: C passes an int or a long at `ploc`, as `op` says.
     unsafe {
         match [
             ARMCI_FETCH_AND_ADD,
@@ -110,7 +110,7 @@ pub unsafe extern "C" fn PARMCI_Rmw(
 /// Puts an int.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_PutValueInt(value: c_int, dst: *mut c_void, proc: c_int) -> c_int {
-    // SAFETY: the C contract.
+    // SAFETY: the engine checks `dst`, and C holds no Rust reference to it.
     unsafe { put(Call("ARMCI_PutValueInt"), value, dst, proc) }
 }
 
@@ -122,14 +122,14 @@ pub unsafe extern "C" fn PARMCI_NbPutValueInt(
     proc: c_int,
     _handle: *mut armci_hdl_t,
 ) -> c_int {
-    // SAFETY: the C contract.
+    // SAFETY: the engine checks `dst`, and C holds no Rust reference to it.
     unsafe { put(Call("ARMCI_NbPutValueInt"), value, dst, proc) }
 }
 
 /// Gets an int.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_GetValueInt(src: *mut c_void, proc: c_int) -> c_int {
-    // SAFETY: the C contract.
+    // SAFETY: the engine checks `src`, and C holds no Rust reference to it.
     unsafe { get(Call("ARMCI_GetValueInt"), src, proc) }
 }
 
@@ -140,7 +140,7 @@ pub unsafe extern "C" fn PARMCI_PutValueLong(
     dst: *mut c_void,
     proc: c_int,
 ) -> c_int {
-    // SAFETY: the C contract.
+    // SAFETY: the engine checks `dst`, and C holds no Rust reference to it.
     unsafe { put(Call("ARMCI_PutValueLong"), value, dst, proc) }
 }
 
@@ -152,14 +152,14 @@ pub unsafe extern "C" fn PARMCI_NbPutValueLong(
     proc: c_int,
     _handle: *mut armci_hdl_t,
 ) -> c_int {
-    // SAFETY: the C contract.
+    // SAFETY: the engine checks `dst`, and C holds no Rust reference to it.
     unsafe { put(Call("ARMCI_NbPutValueLong"), value, dst, proc) }
 }
 
 /// Gets a long.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_GetValueLong(src: *mut c_void, proc: c_int) -> c_long {
-    // SAFETY: the C contract.
+    // SAFETY: the engine checks `src`, and C holds no Rust reference to it.
     unsafe { get(Call("ARMCI_GetValueLong"), src, proc) }
 }
 
@@ -170,7 +170,7 @@ pub unsafe extern "C" fn PARMCI_PutValueFloat(
     dst: *mut c_void,
     proc: c_int,
 ) -> c_int {
-    // SAFETY: the C contract.
+    // SAFETY: the engine checks `dst`, and C holds no Rust reference to it.
     unsafe { put(Call("ARMCI_PutValueFloat"), value, dst, proc) }
 }
 
@@ -182,14 +182,14 @@ pub unsafe extern "C" fn PARMCI_NbPutValueFloat(
     proc: c_int,
     _handle: *mut armci_hdl_t,
 ) -> c_int {
-    // SAFETY: the C contract.
+    // SAFETY: the engine checks `dst`, and C holds no Rust reference to it.
     unsafe { put(Call("ARMCI_NbPutValueFloat"), value, dst, proc) }
 }
 
 /// Gets a float.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_GetValueFloat(src: *mut c_void, proc: c_int) -> c_float {
-    // SAFETY: the C contract.
+    // SAFETY: the engine checks `src`, and C holds no Rust reference to it.
     unsafe { get(Call("ARMCI_GetValueFloat"), src, proc) }
 }
 
@@ -200,7 +200,7 @@ pub unsafe extern "C" fn PARMCI_PutValueDouble(
     dst: *mut c_void,
     proc: c_int,
 ) -> c_int {
-    // SAFETY: the C contract.
+    // SAFETY: the engine checks `dst`, and C holds no Rust reference to it.
     unsafe { put(Call("ARMCI_PutValueDouble"), value, dst, proc) }
 }
 
@@ -212,13 +212,13 @@ pub unsafe extern "C" fn PARMCI_NbPutValueDouble(
     proc: c_int,
     _handle: *mut armci_hdl_t,
 ) -> c_int {
-    // SAFETY: the C contract.
+    // SAFETY: the engine checks `dst`, and C holds no Rust reference to it.
     unsafe { put(Call("ARMCI_NbPutValueDouble"), value, dst, proc) }
 }
 
 /// Gets a double.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_GetValueDouble(src: *mut c_void, proc: c_int) -> c_double {
-    // SAFETY: the C contract.
+    // SAFETY: the engine checks `src`, and C holds no Rust reference to it.
     unsafe { get(Call("ARMCI_GetValueDouble"), src, proc) }
 }

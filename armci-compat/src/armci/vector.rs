@@ -3,6 +3,7 @@
 use super::handles::armci_hdl_t;
 use super::operation::{Completion, sides, with_handle};
 use crate::call::Call;
+use crate::pointer::is_on_another_host;
 use rma_engine::{Op, Segments};
 use std::ffi::{c_int, c_void};
 
@@ -26,8 +27,9 @@ unsafe fn run(
     completion: Completion,
 ) -> c_int {
     let runtime = &call.state().runtime;
-    // SAFETY: the C contract. A pointer has the layout of a `usize`.
-    let outcome = unsafe {
+    // SAFETY: each array has the length that its descriptor gives, and a pointer has the layout of a
+    // `usize`. The local segments last until completion.
+    let (lists, outcome) = unsafe {
         let descriptors = call.array("iov", iov, call.count("the count of descriptors", len));
         let segments = |list: &armci_giov_t| {
             let (bytes, len) = (
@@ -47,21 +49,36 @@ unsafe fn run(
             }
         };
         let lists: Vec<_> = descriptors.iter().map(segments).collect();
-        with_handle(completion, |handle| {
+        let outcome = with_handle(call, completion, |handle| {
             runtime.transfer_segments(op, call.rank(proc), &lists, handle)
-        })
+        });
+        (lists, outcome)
     };
     outcome.unwrap_or_else(|error| {
+        refuse_other_hosts(call, op, &lists);
         call.fail(format_args!("{error} ({len} descriptors, proc {proc})"))
     });
     0
+}
+
+/// Ends the job if a local segment is on another host, and names it.
+#[cold]
+fn refuse_other_hosts(call: Call, op: Op, lists: &[Segments]) {
+    let (array, _) = sides(op, "src_ptr_array", "dst_ptr_array");
+    for (list, segments) in lists.iter().enumerate() {
+        for (index, &local) in segments.local.iter().enumerate() {
+            if is_on_another_host(local) {
+                call.refuse_pointer(format_args!("iov[{list}].{array}[{index}]"), local);
+            }
+        }
+    }
 }
 
 /// As ARMCI_Put, for lists of segments.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_PutV(iov: *mut armci_giov_t, len: c_int, proc: c_int) -> c_int {
     let call = Call("ARMCI_PutV");
-    // SAFETY: the C contract.
+    // SAFETY: C passes `len` descriptors with readable sources.
     unsafe { run(call, Op::Put, iov, len, proc, None) }
 }
 
@@ -69,7 +86,7 @@ pub unsafe extern "C" fn PARMCI_PutV(iov: *mut armci_giov_t, len: c_int, proc: c
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_GetV(iov: *mut armci_giov_t, len: c_int, proc: c_int) -> c_int {
     let call = Call("ARMCI_GetV");
-    // SAFETY: the C contract.
+    // SAFETY: C passes `len` descriptors with writable destinations.
     unsafe { run(call, Op::Get, iov, len, proc, None) }
 }
 
@@ -83,7 +100,7 @@ pub unsafe extern "C" fn PARMCI_AccV(
     proc: c_int,
 ) -> c_int {
     let call = Call("ARMCI_AccV");
-    // SAFETY: the C contract.
+    // SAFETY: C passes a `scale` of that type, and `len` descriptors with readable sources.
     unsafe { run(call, call.accumulate(datatype, scale), iov, len, proc, None) }
 }
 
@@ -96,7 +113,7 @@ pub unsafe extern "C" fn PARMCI_NbPutV(
     handle: *mut armci_hdl_t,
 ) -> c_int {
     let call = Call("ARMCI_NbPutV");
-    // SAFETY: the C contract.
+    // SAFETY: C passes a handle, and `len` descriptors whose sources last until completion.
     unsafe { run(call, Op::Put, iov, len, proc, Some(handle)) }
 }
 
@@ -109,7 +126,7 @@ pub unsafe extern "C" fn PARMCI_NbGetV(
     handle: *mut armci_hdl_t,
 ) -> c_int {
     let call = Call("ARMCI_NbGetV");
-    // SAFETY: the C contract.
+    // SAFETY: C passes a handle, and `len` descriptors whose destinations last until completion.
     unsafe { run(call, Op::Get, iov, len, proc, Some(handle)) }
 }
 
@@ -124,7 +141,7 @@ pub unsafe extern "C" fn PARMCI_NbAccV(
     handle: *mut armci_hdl_t,
 ) -> c_int {
     let call = Call("ARMCI_NbAccV");
-    // SAFETY: the C contract.
+    // SAFETY: C passes a typed `scale`, a handle, and `len` lists whose sources outlast completion.
     unsafe {
         run(
             call,

@@ -1,7 +1,7 @@
 //! The operators and element types of reductions.
 
 use crate::call::Call;
-use crate::team::Team;
+use crate::group::GroupEntry;
 use bytemuck::Pod;
 use rma_engine::Group;
 use std::ffi::{c_char, c_int, c_void};
@@ -93,8 +93,8 @@ macro_rules! for_type {
 }
 
 unsafe fn operator(call: Call, name: *mut c_char) -> Operator {
-    // SAFETY: the C contract.
-    let name = unsafe { call.text("the operator", name) };
+    // SAFETY: `name` ends in NUL, and is read before this returns.
+    let name = unsafe { call.text("op", name) };
     let found = OPERATORS
         .iter()
         .find(|(prefix, _)| name.starts_with(prefix.as_bytes()));
@@ -110,15 +110,16 @@ unsafe fn operator(call: Call, name: *mut c_char) -> Operator {
 
 pub(super) unsafe fn reduce(
     call: Call,
-    team: &Team,
+    entry: &GroupEntry,
     scope: c_int,
     x: *mut c_void,
     n: c_int,
     op: *mut c_char,
     datatype: c_int,
 ) {
-    if let Some(group) = call.scope(team, scope) {
-        // SAFETY: the C contract.
+    let _entered = call.enter();
+    if let Some(group) = call.scope(entry, scope) {
+        // SAFETY: `op` ends in NUL.
         let (len, operator) = (call.count("the count", n), unsafe { operator(call, op) });
         if group.runtime().is_checking() {
             let mine = [operator as c_int, datatype, !(operator as c_int), !datatype];
@@ -128,7 +129,7 @@ pub(super) unsafe fn reduce(
                 call.fail("mismatched collectives: the ranks pass different operators or types");
             }
         }
-        // SAFETY: the C contract.
+        // SAFETY: `x` has `len` elements of `datatype`, for which the macro picks the Rust type.
         unsafe { for_type!(call, datatype, reduce_as(call, group, x, len, operator)) }
     }
 }
@@ -141,7 +142,7 @@ unsafe fn reduce_as<T: Number>(
     operator: Operator,
 ) {
     use Operator::*;
-    // SAFETY: the C contract.
+    // SAFETY: `x` has `len` elements of `T`, which nothing else uses during the call.
     let values = unsafe { call.array_mut("x", x.cast::<T>(), len) };
     match operator {
         AbsMax | AbsMin => values
@@ -172,7 +173,8 @@ pub(super) unsafe fn select(
     datatype: c_int,
     contributes: bool,
 ) {
-    // SAFETY: the C contract.
+    let _entered = call.enter();
+    // SAFETY: `x` has `n` bytes that nothing else uses during the call, and `op` ends in NUL.
     let (record, operator) = unsafe {
         (
             call.array_mut("x", x.cast::<u8>(), call.count("the size", n)),
@@ -182,7 +184,7 @@ pub(super) unsafe fn select(
     if !matches!(operator, Operator::Max | Operator::Min) {
         call.fail("the operator must be \"min\" or \"max\"");
     }
-    if let Some(group) = call.scope(&call.default_team(), scope) {
+    if let Some(group) = call.scope(&call.default_group(), scope) {
         for_type!(
             call,
             datatype,

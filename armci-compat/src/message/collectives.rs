@@ -3,7 +3,7 @@
 use super::scope::{SCOPE_ALL, SCOPE_NODE};
 use crate::armci::ARMCI_Group;
 use crate::call::Call;
-use crate::team::Team;
+use crate::group::GroupEntry;
 use mpi::ffi;
 use std::ffi::{c_int, c_void};
 
@@ -11,8 +11,9 @@ use std::ffi::{c_int, c_void};
 #[unsafe(no_mangle)]
 pub extern "C" fn parmci_msg_barrier() {
     let call = Call("armci_msg_barrier");
+    let _entered = call.enter();
     match crate::state::current() {
-        Some(state) => call.unwrap(state.world.group.sync()),
+        Some(state) => call.unwrap(state.world.members.sync()),
         // SAFETY: MPI reports it if it is not running.
         None => call.mpi(unsafe { ffi::MPI_Barrier(ffi::RSMPI_COMM_WORLD) }),
     }
@@ -22,19 +23,21 @@ pub extern "C" fn parmci_msg_barrier() {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn parmci_msg_group_barrier(group: *mut ARMCI_Group) {
     let call = Call("armci_msg_group_barrier");
-    // SAFETY: the C contract.
-    call.unwrap(unsafe { call.team(group) }.group.sync());
+    let _entered = call.enter();
+    // SAFETY: C passes a group.
+    call.unwrap(unsafe { call.group(group) }.members.sync());
 }
 
 unsafe fn broadcast(
     call: Call,
-    team: &Team,
+    entry: &GroupEntry,
     scope: c_int,
     buffer: *mut c_void,
     len: c_int,
     root: c_int,
 ) {
-    let Some(group) = call.scope(team, scope) else {
+    let _entered = call.enter();
+    let Some(group) = call.scope(entry, scope) else {
         return;
     };
     let outside = || {
@@ -43,13 +46,9 @@ unsafe fn broadcast(
         ))
     };
     let root = group.member_of(call.rank(root)).unwrap_or_else(outside);
-    // SAFETY: the C contract.
+    // SAFETY: `buffer` has `len` bytes, which nothing else uses during the call.
     call.unwrap(group.broadcast(root, unsafe {
-        call.array_mut(
-            "the buffer",
-            buffer.cast::<u8>(),
-            call.count("the length", len),
-        )
+        call.array_mut("buffer", buffer.cast::<u8>(), call.count("the length", len))
     }));
 }
 
@@ -57,7 +56,7 @@ unsafe fn broadcast(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn armci_msg_bcast(buffer: *mut c_void, len: c_int, root: c_int) {
     let call = Call("armci_msg_bcast");
-    // SAFETY: the C contract.
+    // SAFETY: C passes `len` bytes at `buffer`.
     unsafe { broadcast(call, &call.state().world, SCOPE_ALL, buffer, len, root) }
 }
 
@@ -65,7 +64,7 @@ pub unsafe extern "C" fn armci_msg_bcast(buffer: *mut c_void, len: c_int, root: 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn armci_msg_brdcst(buffer: *mut c_void, len: c_int, root: c_int) {
     let call = Call("armci_msg_brdcst");
-    // SAFETY: the C contract.
+    // SAFETY: C passes `len` bytes at `buffer`.
     unsafe { broadcast(call, &call.state().world, SCOPE_ALL, buffer, len, root) }
 }
 
@@ -78,7 +77,7 @@ pub unsafe extern "C" fn armci_msg_bcast_scope(
     root: c_int,
 ) {
     let call = Call("armci_msg_bcast_scope");
-    // SAFETY: the C contract.
+    // SAFETY: C passes `len` bytes at `buffer`.
     unsafe { broadcast(call, &call.state().world, scope, buffer, len, root) }
 }
 
@@ -92,8 +91,8 @@ pub unsafe extern "C" fn armci_msg_group_bcast_scope(
     group: *mut ARMCI_Group,
 ) {
     let call = Call("armci_msg_group_bcast_scope");
-    // SAFETY: the C contract.
-    unsafe { broadcast(call, &call.team(group), scope, buffer, len, root) }
+    // SAFETY: C passes a group, and `len` bytes at `buffer`.
+    unsafe { broadcast(call, &call.group(group), scope, buffer, len, root) }
 }
 
 /// Copies len bytes from the first rank of this domain to its others.
@@ -101,7 +100,7 @@ pub unsafe extern "C" fn armci_msg_group_bcast_scope(
 pub unsafe extern "C" fn armci_msg_clus_brdcst(buffer: *mut c_void, len: c_int) {
     let call = Call("armci_msg_clus_brdcst");
     let world = &call.state().world;
-    // SAFETY: the C contract.
+    // SAFETY: C passes `len` bytes at `buffer`.
     unsafe {
         broadcast(
             call,
@@ -124,23 +123,18 @@ pub unsafe extern "C" fn armci_grp_clus_brdcst(
     group: *mut ARMCI_Group,
 ) {
     let call = Call("armci_grp_clus_brdcst");
-    // SAFETY: the C contract.
-    unsafe { broadcast(call, &call.team(group), SCOPE_NODE, buffer, len, root) }
+    // SAFETY: C passes a group, and `len` bytes at `buffer`.
+    unsafe { broadcast(call, &call.group(group), SCOPE_NODE, buffer, len, root) }
 }
 
-unsafe fn exchange(call: Call, team: &Team, pointers: *mut *mut c_void, n: c_int) {
-    let group = &team.group;
+unsafe fn exchange(call: Call, entry: &GroupEntry, pointers: *mut *mut c_void, n: c_int) {
+    let _entered = call.enter();
+    let group = &entry.members;
     if call.count("the count", n) != group.size() {
         call.fail(format_args!("{n} pointers for {} ranks", group.size()));
     }
-    // SAFETY: the C contract. A pointer has the layout of a `usize`.
-    let pointers = unsafe {
-        call.array_mut(
-            "the array of pointers",
-            pointers.cast::<usize>(),
-            group.size(),
-        )
-    };
+    // SAFETY: there is an entry for each member, and a pointer has the layout of a `usize`.
+    let pointers = unsafe { call.array_mut("pointers", pointers.cast::<usize>(), group.size()) };
     pointers.copy_from_slice(&call.unwrap(group.all_gather(&[pointers[group.member()]])));
 }
 
@@ -149,8 +143,8 @@ unsafe fn exchange(call: Call, team: &Team, pointers: *mut *mut c_void, n: c_int
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn armci_exchange_address(pointers: *mut *mut c_void, n: c_int) {
     let call = Call("armci_exchange_address");
-    // SAFETY: the C contract.
-    unsafe { exchange(call, &call.default_team(), pointers, n) }
+    // SAFETY: C passes `n` writable pointers.
+    unsafe { exchange(call, &call.default_group(), pointers, n) }
 }
 
 /// As armci_exchange_address, over a group.
@@ -161,8 +155,8 @@ pub unsafe extern "C" fn armci_exchange_address_grp(
     group: *mut ARMCI_Group,
 ) {
     let call = Call("armci_exchange_address_grp");
-    // SAFETY: the C contract.
-    unsafe { exchange(call, &call.team(group), pointers, n) }
+    // SAFETY: C passes a group, and `n` writable pointers.
+    unsafe { exchange(call, &call.group(group), pointers, n) }
 }
 
 /// Stores this rank's place in a binary tree over a scope of the world, as world ranks or -1.
@@ -188,8 +182,9 @@ pub unsafe extern "C" fn armci_msg_bintree(
             [0, parent, 2 * me + 1, 2 * me + 2]
                 .map(|member| group.ranks().get(member).map_or(-1, |rank| rank.0 as c_int))
         });
-    for (place, rank) in [root, up, left, right].into_iter().zip(tree) {
-        // SAFETY: the C contract.
-        unsafe { call.set("a result", place, rank) }
+    let places = [("root", root), ("up", up), ("left", left), ("right", right)];
+    for ((name, place), rank) in places.into_iter().zip(tree) {
+        // SAFETY: C passes room for an int in each place.
+        unsafe { call.set(name, place, rank) }
     }
 }

@@ -9,7 +9,7 @@ use std::mem::MaybeUninit;
 /// Starts MPI unless it is running.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn armci_msg_init(argc: *mut c_int, argv: *mut *mut *mut c_char) {
-    // SAFETY: the C contract.
+    // SAFETY: C passes the addresses of `main`'s arguments, or NULL.
     unsafe { Call("armci_msg_init").need_mpi(argc, argv) }
 }
 
@@ -17,8 +17,10 @@ pub unsafe extern "C" fn armci_msg_init(argc: *mut c_int, argv: *mut *mut *mut c
 #[unsafe(no_mangle)]
 pub extern "C" fn armci_msg_finalize() {
     if mpi_is_running() {
+        let call = Call("armci_msg_finalize");
+        let _entered = call.enter();
         // SAFETY: MPI is running.
-        Call("armci_msg_finalize").mpi(unsafe { ffi::MPI_Finalize() });
+        call.mpi(unsafe { ffi::MPI_Finalize() });
     }
 }
 
@@ -59,7 +61,8 @@ fn world(call: Call, peer: Option<c_int>) -> MPI_Comm {
 pub unsafe extern "C" fn armci_msg_snd(tag: c_int, buffer: *mut c_void, len: c_int, to: c_int) {
     let call = Call("armci_msg_snd");
     call.count("the length", len);
-    // SAFETY: the C contract.
+    let buffer = call.pointer_or_null("buffer", buffer);
+    // SAFETY: C passes `len` readable bytes, and the communicator is live.
     call.mpi(unsafe {
         ffi::MPI_Send(
             buffer,
@@ -83,7 +86,11 @@ unsafe fn receive(
     let (comm, mut status) = (world(call, from), MaybeUninit::zeroed());
     let mut message = MaybeUninit::uninit();
     call.count("the length", room);
-    // SAFETY: the C contract, and a status is plain integers.
+    let (buffer, len) = (
+        call.pointer_or_null("buffer", buffer),
+        call.pointer_or_null("len", len),
+    );
+    // SAFETY: `buffer` has `room` bytes, `len` is NULL or writable, and a status is plain integers.
     unsafe {
         let (source, byte) = (from.unwrap_or(ffi::RSMPI_ANY_SOURCE), ffi::RSMPI_UINT8_T);
         // Between hosts, MPICH 5's `MPI_Recv` from any source can miss its message for ever.
@@ -106,7 +113,7 @@ pub unsafe extern "C" fn armci_msg_rcv(
     len: *mut c_int,
     from: c_int,
 ) {
-    // SAFETY: the C contract.
+    // SAFETY: C passes `room` writable bytes, and an int or NULL at `len`.
     unsafe { receive(Call("armci_msg_rcv"), tag, buffer, room, len, Some(from)) };
 }
 
@@ -118,6 +125,6 @@ pub unsafe extern "C" fn armci_msg_rcvany(
     room: c_int,
     len: *mut c_int,
 ) -> c_int {
-    // SAFETY: the C contract.
+    // SAFETY: C passes `room` writable bytes, and an int or NULL at `len`.
     unsafe { receive(Call("armci_msg_rcvany"), tag, buffer, room, len, None) }
 }

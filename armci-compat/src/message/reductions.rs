@@ -17,7 +17,7 @@ pub unsafe extern "C" fn armci_msg_gop_scope(
     datatype: c_int,
 ) {
     let call = Call("armci_msg_gop_scope");
-    // SAFETY: the C contract.
+    // SAFETY: C passes `n` elements of `datatype` at `x`, and a string at `op`.
     unsafe { reduce(call, &call.state().world, scope, x, n, op, datatype) }
 }
 
@@ -32,8 +32,8 @@ pub unsafe extern "C" fn armci_msg_group_gop_scope(
     group: *mut ARMCI_Group,
 ) {
     let call = Call("armci_msg_group_gop_scope");
-    // SAFETY: the C contract.
-    unsafe { reduce(call, &call.team(group), scope, x, n, op, datatype) }
+    // SAFETY: C passes a group, `n` elements of `datatype` at `x`, and a string at `op`.
+    unsafe { reduce(call, &call.group(group), scope, x, n, op, datatype) }
 }
 
 /// As armci_msg_gop_scope: every rank of the scope gets the result.
@@ -46,7 +46,7 @@ pub unsafe extern "C" fn armci_msg_reduce_scope(
     datatype: c_int,
 ) {
     let call = Call("armci_msg_reduce_scope");
-    // SAFETY: the C contract.
+    // SAFETY: C passes `n` elements of `datatype` at `x`, and a string at `op`.
     unsafe { reduce(call, &call.state().world, scope, x, n, op, datatype) }
 }
 
@@ -59,7 +59,7 @@ pub unsafe extern "C" fn armci_msg_reduce(
     datatype: c_int,
 ) {
     let call = Call("armci_msg_reduce");
-    // SAFETY: the C contract.
+    // SAFETY: C passes `n` elements of `datatype` at `x`, and a string at `op`.
     unsafe { reduce(call, &call.state().world, SCOPE_ALL, x, n, op, datatype) }
 }
 
@@ -74,7 +74,7 @@ pub unsafe extern "C" fn armci_msg_sel_scope(
     datatype: c_int,
     contribute: c_int,
 ) {
-    // SAFETY: the C contract.
+    // SAFETY: C passes a record of `n` bytes at `x`, and a string at `op`.
     unsafe {
         select(
             Call("armci_msg_sel_scope"),
@@ -97,7 +97,7 @@ pub unsafe extern "C" fn armci_msg_sel(
     datatype: c_int,
     contribute: c_int,
 ) {
-    // SAFETY: the C contract.
+    // SAFETY: C passes a record of `n` bytes at `x`, and a string at `op`.
     unsafe {
         select(
             Call("armci_msg_sel"),
@@ -115,11 +115,11 @@ pub unsafe extern "C" fn armci_msg_sel(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn armci_msg_igop(x: *mut c_int, n: c_int, op: *mut c_char) {
     let call = Call("armci_msg_igop");
-    // SAFETY: the C contract.
+    // SAFETY: C passes `n` ints at `x`, and a string at `op`.
     unsafe {
         reduce(
             call,
-            &call.default_team(),
+            &call.default_group(),
             SCOPE_ALL,
             x.cast(),
             n,
@@ -133,11 +133,11 @@ pub unsafe extern "C" fn armci_msg_igop(x: *mut c_int, n: c_int, op: *mut c_char
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn armci_msg_lgop(x: *mut c_long, n: c_int, op: *mut c_char) {
     let call = Call("armci_msg_lgop");
-    // SAFETY: the C contract.
+    // SAFETY: C passes `n` longs at `x`, and a string at `op`.
     unsafe {
         reduce(
             call,
-            &call.default_team(),
+            &call.default_group(),
             SCOPE_ALL,
             x.cast(),
             n,
@@ -151,11 +151,11 @@ pub unsafe extern "C" fn armci_msg_lgop(x: *mut c_long, n: c_int, op: *mut c_cha
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn armci_msg_llgop(x: *mut c_longlong, n: c_int, op: *mut c_char) {
     let call = Call("armci_msg_llgop");
-    // SAFETY: the C contract.
+    // SAFETY: C passes `n` long longs at `x`, and a string at `op`.
     unsafe {
         reduce(
             call,
-            &call.default_team(),
+            &call.default_group(),
             SCOPE_ALL,
             x.cast(),
             n,
@@ -169,11 +169,11 @@ pub unsafe extern "C" fn armci_msg_llgop(x: *mut c_longlong, n: c_int, op: *mut 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn armci_msg_fgop(x: *mut c_float, n: c_int, op: *mut c_char) {
     let call = Call("armci_msg_fgop");
-    // SAFETY: the C contract.
+    // SAFETY: C passes `n` floats at `x`, and a string at `op`.
     unsafe {
         reduce(
             call,
-            &call.default_team(),
+            &call.default_group(),
             SCOPE_ALL,
             x.cast(),
             n,
@@ -187,11 +187,11 @@ pub unsafe extern "C" fn armci_msg_fgop(x: *mut c_float, n: c_int, op: *mut c_ch
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn armci_msg_dgop(x: *mut c_double, n: c_int, op: *mut c_char) {
     let call = Call("armci_msg_dgop");
-    // SAFETY: the C contract.
+    // SAFETY: C passes `n` doubles at `x`, and a string at `op`.
     unsafe {
         reduce(
             call,
-            &call.default_team(),
+            &call.default_group(),
             SCOPE_ALL,
             x.cast(),
             n,
@@ -210,11 +210,11 @@ pub unsafe extern "C" fn armci_msg_group_igop(
     group: *mut ARMCI_Group,
 ) {
     let call = Call("armci_msg_group_igop");
-    // SAFETY: the C contract.
+    // SAFETY: C passes a group, `n` ints at `x`, and a string at `op`.
     unsafe {
         reduce(
             call,
-            &call.team(group),
+            &call.group(group),
             SCOPE_ALL,
             x.cast(),
             n,
@@ -233,11 +233,11 @@ pub unsafe extern "C" fn armci_msg_group_lgop(
     group: *mut ARMCI_Group,
 ) {
     let call = Call("armci_msg_group_lgop");
-    // SAFETY: the C contract.
+    // SAFETY: C passes a group, `n` longs at `x`, and a string at `op`.
     unsafe {
         reduce(
             call,
-            &call.team(group),
+            &call.group(group),
             SCOPE_ALL,
             x.cast(),
             n,
@@ -256,11 +256,11 @@ pub unsafe extern "C" fn armci_msg_group_llgop(
     group: *mut ARMCI_Group,
 ) {
     let call = Call("armci_msg_group_llgop");
-    // SAFETY: the C contract.
+    // SAFETY: C passes a group, `n` long longs at `x`, and a string at `op`.
     unsafe {
         reduce(
             call,
-            &call.team(group),
+            &call.group(group),
             SCOPE_ALL,
             x.cast(),
             n,
@@ -279,11 +279,11 @@ pub unsafe extern "C" fn armci_msg_group_fgop(
     group: *mut ARMCI_Group,
 ) {
     let call = Call("armci_msg_group_fgop");
-    // SAFETY: the C contract.
+    // SAFETY: C passes a group, `n` floats at `x`, and a string at `op`.
     unsafe {
         reduce(
             call,
-            &call.team(group),
+            &call.group(group),
             SCOPE_ALL,
             x.cast(),
             n,
@@ -302,11 +302,11 @@ pub unsafe extern "C" fn armci_msg_group_dgop(
     group: *mut ARMCI_Group,
 ) {
     let call = Call("armci_msg_group_dgop");
-    // SAFETY: the C contract.
+    // SAFETY: C passes a group, `n` doubles at `x`, and a string at `op`.
     unsafe {
         reduce(
             call,
-            &call.team(group),
+            &call.group(group),
             SCOPE_ALL,
             x.cast(),
             n,
@@ -320,7 +320,7 @@ pub unsafe extern "C" fn armci_msg_group_dgop(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn armci_msg_clus_igop(x: *mut c_int, n: c_int, op: *mut c_char) {
     let call = Call("armci_msg_clus_igop");
-    // SAFETY: the C contract.
+    // SAFETY: C passes `n` ints at `x`, and a string at `op`.
     unsafe {
         reduce(
             call,
@@ -338,7 +338,7 @@ pub unsafe extern "C" fn armci_msg_clus_igop(x: *mut c_int, n: c_int, op: *mut c
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn armci_msg_clus_lgop(x: *mut c_long, n: c_int, op: *mut c_char) {
     let call = Call("armci_msg_clus_lgop");
-    // SAFETY: the C contract.
+    // SAFETY: C passes `n` longs at `x`, and a string at `op`.
     unsafe {
         reduce(
             call,
@@ -356,7 +356,7 @@ pub unsafe extern "C" fn armci_msg_clus_lgop(x: *mut c_long, n: c_int, op: *mut 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn armci_msg_clus_llgop(x: *mut c_longlong, n: c_int, op: *mut c_char) {
     let call = Call("armci_msg_clus_llgop");
-    // SAFETY: the C contract.
+    // SAFETY: C passes `n` long longs at `x`, and a string at `op`.
     unsafe {
         reduce(
             call,
@@ -374,7 +374,7 @@ pub unsafe extern "C" fn armci_msg_clus_llgop(x: *mut c_longlong, n: c_int, op: 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn armci_msg_clus_fgop(x: *mut c_float, n: c_int, op: *mut c_char) {
     let call = Call("armci_msg_clus_fgop");
-    // SAFETY: the C contract.
+    // SAFETY: C passes `n` floats at `x`, and a string at `op`.
     unsafe {
         reduce(
             call,
@@ -392,7 +392,7 @@ pub unsafe extern "C" fn armci_msg_clus_fgop(x: *mut c_float, n: c_int, op: *mut
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn armci_msg_clus_dgop(x: *mut c_double, n: c_int, op: *mut c_char) {
     let call = Call("armci_msg_clus_dgop");
-    // SAFETY: the C contract.
+    // SAFETY: C passes `n` doubles at `x`, and a string at `op`.
     unsafe {
         reduce(
             call,

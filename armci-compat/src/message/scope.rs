@@ -1,7 +1,7 @@
 //! Which members of a group take part in a collective.
 
 use crate::call::Call;
-use crate::team::Team;
+use crate::group::GroupEntry;
 use rma_engine::Group;
 use std::ffi::c_int;
 
@@ -23,11 +23,11 @@ const SCOPE_MASTERS: c_int = armci_scope_e::SCOPE_MASTERS as c_int;
 impl Call {
     /// `None` if this rank takes no part.
     #[inline]
-    pub(super) fn scope(self, team: &Team, scope: c_int) -> Option<&Group> {
+    pub(super) fn scope(self, entry: &GroupEntry, scope: c_int) -> Option<&Group> {
         match scope {
-            SCOPE_ALL => Some(&team.group),
-            SCOPE_NODE => Some(team.in_domain()),
-            SCOPE_MASTERS => team.masters(),
+            SCOPE_ALL => Some(&entry.members),
+            SCOPE_NODE => Some(entry.in_domain()),
+            SCOPE_MASTERS => entry.masters(),
             _ => self.fail(format_args!("unknown scope {scope}")),
         }
     }
