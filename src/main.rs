@@ -1,10 +1,13 @@
 //! The `ga-rs` command.
 
+// The layers, top first. A module uses only those of later groups.
 mod bench;
 mod conformance;
 mod doctor;
-mod job;
 mod report;
+
+mod job;
+
 mod text;
 
 use clap::{CommandFactory, Parser, Subcommand};

@@ -8,19 +8,13 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::io::{ErrorKind, Write};
 
-/// Makes any text safe inside an element or a quoted attribute, of HTML or XML.
-pub fn escape(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for letter in text.chars() {
-        match letter {
-            '&' | '<' | '>' | '"' | '\'' => safe += &format!("&#{};", letter as u32),
-            '\n' | '\t' => safe.push(letter),
-            // XML has no way to write these.
-            '\0'..' ' | '\u{fffe}' | '\u{ffff}' => safe.push(char::REPLACEMENT_CHARACTER),
-            _ => safe.push(letter),
-        }
-    }
-    safe
+/// Replaces the control characters, which XML has no way to write and a page does not show.
+pub fn printable(text: &str) -> String {
+    let unprintable = |letter| match letter {
+        '\n' | '\t' => false,
+        _ => matches!(letter, '\0'..' ' | '\u{fffe}' | '\u{ffff}'),
+    };
+    text.replace(unprintable, "\u{fffd}")
 }
 
 /// Writes to standard output. A reader that has gone away, as `head` does, is no failure.

@@ -56,7 +56,7 @@ unsafe extern "C" {
 /// # Safety
 /// `text` is a C string.
 unsafe fn owned(text: *const c_char) -> String {
-    // SAFETY: the caller's contract.
+    // SAFETY: `text` ends in NUL, and is copied before this returns.
     unsafe { CStr::from_ptr(text) }.to_string_lossy().into()
 }
 

@@ -2,8 +2,11 @@
 
 #![forbid(unsafe_code)]
 
-use crate::text::escape;
+use crate::text::printable;
+use quick_xml::Writer;
+use quick_xml::events::{BytesDecl, BytesText, Event};
 use serde::{Serialize, Serializer};
+use std::io;
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -51,6 +54,31 @@ impl Test {
             reason: String::new(),
             output: String::new(),
         }
+    }
+
+    fn write_junit(&self, xml: &mut Writer<Vec<u8>>) -> io::Result<()> {
+        let folder = self.program.parent().unwrap_or(Path::new(""));
+        let case = xml.create_element("testcase").with_attributes([
+            ("classname", &*printable(&folder.to_string_lossy())),
+            ("name", &printable(&self.name)),
+            ("time", &format!("{:.3}", self.seconds)),
+        ]);
+        let (reason, output) = (printable(&self.reason), printable(&self.output));
+        let message = ("message", &*reason);
+        match self.status {
+            Status::Passed => case.write_empty(),
+            Status::Failed => case.write_inner_content(|xml| {
+                let failure = xml.create_element("failure").with_attribute(message);
+                failure
+                    .write_text_content(BytesText::new(&output))
+                    .map(drop)
+            }),
+            Status::Skipped => case.write_inner_content(|xml| {
+                let skipped = xml.create_element("skipped").with_attribute(message);
+                skipped.write_empty().map(drop)
+            }),
+        }
+        .map(drop)
     }
 }
 
@@ -106,33 +134,30 @@ impl Results {
     }
 
     pub fn junit(&self) -> String {
-        let Results {
-            failed,
-            skipped,
-            tests,
-            ..
-        } = self;
-        let mut xml = format!(
-            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n<testsuite name=\"ga-rs conformance\" \
-             tests=\"{}\" failures=\"{failed}\" errors=\"0\" skipped=\"{skipped}\" time=\"{:.3}\">\n",
-            tests.len(),
-            tests.iter().map(|test| test.seconds).sum::<f64>()
-        );
-        for test in tests {
-            let (reason, output) = (escape(&test.reason), escape(&test.output));
-            let verdict = match test.status {
-                Status::Passed => String::new(),
-                Status::Failed => format!("<failure message=\"{reason}\">{output}</failure>"),
-                Status::Skipped => format!("<skipped message=\"{reason}\"/>"),
-            };
-            let folder = test.program.parent().unwrap_or(Path::new(""));
-            xml += &format!(
-                "<testcase classname=\"{}\" name=\"{}\" time=\"{:.3}\">{verdict}</testcase>\n",
-                escape(&folder.to_string_lossy()),
-                escape(&test.name),
-                test.seconds
-            );
-        }
-        xml + "</testsuite>\n</testsuites>\n"
+        let mut xml = Writer::new_with_indent(Vec::new(), ' ', 2);
+        self.write_junit(&mut xml)
+            .expect("a vector takes any bytes");
+        String::from_utf8(xml.into_inner()).expect("the writer was given text") + "\n"
+    }
+
+    fn write_junit(&self, xml: &mut Writer<Vec<u8>>) -> io::Result<()> {
+        let seconds: f64 = self.tests.iter().map(|test| test.seconds).sum();
+        let suite = [
+            ("name", "ga-rs conformance"),
+            ("tests", &self.tests.len().to_string()),
+            ("failures", &self.failed.to_string()),
+            ("errors", "0"),
+            ("skipped", &self.skipped.to_string()),
+            ("time", &format!("{seconds:.3}")),
+        ];
+        xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+        xml.create_element("testsuites")
+            .write_inner_content(|xml| {
+                let suite = xml.create_element("testsuite").with_attributes(suite);
+                let cases =
+                    |xml: &mut _| self.tests.iter().try_for_each(|test| test.write_junit(xml));
+                suite.write_inner_content(cases).map(drop)
+            })?;
+        Ok(())
     }
 }

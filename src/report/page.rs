@@ -4,10 +4,15 @@ use super::findings::Finding;
 use super::profile::{Profile, Rank};
 use super::totals::{Sum, Totals, share};
 use super::{charts, traffic_map};
-use crate::text::{self, escape, plural};
+use crate::text::{self, plural};
 
 /// More hosts than this are folded away.
 const HOSTS_SHOWN: usize = 16;
+
+/// Makes any text safe inside an element or a quoted attribute.
+fn escape(text: &str) -> String {
+    html_escape::encode_quoted_attribute(&text::printable(text)).into_owned()
+}
 
 /// `bdi` keeps a right-to-left name from reordering the text around it.
 fn name(name: &str) -> String {

@@ -83,7 +83,7 @@ fn judges_each_kind_of_test() {
         "{xml}"
     );
     assert!(
-        xml.contains("PUT FAILS &#60;&#38;\u{fffd}\u{fffd}\""),
+        xml.contains("PUT FAILS &lt;&amp;\u{fffd}\u{fffd}\""),
         "{xml}"
     );
 }

@@ -138,7 +138,7 @@ fn names_stay_text() {
     report(&folder, profile_with_markup(), &[]).assert_exit(0);
     let page = page(&folder);
     assert!(!page.contains("<script") && !page.contains("<img"));
-    assert_eq!(page.matches("&#60;script&#62;").count(), 6);
+    assert_eq!(page.matches("&lt;script&gt;").count(), 6);
 }
 
 #[test]
