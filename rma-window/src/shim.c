@@ -15,6 +15,7 @@ const MPI_Datatype rma_window_long_int = MPI_LONG_INT;
 const MPI_Datatype rma_window_float_int = MPI_FLOAT_INT;
 const MPI_Datatype rma_window_double_int = MPI_DOUBLE_INT;
 
+MPI_Comm_copy_attr_function *const rma_window_no_copy = MPI_COMM_NULL_COPY_FN;
 const int rma_window_unified = MPI_WIN_UNIFIED;
 
 /* 100 * major + minor, or 0 for another MPI. */

@@ -21,6 +21,7 @@ constants! {
     LONG_INT: MPI_Datatype = "rma_window_long_int";
     FLOAT_INT: MPI_Datatype = "rma_window_float_int";
     DOUBLE_INT: MPI_Datatype = "rma_window_double_int";
+    NO_COPY: mpi::ffi::MPI_Comm_copy_attr_function = "rma_window_no_copy";
     UNIFIED: c_int = "rma_window_unified";
     OPEN_MPI: c_int = "rma_window_open_mpi";
     MPICH: c_int = "rma_window_mpich";

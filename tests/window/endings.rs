@@ -96,8 +96,21 @@ fn finalising_frees_the_windows_that_are_left() {
     });
 }
 
+type Value = *mut c_void;
+
+extern "C" fn never_copied(
+    _: MPI_Comm,
+    _: c_int,
+    _: Value,
+    _: Value,
+    _: Value,
+    _: *mut c_int,
+) -> c_int {
+    unreachable!("nothing duplicates MPI_COMM_SELF")
+}
+
 /// `MPI_Finalize` calls this after the crate's own callback, which is newer.
-extern "C" fn expect_one_freed(_: MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
+extern "C" fn expect_one_freed(_: MPI_Comm, _: c_int, _: Value, _: Value) -> c_int {
     let freed = FREED_WINDOWS.load(SeqCst);
     assert_eq!(freed, 1, "MPI is ending under a window");
     0
@@ -110,7 +123,7 @@ fn finalising_waits_for_a_drop_on_another_thread() {
         let (mut key, null) = (0, std::ptr::null_mut());
         // SAFETY: MPI is running, and nothing copies `MPI_COMM_SELF` or reads the attribute.
         unsafe {
-            ffi::MPI_Comm_create_keyval(None, Some(expect_one_freed), &mut key, null);
+            ffi::MPI_Comm_create_keyval(Some(never_copied), Some(expect_one_freed), &mut key, null);
             ffi::MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, key, null);
         }
         let (dropping, is_dropping) = mpsc::channel();

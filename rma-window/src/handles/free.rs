@@ -46,7 +46,7 @@ pub(super) fn register(handles: &Arc<Handles>) {
         let (mut key, null) = (0, std::ptr::null_mut());
         // SAFETY: MPI is running, and the callbacks read neither the value nor the state.
         unsafe {
-            ffi::MPI_Comm_create_keyval(Some(no_copy), Some(on_finalize), &mut key, null);
+            ffi::MPI_Comm_create_keyval(shim::NO_COPY, Some(on_finalize), &mut key, null);
             ffi::MPI_Comm_set_attr(shim::COMM_SELF, key, null);
             ffi::MPI_Comm_free_keyval(&mut key);
         }
@@ -132,18 +132,5 @@ extern "C" fn on_finalize(_: MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void)
     for handles in windows.iter().rev() {
         handles.free(Freeing::Finalize).ok();
     }
-    0
-}
-
-unsafe extern "C" fn no_copy(
-    _: MPI_Comm,
-    _: c_int,
-    _: *mut c_void,
-    _: *mut c_void,
-    _: *mut c_void,
-    copied: *mut c_int,
-) -> c_int {
-    // SAFETY: MPI passes a writable flag.
-    unsafe { *copied = 0 };
     0
 }
