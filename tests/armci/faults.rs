@@ -43,8 +43,9 @@ fn a_killed_rank_ends_the_job_on_other_hosts() {
     ends_and_leaves_nothing(rma("AB"), "killed_holding_a_mutex");
 }
 
+/// The cause that every rank gave for a failed allocation.
 #[track_caller]
-fn all_say(outcome: &Outcome, ranks: usize, phrase: &str) {
+fn common_cause(outcome: &Outcome, ranks: usize) -> &str {
     let lines = outcome.assert_success().output.lines();
     let causes: Vec<_> = lines
         .filter_map(|line| {
@@ -55,17 +56,19 @@ fn all_say(outcome: &Outcome, ranks: usize, phrase: &str) {
         .map(|(cause, _)| cause)
         .collect();
     assert_eq!(causes, vec![causes[0]; ranks], "{}", outcome.output);
-    assert!(causes[0].contains(phrase), "{}", causes[0]);
+    causes[0]
 }
 
 #[test]
 fn a_limit_on_one_rank_gives_all_the_same_error() {
-    for (case, phrase) in [
-        ("short_of_address_space", "ulimit -v"),
-        ("short_of_descriptors", "ulimit -n"),
-    ] {
-        all_say(&pass(&CASES, &served("ABA"), &[case]), 3, phrase);
-    }
+    let outcome = pass(&CASES, &served("ABA"), &["short_of_address_space"]);
+    let cause = common_cause(&outcome, 3);
+    assert!(cause.contains("ulimit -v"), "{cause}");
+}
+
+#[test]
+fn allocation_needs_no_descriptor() {
+    pass(&CASES, &Job::ranks(3), &["allocation_needs_no_descriptor"]);
 }
 
 /// Runs each rank in new namespaces, after a shell command.
@@ -92,29 +95,33 @@ fn a_full_control_group_gives_all_the_same_error() {
         echo 536870912 | tee memory.max >memory/memory.limit_in_bytes &&
         echo 0 | tee memory.current >memory/memory.usage_in_bytes)";
     if let Some(outcome) = inside(&["--mount"], mock, served("AB"), &["short_of_memory"]) {
-        all_say(
-            &outcome,
-            2,
-            "1073741824 bytes wanted, 528482304 bytes available",
-        );
+        let cause = common_cause(&outcome, 2);
+        let (_, rest) = cause.split_once("1073741824 bytes wanted, ").expect(cause);
+        let available: u64 = rest.split(' ').next().unwrap().parse().expect(cause);
+        // Some room is kept back, for page tables among other things.
+        assert!((480 << 20..512 << 20).contains(&available), "{cause}");
     }
 }
 
-fn works_without_shared_memory(namespaces: &[&'static str], first: &str) {
-    let job = Job::ranks(2).env("ARMCI_TEST_SHARING", "AB");
-    let cases = ["domains_are_equal_runs_of_consecutive_ranks", "stress"];
-    if let Some(outcome) = inside(namespaces, first, job, &cases) {
-        let output = &outcome
-            .assert_success()
-            .assert_printed(&["ok stress"])
-            .output;
-        assert_eq!(output.matches("cannot share memory").count(), 1, "{output}");
+/// The runner checks the route to each rank before these.
+const ROUTES_AND_DATA: [&str; 2] = ["domains_are_equal_runs_of_consecutive_ranks", "stress"];
+
+fn memory_is_shared(namespaces: &[&'static str], first: &str) {
+    if let Some(outcome) = inside(namespaces, first, Job::ranks(2), &ROUTES_AND_DATA) {
+        let outcome = outcome.assert_success().assert_printed(&["ok stress"]);
+        assert!(!outcome.output.contains("ga-rs:"), "{}", outcome.output);
     }
+}
+
+/// As Apptainer starts them.
+#[test]
+fn ranks_in_sibling_user_namespaces() {
+    memory_is_shared(&["--user", "--map-root-user"], "true");
 }
 
 #[test]
 fn ranks_in_separate_pid_namespaces() {
-    works_without_shared_memory(&["--pid", "--fork", "--kill-child", "--mount-proc"], "true");
+    memory_is_shared(&["--pid", "--fork", "--kill-child", "--mount-proc"], "true");
 }
 
 /// As `hidepid` does, this hides the entries of other processes. MPI needs the rest of `/proc`.
@@ -122,16 +129,35 @@ fn ranks_in_separate_pid_namespaces() {
 fn ranks_that_cannot_see_each_other_in_proc() {
     let hide = "sleep 1 && for entry in $(pgrep -f armci-cases); do
         [ $entry = $$ ] || mount -t tmpfs hidden /proc/$entry 2>/dev/null; done; true";
-    works_without_shared_memory(&["--mount"], hide);
+    memory_is_shared(&["--mount"], hide);
+}
+
+#[test]
+fn ranks_in_separate_network_namespaces_use_mpi_and_say_so_once() {
+    if !is_root() {
+        return harness::skip("only root can give a running rank a network namespace");
+    }
+    let job = Job::ranks(2).env("ARMCI_TEST_SHARING", "AB");
+    let cases = [&["enter_separate_network_namespaces"], &ROUTES_AND_DATA[..]].concat();
+    let output = pass(&CASES, &job, &cases).output;
+    assert_eq!(output.matches("cannot share memory").count(), 1, "{output}");
+}
+
+fn is_root() -> bool {
+    // SAFETY: it has no precondition.
+    unsafe { libc::geteuid() == 0 }
 }
 
 #[test]
 fn another_user_cannot_open_our_memory() {
-    let outcome = Job::ranks(2).run(&*CASES, &["another_user_cannot_open_our_memory"]);
-    if outcome.assert_success().output.contains("skipped") {
+    if !is_root() {
         return harness::skip("only root can become another user");
     }
-    outcome.assert_printed(&["ok another_user"]);
+    pass(
+        &CASES,
+        &Job::ranks(2),
+        &["another_user_cannot_open_our_memory"],
+    );
 }
 
 #[test]

@@ -1,15 +1,19 @@
 //! `libarmci` as C programs see it: installed, then linked with `-larmci` and nothing more.
 //!
 //! The cases are in C. Those in `cases/` call ARMCI, and those in `ga/` call Debian's prebuilt Global
-//! Arrays. `support/runner.c` runs many of them in one job, and the modules here choose the jobs.
+//! Arrays. Those in `spied/` also watch the library's calls to MPI.
+//! `support/runner.c` runs many of them in one job, and the modules here choose the jobs.
 //! `ARMCI_TEST_SEED` picks other seeded numbers, and `--ignored` adds the full-size runs.
 
 mod abi;
 mod debian;
 mod faults;
 mod field;
+mod footprint;
 mod global_arrays;
 mod misuse;
 mod observe;
 mod programs;
+mod settings;
+mod spied;
 mod suite;

@@ -53,6 +53,68 @@ fn overrun_is_caught_at_the_origin_across_hosts() {
     ends(served("AB"), case, "ARMCI_PutS", &["4100", "4000"]);
 }
 
+/// The argument's name counts only in the cause, and not in the list of values that follows it.
+fn names_the_local_buffer(job: Job, case: &str, call: &str, argument: &str) {
+    let case = format!("{case}_another_hosts_address");
+    let output = ends(job, &case, call, &["an address on another host"]).output;
+    let line = output.lines().find(|line| line.contains(call)).unwrap();
+    let cause = line.split(" (src 0x").next().unwrap();
+    assert!(
+        cause.contains(argument),
+        "{cause:?} does not name {argument}"
+    );
+}
+
+const FAR_BUFFERS: [(&str, &str, &str); 6] = [
+    ("strided_get_into", "ARMCI_GetS", "dst"),
+    ("vector_get_into", "ARMCI_GetV", "dst_ptr_array"),
+    ("put_from", "ARMCI_Put", "src"),
+    ("rmw_into", "ARMCI_Rmw", "ploc"),
+    ("get_into", "ARMCI_Get", "dst"),
+    ("strided_accumulate_from", "ARMCI_NbAccS", "src"),
+];
+
+#[test]
+fn local_buffer_on_another_host_is_named() {
+    for (case, call, argument) in FAR_BUFFERS {
+        names_the_local_buffer(served("AB"), case, call, argument);
+    }
+}
+
+#[test]
+fn local_buffer_on_another_host_is_named_in_check_mode() {
+    for (case, call, argument) in &FAR_BUFFERS[..4] {
+        names_the_local_buffer(served("AB").env("GA_RS_CHECK", 1), case, call, argument);
+    }
+}
+
+#[test]
+fn mismatched_collectives_name_the_function() {
+    let check = Job::ranks(2).env("GA_RS_CHECK", 1);
+    let reduction = (
+        "barrier_meets_a_reduction",
+        ["ARMCI_Barrier", "armci_msg_lgop"],
+    );
+    let allocation = (
+        "allocation_meets_a_message_barrier",
+        ["ARMCI_Malloc", "armci_msg_barrier"],
+    );
+    for (job, (case, calls)) in [
+        (Job::ranks(2), reduction),
+        (served("AB"), allocation),
+        (check, reduction),
+    ] {
+        let outcome = job.run(&*CASES, &[case]);
+        let lines = outcome
+            .assert_failure(&["mismatched collectives"])
+            .output
+            .lines();
+        for line in lines.filter(|line| line.contains("mismatched collectives")) {
+            assert!(calls.iter().any(|call| line.contains(call)), "{line}");
+        }
+    }
+}
+
 #[test]
 fn armci_error_ends_the_job_even_with_code_zero() {
     let outcome = Job::ranks(2).run(&*CASES, &["error_with_code_zero"]);

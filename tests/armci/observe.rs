@@ -92,6 +92,22 @@ fn the_whole_suite_is_right_in_check_mode() {
 }
 
 #[test]
+fn check_mode_keeps_64_mib_of_open_writes() {
+    let case = "check_mode_keeps_64_mib_of_open_writes";
+    pass(&CASES, &checked(Job::ranks(2)), &[case]);
+}
+
+#[test]
+fn check_mode_fences_pass_over_the_handles_of_other_targets() {
+    let job = checked(Job::ranks(2)).time_limit(30);
+    pass(
+        &CASES,
+        &job,
+        &["fences_pass_over_the_handles_of_other_targets"],
+    );
+}
+
+#[test]
 fn watchdog_says_who_is_awaited_and_the_job_goes_on() {
     let waits = [
         (

@@ -64,6 +64,15 @@ pub fn served(placement: &str) -> Job {
     Job::hosts(placement)
 }
 
+/// A job on the `served` route whose large transfers go through windows, if this MPI has them.
+pub fn served_with_windows(placement: &str) -> Option<Job> {
+    if Mpi::is_open_mpi_4() {
+        harness::skip("Open MPI 4 has no windows over TCP under MPI_THREAD_MULTIPLE");
+        return None;
+    }
+    Some(served(placement).env("GA_RS_BULK", "windows"))
+}
+
 /// A job across hosts on the `rma` route.
 pub fn rma(placement: &str) -> Job {
     let job = Job::hosts(placement).with_tcp_windows();

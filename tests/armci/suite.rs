@@ -1,6 +1,8 @@
 //! All the default ARMCI cases on each placement and route, and the cases that need their own job.
 
-use crate::programs::{CASES, full_size, ours, pass, rma, served, with_runner};
+use crate::programs::{
+    CASES, full_size, ours, pass, rma, served, served_with_windows, with_runner,
+};
 use harness::{Job, Mpi};
 
 /// Some cases need two ranks, threads, or progress outside MPI. No other may skip itself.
@@ -46,10 +48,9 @@ whole_suite! {
 
 #[test]
 fn served_with_bulk_through_windows() {
-    if Mpi::is_open_mpi_4() {
-        return harness::skip("Open MPI 4 has no windows over TCP under MPI_THREAD_MULTIPLE");
+    if let Some(job) = served_with_windows("AAB") {
+        whole_suite(job, &[]);
     }
-    whole_suite(served("AAB").env("GA_RS_BULK", "windows"), &[]);
 }
 
 #[test]
@@ -72,7 +73,7 @@ fn stress_with_many_seeds() {
     }
 }
 
-/// Each of these cases starts and ends MPI itself.
+/// Each of these cases starts and ends MPI itself, or needs a certain placement.
 macro_rules! own_jobs {
     ($($name:ident: $jobs:expr;)*) => {$(
         #[test]
@@ -90,6 +91,9 @@ own_jobs! {
     msg_init_starts_mpi_and_msg_finalize_ends_it: [served("AB")];
     mpi_may_end_while_the_library_is_initialised: [Job::ranks(2), served("AAB"), rma("AB")];
     helper_takes_no_signal_meant_for_the_application: [served("AB")];
+    flag_follows_a_burst_of_single_words: [served("AB"), served("AAB"), rma("AB")];
+    vector_reads_every_source_before_it_writes_any:
+        [Job::ranks(2), Job::ranks(2).env("GA_RS_CHECK", 1), rma("AAB")];
 }
 
 #[test]

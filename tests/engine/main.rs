@@ -9,6 +9,7 @@ mod refusals;
 mod spy;
 mod start;
 mod support;
+mod threads;
 mod traffic;
 
 use harness::{Job, Mpi, on_ranks};

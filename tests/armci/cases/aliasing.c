@@ -56,3 +56,34 @@ static void overlap_trials(Form form) {
 CASE(overlapping_contiguous_reads_its_source_first) { overlap_trials(CONTIGUOUS); }
 CASE(overlapping_strided_reads_its_source_first) { overlap_trials(STRIDED); }
 CASE(overlapping_vector_reads_its_source_first) { overlap_trials(VECTOR); }
+
+/* Moves the first of three cells to the second, and the second to the third. */
+static void shift_cells(Kind kind, long *cells[3], int descriptors, int target) {
+  void *from[] = {cells[0], cells[1]}, *to[] = {cells[1], cells[2]};
+  armci_giov_t vectors[] = {{from, to, sizeof(long), 3 - descriptors},
+                            {from + 1, to + 1, sizeof(long), 1}};
+  long one = 1;
+  for (int i = 0; i < 3; i++)
+    OK(ARMCI_PutValueLong(i + 1, cells[i], target));
+  ARMCI_Fence(target);
+  OK(kind == PUT   ? ARMCI_PutV(vectors, descriptors, target)
+     : kind == GET ? ARMCI_GetV(vectors, descriptors, target)
+                   : ARMCI_AccV(ARMCI_ACC_LNG, &one, vectors, descriptors, target));
+  CHECK_EQ(ARMCI_GetValueLong(cells[0], target), 1);
+  CHECK_EQ(ARMCI_GetValueLong(cells[1], target), kind == ACC ? 3 : 1);
+  CHECK_EQ(ARMCI_GetValueLong(cells[2], target), kind == ACC ? 5 : 2);
+}
+
+CASE_ON_REQUEST(vector_reads_every_source_before_it_writes_any) {
+  long **first = global_zeroed(3 * sizeof(long)), **second = global_zeroed(sizeof(long));
+  for (int turn = 0; turn < 2; turn++) {
+    int target = turn == 1 && same_host(me, next) && me == 0 ? next : me;
+    for (int round = 0; round < 12 && (turn == 0 || me == 0); round++) {
+      long *last = round % 2 ? second[target] : first[target] + 2;
+      shift_cells(round / 4, (long *[]){first[target], first[target] + 1, last}, 1 + round / 2 % 2,
+                  target);
+    }
+    ARMCI_Barrier();
+  }
+  global_free(first), global_free(second);
+}

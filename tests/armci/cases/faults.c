@@ -1,24 +1,17 @@
 /* Ranks that die, resources that run out, and other processes. tests/armci/faults.rs runs these. */
+#define _GNU_SOURCE
 #include "check.h"
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-static bool die_when_growing;
-
 static void die(int signal) { (void)signal, raise(SIGKILL); }
-
-int memfd_create(const char *name, unsigned flags) {
-  if (die_when_growing)
-    die(0);
-  return syscall(SYS_memfd_create, name, flags);
-}
 
 /* Whether the mapping around `address` has no name in any file system. */
 static bool is_nameless(const void *address) {
@@ -53,9 +46,17 @@ static void die_soon(void) {
   OK(setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 100000}, NULL));
 }
 
+/* With no memory kept warm, nearly all of the time goes into taking pages. */
 static void allocate(long *cell) {
-  (void)cell, die_when_growing = me == 0;
-  global_zeroed(16 * MIB);
+  void *bases[nproc];
+  (void)cell, ARMCI_Set_shm_limit(0);
+  OK(ARMCI_Malloc(bases, 16 * MIB));
+  OK(ARMCI_Free(bases[me]));
+}
+
+static void die_allocating(long *cell) {
+  for (die_soon();;)
+    allocate(cell);
 }
 
 static void fetch_add(long *cell) {
@@ -76,7 +77,7 @@ static void late_barrier(long *cell) { (void)cell, usleep(300000), ARMCI_Barrier
 static void die_in_barrier(long *cell) { (void)cell, die_soon(), ARMCI_Barrier(), pause(); }
 static void die_serving(long *cell) { (void)cell, die_soon(), pause(); }
 
-CASE_ON_REQUEST(killed_during_an_allocation) { kill_rank_0(allocate, allocate); }
+CASE_ON_REQUEST(killed_during_an_allocation) { kill_rank_0(die_allocating, allocate); }
 CASE_ON_REQUEST(killed_during_an_accumulate) { kill_rank_0(die_accumulating, fetch_add); }
 CASE_ON_REQUEST(killed_holding_a_mutex) { kill_rank_0(die_locking, lock_and_unlock); }
 CASE_ON_REQUEST(killed_in_a_barrier) { kill_rank_0(die_in_barrier, late_barrier); }
@@ -107,15 +108,33 @@ static rlim_t little_more_address_space(void) {
   return pages * sysconf(_SC_PAGESIZE) + 256 * MIB;
 }
 
-static rlim_t no_more_descriptors(void) {
+CASE_ON_REQUEST(short_of_address_space) { run_short(RLIMIT_AS, little_more_address_space); }
+CASE_ON_REQUEST(short_of_memory) { run_short(RLIMIT_AS, NULL); }
+
+CASE_ON_REQUEST(allocation_needs_no_descriptor) {
+  struct rlimit usual;
+  /* MPI opens its connections when they are first used. */
+  long **cells = global_zeroed(sizeof(long));
+  for (int rank = 0; rank < nproc; rank++)
+    CHECK_EQ(ARMCI_GetValueLong(cells[rank], rank), 0);
+  global_free(cells);
   int lowest_free = dup(1);
-  close(lowest_free);
-  return lowest_free;
+  OK(close(lowest_free));
+  OK(getrlimit(RLIMIT_NOFILE, &usual));
+  OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){lowest_free, usual.rlim_max}));
+  cells = global_zeroed(32 * MIB);
+  OK(ARMCI_PutValueLong(me + 1, cells[next], next));
+  ARMCI_Barrier();
+  CHECK_EQ(*cells[me], previous + 1);
+  global_free(cells);
+  OK(setrlimit(RLIMIT_NOFILE, &usual));
 }
 
-CASE_ON_REQUEST(short_of_address_space) { run_short(RLIMIT_AS, little_more_address_space); }
-CASE_ON_REQUEST(short_of_descriptors) { run_short(RLIMIT_NOFILE, no_more_descriptors); }
-CASE_ON_REQUEST(short_of_memory) { run_short(RLIMIT_AS, NULL); }
+/* MPI has connected the ranks by then. The cases after this one run in the new namespaces. */
+REGISTER(enter_separate_network_namespaces, WITH_MPI, false) {
+  OK(MPI_Barrier(MPI_COMM_WORLD));
+  OK(unshare(CLONE_NEWNET));
+}
 
 static int exit_code(pid_t child) {
   int status;
@@ -124,7 +143,6 @@ static int exit_code(pid_t child) {
 }
 
 CASE_ON_REQUEST(another_user_cannot_open_our_memory) {
-  NEEDS(geteuid() == 0);
   void *bases = global_zeroed(8);
   int ours = 0;
   for (int descriptor = 0; descriptor < 1024; descriptor++) {

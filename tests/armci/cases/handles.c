@@ -126,3 +126,24 @@ CASE(abandoned_handles_lose_nothing) {
   CHECK_EQ(*bases[me], count);
   global_free(bases);
 }
+
+/* If each fence looked at every open handle, this would take ten billion steps. */
+CASE_ON_REQUEST(fences_pass_over_the_handles_of_other_targets) {
+  enum { COUNT = 100000 };
+  static armci_hdl_t handles[COUNT];
+  static long got[COUNT];
+  long **bases = global_zeroed(sizeof(long));
+  *bases[me] = me + 1;
+  ARMCI_Barrier();
+  for (int i = 0; i < COUNT; i++) {
+    ARMCI_INIT_HANDLE(handles + i);
+    OK(ARMCI_NbGet(bases[next], got + i, sizeof(long), next, handles + i));
+  }
+  for (int i = 0; i < COUNT; i++)
+    ARMCI_Fence(me);
+  for (int i = 0; i < COUNT; i++) {
+    OK(ARMCI_Wait(handles + i));
+    CHECK_EQ(got[i], next + 1);
+  }
+  global_free(bases);
+}

@@ -90,3 +90,38 @@ REGISTER(put_before_init, WITH_MPI, false) {
 }
 
 CASE_BEFORE_MPI(error_before_mpi) { ARMCI_Error("too early", 0); }
+
+/* On two hosts, `remote` is no pointer here. Each of these passes it as the local buffer. */
+static int rows[] = {8, 2}, stride[] = {16};
+
+MISUSE(put_from_another_hosts_address) { ARMCI_Put(remote + 64, remote, 8, 0); }
+MISUSE(get_into_another_hosts_address) { ARMCI_Get(bases[me], remote, 8, me); }
+MISUSE(rmw_into_another_hosts_address) { ARMCI_Rmw(ARMCI_FETCH_AND_ADD, remote + 64, remote, 1, 0); }
+
+MISUSE(strided_get_into_another_hosts_address) {
+  ARMCI_GetS(remote, stride, remote + 64, stride, rows, 1, 0);
+}
+
+MISUSE(strided_accumulate_from_another_hosts_address) {
+  ARMCI_NbAccS(ARMCI_ACC_LNG, &one, remote + 64, stride, remote, stride, rows, 1, 0, NULL);
+}
+
+MISUSE(vector_get_into_another_hosts_address) {
+  void *from[] = {remote, remote + 8}, *to[] = {buffer, remote + 64};
+  ARMCI_GetV(&(armci_giov_t){from, to, 8, 2}, 1, 0);
+}
+
+CASE_ON_REQUEST(barrier_meets_a_reduction) {
+  if (me == 0)
+    ARMCI_Barrier();
+  else
+    armci_msg_lgop(&one, 1, "+");
+}
+
+CASE_ON_REQUEST(allocation_meets_a_message_barrier) {
+  void *slices[nproc];
+  if (me == 0)
+    ARMCI_Malloc(slices, 8);
+  else
+    armci_msg_barrier();
+}

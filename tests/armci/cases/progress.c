@@ -127,3 +127,36 @@ CASE(operations_finish_while_the_targets_sit_in_mpi_barrier) {
   OK(ARMCI_Destroy_mutexes());
   global_free(data);
 }
+
+/* Data and flag are both a word long. The sender leaves the library before the flag is seen. */
+CASE_ON_REQUEST(flag_follows_a_burst_of_single_words) {
+  enum { WORDS = 64 };
+  long **data = global_zeroed(WORDS * sizeof(long)), words[WORDS];
+  int **flags = global_zeroed(sizeof(int)), last = nproc - 1, sender = last - 1;
+  for (int round = 1; round <= 20; round++) {
+    if (me == sender) {
+      for (int i = 0; i < WORDS; i++) {
+        words[i] = round * WORDS + i;
+        OK(ARMCI_NbPut(words + i, data[last] + i, sizeof(long), last, NULL));
+      }
+      OK(ARMCI_NbPut(&round, flags[last], sizeof round, last, NULL));
+      if (round % 2 || on_rma_route())
+        OK(ARMCI_WaitAll());
+      if (on_rma_route())
+        MPI_Recv(NULL, 0, MPI_BYTE, last, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+      else
+        spin_until(flags[me], round);
+    } else if (me == last) {
+      await_flag(flags[me], round);
+      for (int i = 0; i < WORDS; i++)
+        CHECK_EQ(data[me][i], round * WORDS + i);
+      if (on_rma_route())
+        MPI_Send(NULL, 0, MPI_BYTE, sender, 0, MPI_COMM_WORLD);
+      else
+        OK(ARMCI_PutValueInt(round, flags[sender], sender));
+    }
+    ARMCI_Barrier();
+  }
+  global_free(flags);
+  global_free(data);
+}

@@ -1,0 +1,40 @@
+//! Settings as people really type them.
+
+use crate::programs::{CASES, pass, served};
+use harness::Job;
+
+#[test]
+fn check_mode_takes_the_usual_spellings() {
+    pass(
+        &CASES,
+        &Job::ranks(2),
+        &["check_mode_takes_the_usual_spellings"],
+    );
+}
+
+#[test]
+fn profile_and_watchdog_can_be_turned_off() {
+    pass(
+        &CASES,
+        &Job::ranks(1),
+        &["profile_and_watchdog_can_be_turned_off"],
+    );
+}
+
+#[test]
+fn unknown_name_is_reported_once() {
+    let job = served("AAB").env("GA_RS_CHEK", 1).env("GA_RS_CHECK", 0);
+    let outcome = pass(&CASES, &job, &["single_values"]);
+    let output = &outcome
+        .assert_printed(&["GA_RS_CHEK is not a setting"])
+        .output;
+    assert_eq!(output.matches("is not a setting").count(), 1, "{output}");
+}
+
+/// The runner checks that the route is `served`.
+#[test]
+fn empty_thread_level_counts_as_unset() {
+    let job = served("AB").env("OMPI_MPI_THREAD_LEVEL", "");
+    let job = job.env("MPIR_CVAR_DEFAULT_THREAD_LEVEL", "");
+    pass(&CASES, &job, &["single_values"]);
+}
