@@ -1,7 +1,8 @@
 //! Check mode, the watchdog and the profile, on the programs of `cases/planted.c`.
 
 use crate::global_arrays;
-use crate::programs::{CASES, pass, rma, served};
+use crate::programs::{CASES, pass, pass_but_skip, rma, served};
+use crate::suite::NEED_A_SERVER;
 use harness::{Job, scratch};
 use serde_json::{Value, json};
 use std::fs;
@@ -86,8 +87,12 @@ fn the_whole_suite_is_right_in_check_mode() {
         "-flood_of_small_accumulates_sums_exactly_in_bounded_memory",
         "-freed_memory_serves_larger_arrays_beside_a_live_one",
     ];
-    for job in [Job::ranks(3), served("AAB"), rma("AAB")] {
-        pass(&CASES, &checked(job).time_limit(600), &left_out);
+    for (job, skips) in [
+        (Job::ranks(3), &[][..]),
+        (served("AAB"), &[]),
+        (rma("AAB"), NEED_A_SERVER),
+    ] {
+        pass_but_skip(&CASES, &checked(job).time_limit(600), &left_out, skips);
     }
 }
 

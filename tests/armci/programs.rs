@@ -84,15 +84,21 @@ pub fn full_size(job: Job) -> Job {
     job.env("ARMCI_TEST_FULL", 1).time_limit(3600)
 }
 
-/// Runs the named cases, or else the default ones less those named as `-case`. Panics if one fails,
-/// or if a named one skips itself.
+/// Runs the named cases, or else the default ones less those named as `-case`. Panics if one fails
+/// or skips itself.
 #[track_caller]
 pub fn pass(program: &Path, job: &Job, cases: &[&str]) -> Outcome {
+    pass_but_skip(program, job, cases, &[])
+}
+
+/// As [`pass`], but the cases in `skips` must skip themselves.
+#[track_caller]
+pub fn pass_but_skip(program: &Path, job: &Job, cases: &[&str], skips: &[&str]) -> Outcome {
     let outcome = job.run(program, cases);
-    outcome.assert_success();
+    outcome.assert_success().assert_skips(skips);
     outcome.assert_printed(&["ok ", "all cases ended"]);
     for case in cases.iter().filter(|case| !case.starts_with('-')) {
-        outcome.assert_printed(&[&format!("ok {case}")]);
+        outcome.assert_printed(&[&format!("ok {case} (")]);
     }
     outcome
 }

@@ -1,34 +1,50 @@
 //! All the default ARMCI cases on each placement and route, and the cases that need their own job.
 
 use crate::programs::{
-    CASES, full_size, ours, pass, rma, served, served_with_windows, with_runner,
+    CASES, full_size, ours, pass, pass_but_skip, rma, served, served_with_windows, with_runner,
 };
 use harness::{Job, Mpi};
 
-/// Some cases need two ranks, threads, or progress outside MPI. No other may skip itself.
-fn whole_suite(job: Job, unmet_needs: &[&str]) {
-    let outcome = pass(&CASES, &job, &[]);
-    for line in outcome.output.lines() {
-        let excused = unmet_needs.iter().any(|need| line.contains(need));
-        let excused = excused || line.ends_with("nproc <= 2");
-        assert!(!line.starts_with("skipped") || excused, "{job:?}: {line}");
+const NEED_TWO_RANKS: &[&str] = &[
+    "send_and_receive",
+    "third_rank_never_reads_stale_data_after_a_fence",
+];
+
+/// These need threads, or progress outside MPI.
+pub const NEED_A_SERVER: &[&str] = &[
+    "tickets_are_unique_and_gap_free_while_their_owner_computes",
+    "four_threads_of_each_rank_call_at_once",
+    "write_lands_with_no_further_call_from_its_sender",
+    "operations_finish_while_the_targets_compute",
+];
+
+const NEEDS_FEW_RANKS: &str = "freed_memory_serves_larger_arrays_beside_a_live_one";
+
+/// The cases that skip themselves in this job, given those that its route cannot run.
+fn skips(job: &Job, of_route: &[&'static str]) -> Vec<&'static str> {
+    match job.size() {
+        1 => [of_route, NEED_TWO_RANKS].concat(),
+        2 => of_route.into(),
+        _ => [of_route, &[NEEDS_FEW_RANKS]].concat(),
     }
 }
 
-const RMA_LACKS: &[&str] = &["on_rma_route", "MPI_THREAD_MULTIPLE"];
+fn whole_suite(job: Job, of_route: &[&'static str]) {
+    pass_but_skip(&CASES, &job, &[], &skips(&job, of_route));
+}
 
 macro_rules! whole_suite {
-    ($($(#[$attribute:meta])* $name:ident: $job:expr, $unmet_needs:expr;)*) => {$(
+    ($($(#[$attribute:meta])* $name:ident: $job:expr, $skips:expr;)*) => {$(
         #[test]
         $(#[$attribute])*
         fn $name() {
-            whole_suite($job, $unmet_needs);
+            whole_suite($job, $skips);
         }
     )*};
 }
 
 whole_suite! {
-    one_rank: Job::ranks(1), &["nproc >= 2"];
+    one_rank: Job::ranks(1), &[];
     two_ranks: Job::ranks(2), &[];
     three_ranks: Job::ranks(3), &[];
     seven_ranks: Job::ranks(7), &[];
@@ -37,13 +53,13 @@ whole_suite! {
     served_aabb: served("AABB"), &[];
     #[ignore = "long"] served_abc: served("ABC").env("GA_RS_ROUTE", "served"), &[];
     served_abab: served("ABAB").env("GA_RS_ROUTE", "auto"), &[];
-    rma_ab: rma("AB"), RMA_LACKS;
-    #[ignore = "long"] rma_aabb: rma("AABB"), RMA_LACKS;
-    rma_abc: rma("ABC"), RMA_LACKS;
-    #[ignore = "long"] rma_abab: rma("ABAB"), RMA_LACKS;
+    rma_ab: rma("AB"), NEED_A_SERVER;
+    #[ignore = "long"] rma_aabb: rma("AABB"), NEED_A_SERVER;
+    rma_abc: rma("ABC"), NEED_A_SERVER;
+    #[ignore = "long"] rma_abab: rma("ABAB"), NEED_A_SERVER;
     #[ignore = "long"] full_size_on_one_host: full_size(Job::ranks(4)), &[];
     #[ignore = "long"] full_size_served: full_size(served("AB")), &[];
-    #[ignore = "long"] full_size_rma: full_size(rma("AB")), RMA_LACKS;
+    #[ignore = "long"] full_size_rma: full_size(rma("AB")), NEED_A_SERVER;
 }
 
 #[test]
@@ -100,4 +116,17 @@ own_jobs! {
 fn profiler_overrides_weak_symbols() {
     let program = with_runner("profiler", vec!["tests/armci/profiler.c".into()], &ours());
     pass(&program, &Job::ranks(2), &[]);
+}
+
+#[test]
+fn a_misspelt_or_empty_choice_of_cases_fails() {
+    let run = |cases| Job::ranks(1).run(&*CASES, cases);
+    run(&["stres"]).assert_failure(&["there is no case stres"]);
+    run(&["stress", "-stress"]).assert_failure(&["no case is left to run"]);
+}
+
+#[test]
+#[should_panic(expected = "the cases that skipped themselves")]
+fn an_unexpected_skip_fails() {
+    pass(&CASES, &Job::ranks(1), &["stress", NEED_TWO_RANKS[0]]);
 }

@@ -32,7 +32,7 @@ const CASES: &[(&str, Case)] = &[
     ("threads share a rank", atomics::threads),
     ("handles are independent and unlimited", progress::handles),
     ("a fence is seen by a third rank", progress::fence),
-    ("a busy target is served", progress::busy_target),
+    (NEEDS_A_SERVER, progress::busy_target),
     (
         "collectives give every member the same",
         collectives::on_many_groups,
@@ -47,14 +47,31 @@ const CASES: &[(&str, Case)] = &[
     ("bad input changes nothing", refusals::bad_input),
 ];
 
+/// On the `rma` route, operations wait for their target to call MPI.
+const NEEDS_A_SERVER: &str = "a busy target is served";
+
+/// Runs the cases whose names contain `$CASE`.
 fn all_cases() {
     let only = std::env::var("CASE").unwrap_or_default();
+    let chosen: Vec<_> = CASES
+        .iter()
+        .filter(|(name, _)| name.contains(&only))
+        .collect();
+    assert!(!chosen.is_empty(), "no case matches CASE={only}");
     with_runtime(|runtime| {
-        for (name, case) in CASES.iter().filter(|(name, _)| name.contains(&only)) {
-            println!("rank {}: {name}", runtime.rank());
-            case(runtime);
+        for (name, case) in chosen {
+            if *name != NEEDS_A_SERVER || rma_engine::wants_helper_thread() {
+                println!("rank {}: {name}", runtime.rank());
+                case(runtime);
+            }
         }
     });
+}
+
+#[test]
+fn a_misspelt_case_fails() {
+    let outcome = Job::ranks(1).env("CASE", "typo").run_test(all_cases);
+    outcome.assert_failure(&["no case matches CASE=typo"]);
 }
 
 #[test]
@@ -70,6 +87,7 @@ fn on_the_served_route() {
 #[test]
 fn on_the_rma_route() {
     on_ranks(["AB", "AABB", "ABC", "ABAB"].map(rma), all_cases);
+    harness::skip(&format!("\"{NEEDS_A_SERVER}\" needs the served route"));
 }
 
 #[test]

@@ -84,9 +84,6 @@ pub fn fence(runtime: &Runtime) {
 
 /// All others spin on a flag and call nothing, until the first rank has finished with them.
 pub fn busy_target(runtime: &Runtime) {
-    if !rma_engine::wants_helper_thread() {
-        return;
-    }
     let world = runtime.world();
     let memory = zeroed(&world, 100_000);
     if world.member() == 0 {

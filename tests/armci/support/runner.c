@@ -5,7 +5,9 @@
  * With no CASE it runs all the default ones. -CASE leaves one out. If $ARMCI_TEST_SECONDS is set,
  * a case that takes longer ends the job. */
 #include "check.h"
+#include <signal.h>
 #include <stdarg.h>
+#include <time.h>
 #include <unistd.h>
 
 typedef struct {
@@ -15,7 +17,7 @@ typedef struct {
   bool by_default, named, left_out;
 } Case;
 
-static Case cases[256];
+static Case cases[512];
 static int case_count;
 static const char *running = "start-up", *unmet_need;
 int me, nproc, next, previous;
@@ -33,6 +35,10 @@ void fail(const char *file, int line, const char *format, ...) {
   va_end(values);
   fprintf(stderr, "FAILED %s on rank %d, seed %lu: %s:%d: %s\n", running, me, seed, file, line,
           cause);
+  /* After a plain exit, MPICH's launcher leaves the other hosts running. It needs a moment to pass
+   * the line on. */
+  usleep(100000);
+  raise(SIGKILL);
   _exit(1);
 }
 
@@ -77,6 +83,12 @@ static void move_to(Setting wanted) {
   current = wanted;
 }
 
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec + time.tv_nsec * 1e-9;
+}
+
 static void run(const Case *chosen) {
   const char *seconds = getenv("ARMCI_TEST_SECONDS");
   running = chosen->name;
@@ -84,19 +96,14 @@ static void run(const Case *chosen) {
   move_to(chosen->setting);
   seed_case(running);
   alarm(seconds ? atoi(seconds) : 0);
-  if (chosen->setting == WITH_NOTHING) {
-    chosen->body();
-    if (me == 0)
-      printf("ok %s\n", running);
-    return;
-  }
-  double start = MPI_Wtime();
+  double start = now();
   chosen->body();
-  OK(MPI_Barrier(MPI_COMM_WORLD));
+  if (chosen->setting != WITH_NOTHING)
+    OK(MPI_Barrier(MPI_COMM_WORLD));
   if (me == 0 && unmet_need)
-    printf("skipped %s: needs %s\n", running, unmet_need);
+    printf("SKIPPED %s: needs %s\n", running, unmet_need);
   else if (me == 0)
-    printf("ok %s (%.2f s)\n", running, MPI_Wtime() - start);
+    printf("ok %s (%.2f s)\n", running, now() - start);
 }
 
 static Case *find(const char *name) {
@@ -115,9 +122,12 @@ int main(int argc, char **argv) {
     else
       any_named = find(argv[i])->named = true;
   }
+  int chosen = 0;
   for (Case *each = cases; each < cases + case_count; each++)
     if ((any_named ? each->named : each->by_default) && !each->left_out)
-      run(each);
+      chosen++, run(each);
+  if (chosen == 0)
+    FAIL("no case is left to run");
   running = "shutdown";
   move_to(WITH_NOTHING);
   if (me == 0)

@@ -1,6 +1,7 @@
 //! One MPI job: where its ranks run, and how each of them ended.
 
 use crate::{Mpi, root, scratch};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::process::Command;
@@ -162,6 +163,26 @@ impl Outcome {
         let (job, output) = (&self.job, &self.output);
         assert!(!self.launcher_succeeded, "{job:?} did not fail:\n{output}");
         self.assert_printed(phrases)
+    }
+
+    /// Panics unless exactly these cases skipped themselves, each with a line `SKIPPED case: reason`.
+    /// Passes those lines on, as [`skip`](crate::skip) does.
+    #[track_caller]
+    pub fn assert_skips(&self, cases: &[&str]) -> &Outcome {
+        let (job, lines) = (&self.job, self.output.lines());
+        let skips: BTreeMap<_, _> = lines
+            .filter_map(|line| line.split_once("SKIPPED ")?.1.split_once(": "))
+            .collect();
+        let skipped: BTreeSet<_> = skips.keys().collect();
+        let expected = cases.iter().collect();
+        assert_eq!(
+            skipped, expected,
+            "the cases that skipped themselves in {job:?}"
+        );
+        for (case, reason) in skips {
+            crate::skip(&format!("on {}, {case} {reason}", job.placement));
+        }
+        self
     }
 
     /// Panics unless the job printed each of `phrases`.
