@@ -46,6 +46,21 @@ fn awkward_placements() {
 }
 
 #[test]
+fn mirrored_array_is_filled_as_a_patch_with_one_domain_per_rank() {
+    let Some(program) = cases() else { return };
+    let job = Job::ranks(3).env("GA_RS_DOMAINS", "rank");
+    pass(program, &job, &["mirrored_array_is_filled_as_a_patch"]);
+}
+
+#[test]
+fn overrun_by_a_block_cyclic_array_is_refused() {
+    let Some(program) = cases() else { return };
+    let case = "put_to_a_block_cyclic_array_with_fewer_blocks_than_ranks";
+    let outcome = Job::ranks(3).run(program, &[case]);
+    outcome.assert_failure(&["ARMCI_PutS: ", "overrun an allocation of rank 2"]);
+}
+
+#[test]
 fn demo_gets_the_right_result() {
     let Some(libraries) = libraries() else { return };
     let source = vec!["examples/ga_demo.c".into()];

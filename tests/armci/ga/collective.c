@@ -6,6 +6,7 @@ static int inner;
 static double left(int row, int column) { return (row + 2 * column) % 7 - 3; }
 static double right(int row, int column) { return (3 * row + column) % 5 - 1; }
 static double transposed(int row, int column) { return numbered(column, row); }
+static double one(int row, int column) { return (void)row, (void)column, 1; }
 
 static double product(int row, int column) {
   double sum = 0;
@@ -127,4 +128,25 @@ CASE(mirrored_arrays_merge) {
   GA_Copy(mirrored, spread);
   check_matrix(spread, nproc, numbered);
   GA_Destroy(spread), GA_Destroy(mirrored);
+}
+
+/* GA_Fill of GA 5.8.2 writes to the first host's copy from every host. */
+CASE(mirrored_array_is_filled_as_a_patch) {
+  int extents[] = {33, 26};
+  int mirrored = NGA_Create_config(C_DBL, 2, extents, "mirrored", NULL, GA_Pgroup_get_mirror());
+  NGA_Fill_patch(mirrored, (int[]){0, 0}, (int[]){32, 25}, &(double){3});
+  check_matrix(mirrored, 3, one);
+  GA_Destroy(mirrored);
+}
+
+/* GA 5.8.2 aims this put at a rank that has no block. */
+CASE_ON_REQUEST(put_to_a_block_cyclic_array_with_fewer_blocks_than_ranks) {
+  static double cells[20][20];
+  int array = GA_Create_handle(), width = 20;
+  GA_Set_data(array, 2, (int[]){20, 20}, C_DBL);
+  GA_Set_block_cyclic(array, (int[]){12, 20});
+  CHECK(GA_Allocate(array));
+  if (me == 0)
+    NGA_Put(array, (int[]){0, 0}, (int[]){19, 19}, cells, &width);
+  GA_Sync();
 }
