@@ -3,7 +3,7 @@
 
 use crate::global_arrays;
 use crate::programs::{CASES, full_size, pass, served, unshare};
-use harness::{Job, run_tool};
+use harness::{Job, Mpi, run_tool};
 use std::process::Command;
 
 #[test]
@@ -50,6 +50,22 @@ fn two_pairs_initialise_at_once_and_a_fifth_rank_never_does() {
 fn eight_ranks_share_a_fixed_total_of_work() {
     let case = "counter_accumulate_and_sync_work_is_shared_out";
     pass(&CASES, &Job::ranks(8), &[case]);
+}
+
+/// Open MPI 4 as installed has no windows over TCP, so with no helper thread there is no other way.
+#[test]
+fn funneled_job_is_served_from_inside_the_librarys_waits() {
+    let job = served("AAB").env("GA_RS_CHANNEL", "mpi");
+    let output = pass(&CASES, &job, &["funneled_job_works"]).output;
+    if Mpi::is_open_mpi_4() {
+        let warnings = output.matches("progress is not guaranteed").count();
+        assert_eq!(warnings, 1, "{output}");
+    }
+}
+
+#[test]
+fn funneled_job_works_with_stock_settings() {
+    pass(&CASES, &served("AB"), &["funneled_job_works"]);
 }
 
 #[test]
