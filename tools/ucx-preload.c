@@ -24,8 +24,9 @@ unsigned ucp_worker_progress(void *worker) {
   return events;
 }
 
-/* Over TCP, MPICH 4.0's MPI_Finalize waits here for a peer that has stopped polling, and often
- * hangs, even in a program that only calls MPI_Barrier. The endpoints end with their worker. */
+/* MPICH 4.0's MPI_Finalize closes each endpoint here, and then stops polling. Over TCP, closing
+ * waits for the peer's answer. So a rank hangs if its last MPI call answered a faster peer, which
+ * can happen in any program. This skips the closing: the endpoints end with their worker. */
 void *ucp_disconnect_nb(void *endpoint) {
   (void)endpoint;
   return NULL;
