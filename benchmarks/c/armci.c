@@ -10,6 +10,7 @@
 #include <message.h>
 #endif
 #include "route.h"
+#include "workers.h"
 
 enum { OWNER = 1, SCATTERED = 4096, MOST_ARRAYS = 200 };
 
@@ -22,9 +23,11 @@ static double value(long index) { return index % 251 + 1; }
 static bool is_read(void) { return row.kind == GET || row.kind == GATHER || row.kind == NB_GET; }
 static bool is_scattered(void) { return row.kind == GATHER || row.kind == SCATTER_ACC; }
 
-/* Where a row of the local buffer lies in the matrix. Scattered cells are distinct and in no order,
- * over the first 1,024 rows. */
+/* Where a row of the local buffer lies in the matrix. Scattered cells are in no order, over the
+ * first 1,024 rows. They are distinct, or else drawn from a quarter as many. */
 static long remote_index(long line) {
+  if (strstr(row.name, "repeated"))
+    line = ((line * line * 2654435761u) >> 16) % (SCATTERED / 4);
   return is_scattered() ? line * 40503 % SCATTERED * 256 + line * 97 % 256 : line * WIDTH;
 }
 
@@ -32,13 +35,16 @@ static long span(void) {
   return is_scattered() ? SCATTERED * 256 : (row.rows - 1) * WIDTH + row.columns;
 }
 
-static void get_many_then_wait(double *remote, int bytes) {
-  armci_hdl_t handles[NB_GETS];
-  for (int i = 0; i < NB_GETS; i++) {
+static void issue_many_then_wait(double *remote, int bytes) {
+  armci_hdl_t handles[IN_FLIGHT];
+  for (int i = 0; i < IN_FLIGHT; i++) {
     ARMCI_INIT_HANDLE(&handles[i]);
-    ARMCI_NbGet(remote + i * WIDTH, local + i * row.columns, bytes, OWNER, &handles[i]);
+    if (row.kind == NB_GET)
+      ARMCI_NbGet(remote + i * WIDTH, local + i * row.columns, bytes, OWNER, &handles[i]);
+    else
+      ARMCI_NbPut(local + i * row.columns, remote + i * WIDTH, bytes, OWNER, &handles[i]);
   }
-  for (int i = 0; i < NB_GETS; i++)
+  for (int i = 0; i < IN_FLIGHT; i++)
     ARMCI_Wait(&handles[i]);
 }
 
@@ -97,7 +103,9 @@ static void batch(long count) {
   case SCATTER_ACC:
     REPEAT(ARMCI_AccV(ARMCI_ACC_DBL, &two, &vector, 1, OWNER), ARMCI_Fence(OWNER));
   case NB_GET:
-    REPEAT(get_many_then_wait(matrix[OWNER], bytes));
+    REPEAT(issue_many_then_wait(matrix[OWNER], bytes));
+  case NB_PUT:
+    REPEAT(issue_many_then_wait(matrix[OWNER], bytes), ARMCI_Fence(OWNER));
   case RMW:
     REPEAT(ARMCI_Rmw(ARMCI_FETCH_AND_ADD_LONG, &ticket, matrix[OWNER], 1, OWNER),
            ticket_sum += ticket);
@@ -141,16 +149,15 @@ static void prepare(void) {
 
 /* `done` operations have run, on all ranks together. */
 static void check_data(long done, MPI_Comm comm) {
-  bool is_write = row.kind == PUT || row.kind == ACC || row.kind == SCATTER_ACC;
+  bool is_put = row.kind == PUT || row.kind == NB_PUT;
+  bool is_write = is_put || row.kind == ACC || row.kind == SCATTER_ACC;
   for (long line = 0, i = 0; line < row.rows; line++)
     for (long column = 0; column < row.columns; column++, i++) {
       long at = remote_index(line) + column;
       if (is_read() && me != OWNER)
         CHECK(local[i] == value(at));
-      if (is_write && me == OWNER) {
-        CHECK(matrix[me][at] == value(i) * (row.kind == PUT ? 1 : 2 * done));
-        matrix[me][at] = 0;
-      }
+      if (is_write && me == OWNER)
+        matrix[me][at] -= value(i) * (is_put ? 1 : 2 * done);
     }
   for (long i = 0; is_write && i < span(); i++)
     CHECK(matrix[me][i] == 0);
@@ -176,18 +183,6 @@ static void run_row(MPI_Comm comm) {
     ARMCI_Destroy_mutexes();
   for (int i = row.other_arrays - 1; i >= 0; i--)
     ARMCI_Free(others[i][me]);
-}
-
-/* ComEx keeps a rank of MPI_COMM_WORLD on each host for itself. */
-static MPI_Comm working_ranks(void) {
-  ARMCI_Group world;
-  ARMCI_Group_get_world(&world);
-#if defined ARMCI_MPI || defined ARMCI_GA_RS || defined FLOOR
-  return world.comm;
-#else
-  extern MPI_Comm armci_group_comm(ARMCI_Group * group);
-  return armci_group_comm(&world);
-#endif
 }
 
 int main(int argc, char **argv) {

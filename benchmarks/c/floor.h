@@ -18,9 +18,6 @@ enum { ARMCI_ACC_DBL, ARMCI_FETCH_AND_ADD_LONG, HEAP = 24 << 20 };
 
 typedef int armci_hdl_t;
 typedef struct {
-  MPI_Comm comm;
-} ARMCI_Group;
-typedef struct {
   void **src_ptr_array, **dst_ptr_array;
   int bytes, ptr_array_len;
 } armci_giov_t;
@@ -142,13 +139,13 @@ CALL void ARMCI_Rmw(int op, long *old, void *cell, int step, int proc) {
 CALL void ARMCI_Lock(int mutex, int proc) { acquire(&segments[proc]->mutex); }
 CALL void ARMCI_Unlock(int mutex, int proc) { release(&segments[proc]->mutex); }
 CALL void ARMCI_AllFence(void) { atomic_thread_fence(memory_order_release); }
-CALL void ARMCI_Group_get_world(ARMCI_Group *world) { world->comm = MPI_COMM_WORLD; }
 CALL void ARMCI_Wait(armci_hdl_t *handle) {}
 CALL void ARMCI_Finalize(void) { MPI_Win_free(&window); }
 
 #define ARMCI_Get ARMCI_Put
 #define ARMCI_GetS ARMCI_PutS
 #define ARMCI_NbGet(from, to, bytes, proc, handle) ARMCI_Get(from, to, bytes, proc)
+#define ARMCI_NbPut(from, to, bytes, proc, handle) ARMCI_Put(from, to, bytes, proc)
 #define ARMCI_Fence(proc) ARMCI_AllFence()
 #define ARMCI_INIT_HANDLE(handle) (void)(handle)
 #define ARMCI_Create_mutexes(count) 0

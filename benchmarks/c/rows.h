@@ -6,11 +6,11 @@
 enum {
   WIDTH = 1024,       /* of the remote matrix */
   CELLS = 2048 * 1024, /* in it, and in the local buffer */
-  NB_GETS = 64,
+  IN_FLIGHT = 64,     /* nonblocking operations */
 };
 
 typedef enum {
-  PUT, GET, ACC, GATHER, SCATTER_ACC, NB_GET, RMW, LOCK, DGOP, MALLOC, SYNC
+  PUT, GET, ACC, GATHER, SCATTER_ACC, NB_PUT, NB_GET, RMW, LOCK, DGOP, MALLOC, SYNC
 } Kind;
 
 typedef enum {
@@ -44,7 +44,7 @@ static const Row ROWS[] = {
     PATCHES("acc", ACC),
     {"gather_4096", GATHER, 4096, 1, ALONE, 0},
     {"scatter_acc_4096", SCATTER_ACC, 4096, 1, ALONE, 0},
-    {"nbget_64x1KB", NB_GET, NB_GETS, 128, ALONE, 0},
+    {"nbget_64x1KB", NB_GET, IN_FLIGHT, 128, ALONE, 0},
     {"rmw", RMW, 1, 1, ALONE, 0},
     {"lock", LOCK, 1, 1, ALONE, 0},
     {"contended_rmw", RMW, 1, 1, BOTH, 0},
@@ -56,6 +56,10 @@ static const Row ROWS[] = {
     {"busy_get_4096B", GET, 1, 512, BUSY, 0},
     {"busy_acc_4096B", ACC, 1, 512, BUSY, 0},
     {"busy_rmw", RMW, 1, 1, BUSY, 0},
+    /* The geometric means leave these out. */
+    {"nbput_64x8B", NB_PUT, IN_FLIGHT, 1, ALONE, 0},
+    {"gather_repeated", GATHER, 4096, 1, ALONE, 0},
+    {"scatter_acc_repeated", SCATTER_ACC, 4096, 1, ALONE, 0},
 };
 
 #endif

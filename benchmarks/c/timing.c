@@ -90,8 +90,7 @@ double measure(void (*batch)(long count), long *total) {
   return median(seconds, 3) / count;
 }
 
-/* A few microseconds of dependent arithmetic. */
-static void compute_a_little(void) {
+void compute_a_little(void) {
   static volatile double kept = 1;
   double value = kept;
   for (int i = 0; i < 4000; i++)

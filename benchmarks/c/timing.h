@@ -30,6 +30,8 @@ void report(double seconds);
 _Noreturn void fail(const char *condition, const char *file, int line);
 
 double now(void);
+/* A few microseconds of dependent arithmetic. */
+void compute_a_little(void);
 /* Arithmetic that calls neither MPI nor ARMCI. */
 void compute_for(double seconds);
 /* The row "compute": how long 1,000 microseconds of pure computation take. */

@@ -29,7 +29,7 @@ fn line([x1, y1]: [f64; 2], [x2, y2]: [f64; 2], colour: &str) -> String {
 
 /// One table, and its height. `palette` lists the contenders of all tables.
 fn panel(table: &Table, palette: &[&String]) -> (String, f64) {
-    let (first, others) = table.contenders().split_first().expect("a table has rows");
+    let (first, others) = table.contenders.split_first().expect("a table has rows");
     let dot = |x: f64, y: f64, name: &String| {
         let place = palette.iter().position(|&known| known == name);
         let colour = COLOURS[place.expect("the palette has all") % COLOURS.len()];
@@ -68,7 +68,7 @@ pub fn draw(columns: &[Vec<Table>]) -> String {
     for name in columns
         .iter()
         .flatten()
-        .flat_map(|table| &table.contenders()[1..])
+        .flat_map(|table| &table.contenders[1..])
     {
         if !palette.contains(&name) {
             palette.push(name);

@@ -1,7 +1,7 @@
 //! Who runs each suite, and how their programs are built.
 
 use crate::Result;
-use crate::options::{Hosts, Options, Peer, Settings, Suite};
+use crate::options::{Hosts, Options, Settings, Suite};
 use harness::{Mpi, compile, mpicc, root, run_tool, scratch};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -40,24 +40,39 @@ pub fn build(options: &Options, suite: Suite, hosts: Hosts) -> Result<Vec<Conten
         Result::Ok(())
     };
 
+    let ours = || our_settings(Settings::default(), hosts);
     if suite == Suite::Ga {
-        enter("ga-core", our_settings(hosts), &|_| Ok(ga_core_rows()))?;
+        enter("ga-core", ours(), &|_| Ok(ga_core_rows()))?;
     }
-    enter("ga-rs", our_settings(hosts), &|name| {
+    enter("ga-rs", ours(), &|name| {
         on_debians_ga(name, suite, installed_in(&OUR_PREFIX))
     })?;
     enter("debian", debian_settings(hosts), &|name| {
         on_debians_ga(name, suite, vec![debian_archive("armci")?])
     })?;
     for peer in &options.peer {
-        if suite == Suite::Armci || peer.prefix.join("include/ga.h").exists() {
-            enter(&peer.name, peer_settings(peer, hosts), &|name| {
-                Ok(on_peer(name, suite, &peer.prefix))
+        let prefix = peer.prefix.as_ref().unwrap_or_else(|| &OUR_PREFIX);
+        let (settings, has_ga) = (peer.settings.clone(), prefix.join("include/ga.h").exists());
+        let header = std::fs::read_to_string(prefix.join("include/armci.h"));
+        if header.is_ok_and(|header| header.contains("ARMCI_GA_RS")) {
+            enter(
+                &peer.name,
+                our_settings(settings, hosts),
+                &|name| match has_ga {
+                    true => Ok(on_peer(name, suite, prefix)),
+                    false => on_debians_ga(name, suite, installed_in(prefix)),
+                },
+            )?;
+        } else if suite != Suite::Ga || has_ga {
+            enter(&peer.name, with_tcp_windows(settings, hosts), &|name| {
+                Ok(on_peer(name, suite, prefix))
             })?;
         }
     }
-    if suite == Suite::Armci {
-        enter(FLOOR, Settings::default(), &|name| Ok(floor(name, hosts)))?;
+    if suite != Suite::Ga {
+        enter(FLOOR, Settings::default(), &|name| {
+            Ok(floor(name, suite, hosts))
+        })?;
     }
     Ok(all)
 }
@@ -82,15 +97,14 @@ fn with_tcp_windows(mut settings: Settings, hosts: Hosts) -> Settings {
     settings
 }
 
-fn our_settings(hosts: Hosts) -> Settings {
-    match std::env::var("GA_RS_ROUTE").as_deref() {
-        Ok("rma") => with_tcp_windows(Settings::default(), hosts),
-        _ => Settings::default(),
+/// A ga-rs gets MPI as installed, unless it is asked for the `rma` route.
+fn our_settings(settings: Settings, hosts: Hosts) -> Settings {
+    let own = settings.env.iter().rfind(|(name, _)| name == "GA_RS_ROUTE");
+    let route = own.map(|(_, value)| value.clone());
+    match route.or(std::env::var("GA_RS_ROUTE").ok()).as_deref() {
+        Some("rma") => with_tcp_windows(settings, hosts),
+        _ => settings,
     }
-}
-
-fn peer_settings(peer: &Peer, hosts: Hosts) -> Settings {
-    with_tcp_windows(peer.settings.clone(), hosts)
 }
 
 fn debian_settings(hosts: Hosts) -> Settings {
@@ -126,6 +140,14 @@ fn installed_in(prefix: &Path) -> Vec<String> {
     ]
 }
 
+fn source(suite: Suite) -> &'static str {
+    match suite {
+        Suite::Armci => "armci",
+        Suite::Tasks => "tasks",
+        Suite::Ga => "ga",
+    }
+}
+
 fn program(name: &str, source: &str, flags: Vec<String>) -> PathBuf {
     let sources = words(&format!(
         "-O2 benchmarks/c/{source}.c benchmarks/c/timing.c"
@@ -134,8 +156,8 @@ fn program(name: &str, source: &str, flags: Vec<String>) -> PathBuf {
 }
 
 fn on_debians_ga(name: &str, suite: Suite, armci: Vec<String>) -> Result<PathBuf> {
-    if suite == Suite::Armci {
-        return Ok(program(name, "armci", armci));
+    if suite != Suite::Ga {
+        return Ok(program(name, source(suite), armci));
     }
     let mpi = Mpi::current().debian_suffix();
     let rest = words(&format!("-lscalapack-{mpi} -llapack -lblas -lgfortran -lm"));
@@ -149,7 +171,7 @@ fn on_peer(name: &str, suite: Suite, prefix: &Path) -> PathBuf {
         armci.extend(words("-lcomex -lblas -lm"));
     }
     match suite {
-        Suite::Armci => program(name, "armci", armci),
+        Suite::Armci | Suite::Tasks => program(name, source(suite), armci),
         Suite::Ga => {
             let rest = words("-llapack -lblas -lgfortran -lm");
             program(name, "ga", [words("-lga"), armci, rest].concat())
@@ -157,15 +179,15 @@ fn on_peer(name: &str, suite: Suite, prefix: &Path) -> PathBuf {
     }
 }
 
-fn floor(name: &str, hosts: Hosts) -> PathBuf {
-    let mut flags = words("-DFLOOR -O3 -march=native");
+fn floor(name: &str, suite: Suite, hosts: Hosts) -> PathBuf {
+    let mut flags = words("-DFLOOR -O3 -march=native -pthread");
     if cfg!(target_arch = "x86_64") {
         flags.extend(words(
             "-mprefer-vector-width=512 -Wa,-mbranches-within-32B-boundaries",
         ));
     }
-    match hosts {
-        Hosts::One => program(name, "armci", flags),
-        Hosts::Two => program(name, "ping_pong", flags),
+    match (suite, hosts) {
+        (Suite::Armci, Hosts::Two) => program(name, "ping_pong", flags),
+        _ => program(name, source(suite), flags),
     }
 }

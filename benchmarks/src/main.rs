@@ -7,6 +7,7 @@ mod contenders;
 mod launch;
 mod options;
 mod results;
+mod summary;
 
 use clap::Parser;
 use options::{Hosts, Options, Suite};
@@ -45,6 +46,9 @@ fn run(options: &Options) -> Result<()> {
     for &hosts in &options.hosts {
         let mut column = Vec::new();
         for &suite in &options.suites {
+            if (suite, hosts) == (Suite::Tasks, Hosts::One) {
+                continue;
+            }
             let table = compare(options, suite, hosts)?;
             if !table.is_empty() {
                 println!("{}", table.text());

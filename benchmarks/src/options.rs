@@ -14,7 +14,7 @@ pub struct Options {
     pub hosts: Vec<Hosts>,
 
     /// The sets of rows to run
-    #[arg(long, value_delimiter = ',', default_value = "armci,ga")]
+    #[arg(long, value_delimiter = ',', default_value = "armci,tasks,ga")]
     pub suites: Vec<Suite>,
 
     /// Run only the rows that match one of these shell patterns, such as 'acc_*,rmw'
@@ -35,7 +35,9 @@ pub struct Options {
     ///
     /// A SETTING is VARIABLE=VALUE for its environment, `spare-rank` if it keeps a rank on each host
     /// for itself, or `yield` to let MPI yield while it waits. ComEx's progress ranks want the last
-    /// two. A peer runs the GA rows only if PREFIX also holds a Global Arrays.
+    /// two. A peer runs the GA rows only if PREFIX also holds a Global Arrays, or is a ga-rs.
+    ///
+    /// The PREFIX `ga-rs` stands for this checkout, as in 'rma=ga-rs,GA_RS_ROUTE=rma'.
     #[arg(long, value_name = "NAME=PREFIX[,SETTING...]", value_parser = parse_peer)]
     pub peer: Vec<Peer>,
 
@@ -62,7 +64,11 @@ pub enum Hosts {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Suite {
+    /// Single ARMCI operations
     Armci,
+    /// The time that a loop of tasks loses to communication, on two hosts only
+    Tasks,
+    /// Global Arrays' operations
     Ga,
 }
 
@@ -77,7 +83,8 @@ pub struct Settings {
 #[derive(Clone)]
 pub struct Peer {
     pub name: String,
-    pub prefix: PathBuf,
+    /// `None` for this checkout.
+    pub prefix: Option<PathBuf>,
     pub settings: Settings,
 }
 
@@ -89,7 +96,10 @@ fn parse_peer(text: &str) -> Result<Peer, String> {
     }
     let mut words = rest.split(',');
     let prefix = words.next().unwrap_or_default();
-    let prefix = std::fs::canonicalize(prefix).map_err(|error| format!("{prefix}: {error}"))?;
+    let path = (prefix != "ga-rs").then(|| std::fs::canonicalize(prefix));
+    let prefix = path
+        .transpose()
+        .map_err(|error| format!("{prefix}: {error}"))?;
     let mut settings = Settings::default();
     for word in words {
         match (word, word.split_once('='), settings.env.last_mut()) {
@@ -121,6 +131,7 @@ mod tests {
             yields: true,
         };
         assert_eq!((peer.name.as_str(), peer.settings), ("pr", settings));
+        assert_eq!(parse_peer("ours=ga-rs,A=b").unwrap().prefix, None);
         for bad in ["pr", "=/", "a/b=/", "pr=/,spare", "pr=/no/such/folder"] {
             assert!(parse_peer(bad).is_err(), "{bad}");
         }

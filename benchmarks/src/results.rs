@@ -1,42 +1,45 @@
 //! Medians, ratios and geometric means, as a table and as CSV.
 
-use crate::contenders::FLOOR;
 use crate::options::{Hosts, Suite};
 
 pub const CSV_HEADER: &str = "hosts,suite,row,contender,median_us,least_us,greatest_us\n";
 
 /// This row times no call, so it stays out of the means.
-const COMPUTE: &str = "compute";
+pub const COMPUTE: &str = "compute";
+
+/// These rows guard against known slow paths. The means leave them out, and so stay comparable from
+/// release to release.
+const BESIDE_THE_MEAN: [&str; 3] = ["nbput_64x8B", "gather_repeated", "scatter_acc_repeated"];
 
 /// The times of one suite on one placement.
 pub struct Table {
-    suite: Suite,
+    pub suite: Suite,
     hosts: Hosts,
-    contenders: Vec<String>,
-    rows: Vec<Row>,
+    pub contenders: Vec<String>,
+    pub rows: Vec<Row>,
 }
 
-struct Row {
-    name: String,
+pub struct Row {
+    pub name: String,
     /// For each contender, its microseconds in ascending order.
     times: Vec<Vec<f64>>,
 }
 
 impl Row {
-    fn median(&self, column: usize) -> Option<f64> {
+    pub fn median(&self, column: usize) -> Option<f64> {
         let times = &self.times[column];
         let upper = times.get(times.len() / 2)?;
         Some((times[(times.len() - 1) / 2] + upper) / 2.0)
     }
 
     /// How many times faster the first contender is.
-    fn ratio(&self, column: usize) -> Option<f64> {
+    pub fn ratio(&self, column: usize) -> Option<f64> {
         Some(self.median(column)? / self.median(0)?)
     }
 }
 
 /// At least three significant digits, and no exponent.
-fn figure(value: Option<f64>, unit: &str) -> String {
+pub fn figure(value: Option<f64>, unit: &str) -> String {
     value.map_or("-".into(), |value| {
         let decimals = (2.0 - value.log10().floor()).clamp(0.0, 6.0) as usize;
         format!("{value:.decimals$}{unit}")
@@ -69,18 +72,24 @@ impl Table {
         times.sort_by(f64::total_cmp);
     }
 
-    fn timed_rows(&self) -> impl Iterator<Item = &Row> {
+    pub fn timed_rows(&self) -> impl Iterator<Item = &Row> {
         self.rows.iter().filter(|row| row.name != COMPUTE)
     }
 
-    fn geometric_mean(&self, column: usize) -> Option<f64> {
-        let logarithms = self.timed_rows().map(|row| Some(row.ratio(column)?.ln()));
-        let (sum, count) = (logarithms.sum::<Option<f64>>()?, self.timed_rows().count());
-        (count > 0).then(|| (sum / count as f64).exp())
+    fn averaged_rows(&self) -> impl Iterator<Item = &Row> {
+        self.timed_rows()
+            .filter(|row| !BESIDE_THE_MEAN.contains(&&*row.name))
     }
 
-    pub fn contenders(&self) -> &[String] {
-        &self.contenders
+    fn geometric_mean(&self, column: usize) -> Option<f64> {
+        let logarithms = self
+            .averaged_rows()
+            .map(|row| Some(row.ratio(column)?.ln()));
+        let (sum, count) = (
+            logarithms.sum::<Option<f64>>()?,
+            self.averaged_rows().count(),
+        );
+        (count > 0).then(|| (sum / count as f64).exp())
     }
 
     pub fn title(&self) -> String {
@@ -102,21 +111,8 @@ impl Table {
         match self.suite {
             Suite::Armci => "ARMCI",
             Suite::Ga => "GA",
+            Suite::Tasks => "Task",
         }
-    }
-
-    /// How much each library slows pure computation, beyond what the floor's run loses.
-    fn slowdowns(&self) -> Option<String> {
-        let row = self.rows.iter().find(|row| row.name == COMPUTE)?;
-        let floor = self.contenders.iter().position(|name| name == FLOOR);
-        let alone = floor.map_or(Some(1000.0), |column| row.median(column))?;
-        let libraries = (0..self.contenders.len()).filter(|&column| Some(column) != floor);
-        let each = libraries.filter_map(|column| {
-            let percent = (row.median(column)? / alone - 1.0) * 100.0;
-            Some(format!("{} {percent:+.1}%", self.contenders[column]))
-        });
-        let each = each.collect::<Vec<_>>().join(", ");
-        Some(format!("Time added to pure computation: {each}\n"))
     }
 
     pub fn text(&self) -> String {
@@ -133,13 +129,17 @@ impl Table {
         let (title, first) = (self.title(), &names[0]);
         let mut text = format!("{title}: microseconds, and {first}'s speed-up\n");
         text += &line("", &|i| names[i].clone(), &|i| format!("over {}", names[i]));
-        for row in self.timed_rows() {
+        let row_line = |row: &Row| {
             let time = |column| figure(row.median(column), "");
-            text += &line(&row.name, &time, &|i| figure(row.ratio(i), "x"));
-        }
-        let label = format!("geometric mean of {}", self.timed_rows().count());
+            line(&row.name, &time, &|i| figure(row.ratio(i), "x"))
+        };
+        text.extend(self.averaged_rows().map(row_line));
+        let label = format!("geometric mean of {}", self.averaged_rows().count());
         let mean = |column| figure(self.geometric_mean(column), "x");
-        text + &line(&label, &|_| String::new(), &mean) + &self.slowdowns().unwrap_or_default()
+        text += &line(&label, &|_| String::new(), &mean);
+        let beside = |row: &&Row| BESIDE_THE_MEAN.contains(&&*row.name);
+        text.extend(self.rows.iter().filter(beside).map(row_line));
+        text + &self.summary()
     }
 
     pub fn csv(&self) -> String {
@@ -161,15 +161,18 @@ impl Table {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::contenders::FLOOR;
 
     #[test]
-    fn means_are_over_ratios_of_medians_and_leave_out_computation() {
+    fn means_are_over_ratios_of_medians_and_leave_out_some_rows() {
         let mut table = Table::new(Suite::Armci, Hosts::Two, vec!["a".into(), FLOOR.into()]);
         for (row, column, times) in [
             ("put", 0, &[90.0, 1.0, 2.0][..]),
             ("put", 1, &[3.0, 5.0]),
             ("get", 0, &[1.0]),
             ("get", 1, &[8.0]),
+            ("nbput_64x8B", 0, &[1.0]),
+            ("nbput_64x8B", 1, &[100.0]),
             (COMPUTE, 0, &[1122.0]),
             (COMPUTE, 1, &[1020.0]),
         ] {
