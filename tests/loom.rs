@@ -1,7 +1,7 @@
 //! loom explores the interleavings of the engine's locks and barrier, compiled from their own source.
 
 #[allow(dead_code)]
-#[path = "../rma-engine/src/protocol"]
+#[path = "../rma-engine/src/sync"]
 mod protocol {
     pub mod butterfly;
     pub mod mailbox;
@@ -15,7 +15,7 @@ use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, Ordering::*};
 use loom::thread::yield_now;
-use protocol::butterfly::{Reduction, Team};
+use protocol::butterfly::{Peers, Reduction};
 use protocol::mailbox::{Mailbox, Receiver, Sender};
 use protocol::queue_lock::{self, Cells};
 use protocol::stripes::{Stripes, covering};
@@ -68,13 +68,13 @@ fn stripe_sets_exclude_and_do_not_deadlock_where_they_wrap() {
     );
 }
 
-struct Seat<'a> {
+struct Member<'a> {
     inboxes: &'a [Mailbox; 2],
     post: (Sender, Receiver),
     me: usize,
 }
 
-impl Team for Seat<'_> {
+impl Peers for Member<'_> {
     fn size(&self) -> usize {
         2
     }
@@ -104,7 +104,7 @@ impl Team for Seat<'_> {
 fn the_barrier_publishes_plain_stores_round_after_round() {
     explore::<(Box<[Mailbox; 2]>, [Plain; 2])>(
         |(inboxes, cells), me| {
-            let mut seat = Seat {
+            let mut seat = Member {
                 inboxes,
                 post: Default::default(),
                 me,

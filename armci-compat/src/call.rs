@@ -31,19 +31,7 @@ pub fn mpi_is_running() -> bool {
 
 /// Ends every rank. The status is `code` if a shell would see that as a failure, and otherwise 1.
 pub fn abort(code: c_int) -> ! {
-    end_job(if code % 256 == 0 { 1 } else { code })
-}
-
-fn end_job(status: i32) -> ! {
-    // SAFETY: flushing all C streams has no precondition.
-    unsafe { libc::fflush(std::ptr::null_mut()) };
-    if mpi_is_running() {
-        // Launchers drop output that is still in a pipe when the job is aborted.
-        std::thread::sleep(std::time::Duration::from_millis(100));
-        // SAFETY: MPI is running.
-        unsafe { ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, status) };
-    }
-    std::process::exit(status)
+    rma_engine::abort(if code % 256 == 0 { 1 } else { code })
 }
 
 /// A launcher's word on this process's rank, for when MPI cannot be asked.

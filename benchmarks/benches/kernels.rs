@@ -2,7 +2,7 @@
 
 use criterion::{BenchmarkId, Criterion, Throughput};
 use num_complex::Complex;
-use rma_engine::{Level, Op, Runtime, Scale, Segments, Shape};
+use rma_engine::{IoVector, Level, Op, Runtime, Scale, Shape};
 
 /// The bytes from one row of the matrix to the next, and its rows.
 const PITCH: usize = 8256;
@@ -55,14 +55,14 @@ fn main() -> rma_engine::Result<()> {
             });
             let starts =
                 |first: usize, step: usize| Vec::from_iter((first..).step_by(step).take(ROWS));
-            let lists = [Segments {
+            let lists = [IoVector {
                 bytes: row,
                 local: &starts(local as usize, row),
                 remote: &starts(remote, PITCH),
             }];
             group.bench_function(BenchmarkId::new("segments", row), |timer| {
                 // SAFETY: as above.
-                timer.iter(|| unsafe { runtime.transfer_segments(op, me, &lists, None) }.unwrap());
+                timer.iter(|| unsafe { runtime.transfer_vectors(op, me, &lists, None) }.unwrap());
             });
         }
     }

@@ -78,7 +78,7 @@ impl Group {
         let ranks: Vec<_> = ranks
             .filter_map(|(&rank, theirs)| (theirs == color).then_some(rank))
             .collect();
-        let engine = self.runtime().group(ranks).map_err(engine)?;
+        let engine = self.engine.subgroup(ranks).map_err(engine)?;
         Ok(Group { engine, ..*self })
     }
 

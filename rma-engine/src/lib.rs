@@ -29,6 +29,7 @@
 //! 2. **Completion.** [`Runtime::wait`] means that the local buffer is free, and a write then lands
 //!    with no further call. [`Runtime::fence`] means that it has landed.
 //! 3. **Atomicity.** Accumulates and read-modify-writes are atomic per element against each other.
+//!    On [`Route::Rma`] a swap is atomic against swaps, but MPI does not promise that against sums.
 //! 4. **Races** between puts and gets leave undefined values in those cells, and harm nothing else.
 //! 5. **Progress.** An operation completes while its target computes, except on [`Route::Rma`].
 //! 6. **Cost** does not depend on the number of live allocations.
@@ -38,41 +39,48 @@
 //! different collectives, and a message that MPI fails to deliver. A mismatch in which every member
 //! begins by waiting is caught only with `GA_RS_CHECK=1`, and otherwise hangs.
 
-mod allocation;
-mod background;
-mod call;
-mod collective;
-mod comm;
-mod element;
-mod error;
-mod group;
-mod kernel;
-mod memory;
-mod mutexes;
-mod network;
-mod observe;
-mod protocol;
+// Each group of modules is one layer, and imports only from the layers after it.
 mod runtime;
-mod setup;
-mod shape;
-mod start;
-mod transfer;
-mod wait;
 
-pub use allocation::Allocation;
+mod tools;
+
+mod operations;
+
+mod allocation;
+
+mod collective;
+
+mod transport;
+
+mod heap;
+
+mod kernel;
+mod node;
+mod settings;
+
+mod mpi;
+
+mod shape;
+mod sync;
+mod sys;
+
+mod call;
+mod error;
+
+mod types;
+
+mod element;
+
 pub use call::Call;
 pub use element::{Integer, Scale};
 pub use error::{Error, Result};
-pub use group::{Group, Rank};
-pub use mutexes::Mutexes;
-pub use runtime::{Route, Runtime};
-pub use setup::Setup;
+pub use operations::copy_local;
+pub use rma_window::raw::abort;
+pub use runtime::{Allocation, Group, Mutexes, Runtime, Setup};
+pub use settings::{Setting, settings, wants_helper_thread};
 pub use shape::{Level, MAX_LEVELS, Shape};
-pub use start::settings::{Setting, settings, wants_helper_thread};
-pub use transfer::{Handle, Op, Rmw, Segments, copy_local};
-
-/// Names a byte of global memory, together with the rank that owns it.
-///
-/// An address means something only to the rank that got it from [`Allocation::address`], which may
-/// add offsets to it. It is a real pointer if the owner's route is [`Route::Shared`].
-pub type Address = usize;
+#[doc(hidden)]
+pub use tools::profile_format;
+#[allow(deprecated)]
+pub use types::Segments;
+pub use types::{Address, Handle, IoVector, Op, Rank, Rmw, Route};

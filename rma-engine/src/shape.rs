@@ -53,7 +53,7 @@ pub(crate) struct Extent {
 
 /// A shape that is not empty, as a plane and the levels that repeat it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Patch<'a> {
+pub(crate) struct Strided<'a> {
     pub plane: Plane,
     pub outer: &'a [Level],
 }
@@ -119,15 +119,18 @@ impl Plane {
     }
 }
 
-impl<'a> Patch<'a> {
+impl<'a> Strided<'a> {
     #[inline(always)]
-    pub fn of(plane: Plane) -> Patch<'static> {
-        Patch { plane, outer: &[] }
+    pub fn of(plane: Plane) -> Strided<'static> {
+        Strided { plane, outer: &[] }
     }
 
     /// Drops levels that repeat once and joins those that continue the one below. `None` if the
     /// shape is empty.
-    pub fn simplify(shape: Shape, kept: &'a mut [Level; MAX_LEVELS]) -> Result<Option<Patch<'a>>> {
+    pub fn simplify(
+        shape: Shape,
+        kept: &'a mut [Level; MAX_LEVELS],
+    ) -> Result<Option<Strided<'a>>> {
         if shape.levels.len() > MAX_LEVELS {
             let levels = shape.levels.len();
             return Err(Error::BadShape(format!(
@@ -148,7 +151,7 @@ impl<'a> Patch<'a> {
                 depth += 1;
             }
         }
-        Ok(Some(Patch {
+        Ok(Some(Strided {
             plane,
             outer: &kept[..depth],
         }))
@@ -254,7 +257,7 @@ mod tests {
             level(3, 32, 64),
             level(2, 96, 192),
         ];
-        let patch = Patch::simplify(
+        let strided = Strided::simplify(
             Shape {
                 row: 8,
                 levels: &levels,
@@ -264,7 +267,7 @@ mod tests {
         .unwrap()
         .unwrap();
         assert_eq!(
-            patch.plane,
+            strided.plane,
             Plane {
                 row: 32,
                 rows: 6,
@@ -272,20 +275,20 @@ mod tests {
                 remote: 64
             }
         );
-        assert!(patch.outer.is_empty());
+        assert!(strided.outer.is_empty());
     }
 
     #[test]
     fn extents_follow_negative_strides_and_refuse_overflow() {
-        let patch = Patch::of(Plane::new(8, level(3, isize::MAX, -100)));
+        let strided = Strided::of(Plane::new(8, level(3, isize::MAX, -100)));
         assert_eq!(
-            patch.extent(|level| level.remote),
+            strided.extent(|level| level.remote),
             Some(Extent {
                 low: -200,
                 len: 208
             })
         );
-        assert_eq!(patch.extent(|level| level.local), None);
+        assert_eq!(strided.extent(|level| level.local), None);
     }
 
     #[test]

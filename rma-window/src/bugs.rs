@@ -7,6 +7,35 @@ use mpi::Rank;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+/// What a user of the unchecked layer must stay within, to keep clear of this MPI's bugs.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The most unfinished requests. Open MPI 5 over UCX aborts at the 255th (ompi#14192).
+    pub requests: usize,
+    /// The most blocks in one indexed datatype. MPICH 5 over UCX overflows a header at about 450
+    /// (mpich#7886).
+    pub indexed_blocks: usize,
+    /// Whether an accumulate may have an indexed datatype at its target. Open MPI's UCX component
+    /// crashes in those (ompi#14175).
+    pub indexed_accumulates: bool,
+}
+
+impl Limits {
+    /// The limits of the MPI that is running. Not collective.
+    pub fn of_this_mpi() -> Limits {
+        // An Open MPI of shared libraries that can use UCX has loaded it by now.
+        let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
+        let lacks_ucx = maps.contains("/libmpi.so") && !maps.contains("/libucp.so");
+        let indexed_accumulates = shim::OPEN_MPI == 0 || lacks_ucx;
+        Limits {
+            requests: 120,
+            indexed_blocks: 256,
+            indexed_accumulates,
+        }
+    }
+}
+
 /// What sets a predefined type apart in the eyes of a bug.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Class {

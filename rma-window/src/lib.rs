@@ -23,6 +23,7 @@ mod layout;
 
 mod datatype;
 
+mod abort;
 mod error;
 mod kinds;
 mod shim;

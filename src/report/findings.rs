@@ -1,8 +1,8 @@
 //! What stands out in a profile, in plain words. `docs/tools.md` lists the thresholds.
 
-use super::profile::{Access, Profile, Rank};
 use super::totals::{Sum, Totals, share};
 use crate::text::{self, percent};
+use rma_engine::profile_format::{Access, Profile, Rank};
 use serde::Serialize;
 
 const SMALL_BYTES: u64 = 256;

@@ -1,10 +1,10 @@
 //! The page. Every name from the profile passes through [`escape`].
 
 use super::findings::Finding;
-use super::profile::{Profile, Rank};
 use super::totals::{Sum, Totals, share};
 use super::{charts, traffic_map};
 use crate::text::{self, plural};
+use rma_engine::profile_format::{Profile, Rank};
 
 /// More hosts than this are folded away.
 const HOSTS_SHOWN: usize = 16;

@@ -1,12 +1,12 @@
 //! Reads a profile, as `docs/profile-format.md` defines it.
 
 use crate::Result;
+use rma_engine::profile_format::{FORMAT, Profile, Rank, Traffic, VERSION};
 use serde::Deserialize;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-const NEWEST_VERSION: u64 = 1;
 /// 1,024 ranks that all reach each other in all four ways take a thirtieth of this.
 const LARGEST_FILE: u64 = 8 << 30;
 
@@ -18,73 +18,25 @@ struct Label {
     version: Option<u64>,
 }
 
-#[derive(Deserialize)]
-pub struct Profile {
-    pub program: String,
-    pub route: String,
-    pub ranks: Vec<Rank>,
-}
-
-#[derive(Deserialize)]
-pub struct Rank {
-    pub host: String,
-    pub seconds: f64,
-    pub peak_resident_bytes: u64,
-    pub peak_global_bytes: u64,
-    pub waiting_seconds: f64,
-    pub operations: Vec<Operation>,
-    pub traffic: Vec<Traffic>,
-}
-
-#[derive(Deserialize)]
-pub struct Operation {
-    pub operation: String,
-    pub size_up_to: u64,
-    pub calls: u64,
-    pub bytes: u64,
-    pub seconds: f64,
-}
-
-#[derive(Deserialize)]
-pub struct Traffic {
-    pub operation: Access,
-    pub target: usize,
-    pub calls: u64,
-    pub bytes: u64,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Access {
-    Put,
-    Get,
-    Accumulate,
-    Rmw,
-    #[serde(other)]
-    Other,
-}
-
-impl Rank {
-    fn check(&self, ranks: usize) -> Result<()> {
-        let times = self.operations.iter().map(|operation| operation.seconds);
-        let mut times = times.chain([self.seconds, self.waiting_seconds]);
-        let mut sizes = self.operations.iter().map(|operation| operation.size_up_to);
-        if let Some(time) = times.find(|time| !(0.0..1e12).contains(time)) {
-            Err(format!("has a time of {time:?} seconds"))
-        } else if let Some(size) = sizes.find(|size| size.count_ones() > 1) {
-            Err(format!(
-                "has the size_up_to {size}, which is not a power of two"
-            ))
-        } else if let Some(Traffic { target, .. }) =
-            self.traffic.iter().find(|traffic| traffic.target >= ranks)
-        {
-            Err(format!(
-                "has traffic to rank {target}, but the last rank is {}",
-                ranks - 1
-            ))
-        } else {
-            Ok(())
-        }
+fn check(rank: &Rank, ranks: usize) -> Result<()> {
+    let times = rank.operations.iter().map(|operation| operation.seconds);
+    let mut times = times.chain([rank.seconds, rank.waiting_seconds]);
+    let mut sizes = rank.operations.iter().map(|operation| operation.size_up_to);
+    if let Some(time) = times.find(|time| !(0.0..1e12).contains(time)) {
+        Err(format!("has a time of {time:?} seconds"))
+    } else if let Some(size) = sizes.find(|size| size.count_ones() > 1) {
+        Err(format!(
+            "has the size_up_to {size}, which is not a power of two"
+        ))
+    } else if let Some(Traffic { target, .. }) =
+        rank.traffic.iter().find(|traffic| traffic.target >= ranks)
+    {
+        Err(format!(
+            "has traffic to rank {target}, but the last rank is {}",
+            ranks - 1
+        ))
+    } else {
+        Ok(())
     }
 }
 
@@ -120,13 +72,13 @@ pub fn read(path: &Path) -> Result<Profile> {
     }
     let label: Label = serde_json::from_str(text).map_err(damaged)?;
     match (label.format.as_deref(), label.version) {
-        (Some("ga-rs-profile"), Some(1..=NEWEST_VERSION)) => (),
-        (Some("ga-rs-profile"), Some(version @ 1..)) => {
+        (Some(FORMAT), Some(1..=VERSION)) => (),
+        (Some(FORMAT), Some(version @ 1..)) => {
             return Err(format!(
-                "the profile has version {version}, and this ga-rs reads up to version {NEWEST_VERSION}: install a newer ga-rs"
+                "the profile has version {version}, and this ga-rs reads up to version {VERSION}: install a newer ga-rs"
             ));
         }
-        (Some("ga-rs-profile"), _) => {
+        (Some(FORMAT), _) => {
             return Err("the profile is damaged: it has no version".into());
         }
         _ => return Err(foreign.into()),
@@ -136,7 +88,7 @@ pub fn read(path: &Path) -> Result<Profile> {
         return Err("the profile is damaged: it has no ranks".into());
     }
     for (number, rank) in profile.ranks.iter().enumerate() {
-        let checked = rank.check(profile.ranks.len());
+        let checked = check(rank, profile.ranks.len());
         checked.map_err(|fault| format!("the profile is damaged: rank {number} {fault}"))?;
     }
     Ok(profile)

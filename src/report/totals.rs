@@ -1,7 +1,7 @@
 //! A profile, summed over its ranks.
 
-use super::profile::Profile;
 use crate::text;
+use rma_engine::profile_format::Profile;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -30,7 +30,7 @@ pub struct Totals<'a> {
     pub operations: BTreeMap<&'a str, Sum>,
     /// By `size_up_to`, for each of [`TRANSFERS`].
     pub sizes: BTreeMap<u64, [Sum; 3]>,
-    /// By target, for each [`Access`](super::profile::Access).
+    /// By target, for each [`Access`](rma_engine::profile_format::Access).
     pub received: Vec<[Sum; 5]>,
     pub traffic: Sum,
     pub between_hosts: Sum,

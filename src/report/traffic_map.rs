@@ -1,8 +1,8 @@
 //! Who accesses whose memory, as a grid of at most 64 by 64 cells.
 
 use super::charts::{Bins, Picture, Unit};
-use super::profile::{Profile, Traffic};
 use crate::text;
+use rma_engine::profile_format::{Profile, Traffic};
 
 const MOST_CELLS: usize = 64;
 const NONE: &str = "#f1f2f4";

@@ -5,7 +5,7 @@ use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 use num_complex::Complex;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use rma_engine::{Handle, Level, Op, Runtime, Scale, Segments, Shape};
+use rma_engine::{Handle, IoVector, Level, Op, Runtime, Scale, Shape};
 
 const OPS: [(Op, usize); 10] = [
     (Op::Put, 1),
@@ -253,14 +253,13 @@ pub fn vector(runtime: &Runtime) {
                     .map(|(here, there)| (local + here, target.address + there))
                     .unzip();
                 let cut = if inside { 0 } else { count / 3 };
-                let lists = [0..cut, cut..count].map(|part| Segments {
+                let lists = [0..cut, cut..count].map(|part| IoVector {
                     bytes: row,
                     local: &local[part.clone()],
                     remote: &remote[part],
                 });
                 // SAFETY: `compare` keeps the buffer until the handle is complete.
-                unsafe { runtime.transfer_segments(op, target.rank, &lists, Some(handle)) }
-                    .unwrap();
+                unsafe { runtime.transfer_vectors(op, target.rank, &lists, Some(handle)) }.unwrap();
             });
             Ok(())
         });
@@ -274,13 +273,13 @@ pub fn vector(runtime: &Runtime) {
         [5_i64, 6, 7],
     );
     let local = [0, 1, 2].map(|index| &raw const values[index] as usize);
-    let list = Segments {
+    let list = IoVector {
         bytes: 8,
         local: &local,
         remote: &[second.address, first.address, second.address + 8],
     };
     // SAFETY: the call blocks.
-    unsafe { runtime.transfer_segments(Op::Put, first.rank, &[list], None) }.unwrap();
+    unsafe { runtime.transfer_vectors(Op::Put, first.rank, &[list], None) }.unwrap();
     assert_eq!((first.word(), second.get::<i64>(2)), (6, vec![5, 7]));
     other.free().unwrap();
     memory.free().unwrap();

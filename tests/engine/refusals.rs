@@ -1,7 +1,7 @@
 //! Bad input gets an error that names the cause, and changes nothing.
 
 use crate::support::{At, at, next, zeroed};
-use rma_engine::{Level, Op, Rank, Result, Runtime, Scale, Segments, Shape};
+use rma_engine::{IoVector, Level, Op, Rank, Result, Runtime, Scale, Shape};
 
 #[track_caller]
 fn refused<T: std::fmt::Debug>(outcome: Result<T>, phrase: &str) {
@@ -77,14 +77,14 @@ pub fn bad_input(runtime: &Runtime) {
         [ones.as_ptr() as usize; 2],
         [start.address, start.address + 96],
     );
-    let lists = [1, 2].map(|len| Segments {
+    let lists = [1, 2].map(|len| IoVector {
         bytes: 8,
         local: &local[..len],
         remote: &remote[..len],
     });
     // SAFETY: as above.
     refused(
-        unsafe { runtime.transfer_segments(Op::Put, start.rank, &lists, None) },
+        unsafe { runtime.transfer_vectors(Op::Put, start.rank, &lists, None) },
         "ends after 4 bytes",
     );
     assert_eq!(start.get::<u8>(100), [0; 100]);

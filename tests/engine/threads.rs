@@ -90,7 +90,7 @@ fn a_transfer_that_races_shutdown_completes_or_is_refused() {
 
 #[test]
 fn a_transfer_that_races_mpi_finalize_completes_or_is_refused() {
-    on_ranks([served("AB"), served("AAB")], || {
+    on_ranks([served("AB"), served("ABAB")], || {
         let mpi = start_mpi();
         let runtime = Runtime::start(&mpi.world()).unwrap();
         assert_untouched(&race(&runtime, || drop(mpi)));

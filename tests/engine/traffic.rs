@@ -3,7 +3,7 @@
 use crate::spy::{DAMAGE_AT, FOREIGN, LIVE_WINDOWS, WATCHED, messages_of};
 use crate::support::{at, next, rma, served, start_mpi, with_runtime, zeroed};
 use harness::{Job, on_ranks};
-use rma_engine::{Level, Op, Rank, Route, Runtime, Scale, Segments, Shape};
+use rma_engine::{IoVector, Level, Op, Rank, Route, Runtime, Scale, Shape};
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 
 /// Rank 1 does the work. It is not a leader, so it sends no replies.
@@ -55,10 +55,10 @@ fn patches_fences_and_mutexes_cost_few_messages() {
                         )
                         .unwrap();
                     runtime
-                        .transfer_segments(
+                        .transfer_vectors(
                             op,
                             second.rank,
-                            &[Segments {
+                            &[IoVector {
                                 bytes: 8,
                                 local: &locals,
                                 remote: &remotes,
@@ -209,10 +209,10 @@ fn a_damaged_request_ends_the_job_and_writes_nothing() {
                     DAMAGE_AT.store(std::env::var("DAMAGE_AT").unwrap().parse().unwrap(), SeqCst);
                     // SAFETY: the call blocks.
                     unsafe {
-                        runtime.transfer_segments(
+                        runtime.transfer_vectors(
                             Op::Put,
                             Rank(1),
-                            &[Segments {
+                            &[IoVector {
                                 bytes: 8,
                                 local,
                                 remote,

@@ -4,10 +4,10 @@ use super::handles::armci_hdl_t;
 use super::operation::{Completion, sides, with_handle};
 use crate::call::Call;
 use crate::pointer::is_on_another_host;
-use rma_engine::{Op, Segments};
+use rma_engine::{IoVector, Op};
 use std::ffi::{c_int, c_void};
 
-/// Segments of one size. The descriptor and its arrays are free to reuse once the call returns.
+/// IoVector of one size. The descriptor and its arrays are free to reuse once the call returns.
 #[repr(C)]
 pub struct armci_giov_t {
     pub src_ptr_array: *mut *mut c_void,
@@ -42,7 +42,7 @@ unsafe fn run(
                 src,
                 call.array("dst_ptr_array", list.dst_ptr_array.cast(), len),
             );
-            Segments {
+            IoVector {
                 bytes,
                 local,
                 remote,
@@ -50,7 +50,7 @@ unsafe fn run(
         };
         let lists: Vec<_> = descriptors.iter().map(segments).collect();
         let outcome = with_handle(call, completion, |handle| {
-            runtime.transfer_segments(op, call.rank(proc), &lists, handle)
+            runtime.transfer_vectors(op, call.rank(proc), &lists, handle)
         });
         (lists, outcome)
     };
@@ -63,7 +63,7 @@ unsafe fn run(
 
 /// Ends the job if a local segment is on another host, and names it.
 #[cold]
-fn refuse_other_hosts(call: Call, op: Op, lists: &[Segments]) {
+fn refuse_other_hosts(call: Call, op: Op, lists: &[IoVector]) {
     let (array, _) = sides(op, "src_ptr_array", "dst_ptr_array");
     for (list, segments) in lists.iter().enumerate() {
         for (index, &local) in segments.local.iter().enumerate() {

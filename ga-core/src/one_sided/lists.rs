@@ -6,7 +6,7 @@ use crate::view::Window;
 use crate::{Element, Patch, Result, memory};
 use bytemuck::Pod;
 use ndarray::{Dimension, IntoDimension};
-use rma_engine::{Handle, Op, Segments};
+use rma_engine::{Handle, IoVector, Op};
 use std::cell::Cell;
 
 /// The most elements that are sorted at once, which bounds the lists below.
@@ -61,16 +61,14 @@ impl Lists {
                 let (rank, address) = store.home(seat);
                 remote[first..end].iter_mut().for_each(|at| *at += address);
                 let (local, remote) = (&local[first..end], &remote[first..end]);
-                let lists = [Segments {
+                let lists = [IoVector {
                     bytes,
                     local,
                     remote,
                 }];
                 // SAFETY: the contract of `start_list`.
-                unsafe {
-                    (store.group.runtime()).transfer_segments(op, rank, &lists, Some(handle))
-                }
-                .map_err(engine)?;
+                unsafe { (store.group.runtime()).transfer_vectors(op, rank, &lists, Some(handle)) }
+                    .map_err(engine)?;
             }
         }
         Ok(())

@@ -1,11 +1,11 @@
-//! The arenas whose slabs are in windows. MPI promises no atomicity across windows that overlap, so
-//! each such slab has one window, and belongs to the one set of ranks that made it.
+//! The arenas whose segments are in windows. MPI promises no atomicity across windows that overlap, so
+//! each such segment has one window, and belongs to the one set of ranks that made it.
 //!
 //! A network card may pin a window's pages, so they go back to the host only with their window.
 
 use super::Layout;
 use crate::collective::Session;
-use crate::memory::{Arena, PLAIN, WindowKey};
+use crate::memory::{Arena, PLAIN, WindowId};
 use crate::{Rank, Route};
 use std::collections::BTreeMap;
 
@@ -17,30 +17,30 @@ const KEPT: usize = 16;
 pub(super) struct Arenas {
     made: Arena,
     by_members: BTreeMap<Vec<Rank>, Arena>,
-    windows: BTreeMap<WindowKey, Usage>,
+    windows: BTreeMap<WindowId, Usage>,
 }
 
 struct Usage {
     /// The allocations that have a slice in the window, on any member.
     live: usize,
-    /// The size of this rank's slab.
+    /// The size of this rank's segment.
     bytes: usize,
 }
 
 impl Arenas {
-    fn of(&self, arena: Arena) -> impl Iterator<Item = (&WindowKey, &Usage)> {
-        let key = |round| WindowKey { arena, round };
+    fn of(&self, arena: Arena) -> impl Iterator<Item = (&WindowId, &Usage)> {
+        let key = |round| WindowId { arena, round };
         self.windows.range(key(0)..=key(u32::MAX))
     }
 
-    /// The window that the arena's next slab would be in.
-    pub fn next_window(&self, arena: Arena) -> WindowKey {
-        let mut keys = (0..).map(|round| WindowKey { arena, round });
+    /// The window that the arena's next segment would be in.
+    pub fn next_window(&self, arena: Arena) -> WindowId {
+        let mut keys = (0..).map(|round| WindowId { arena, round });
         keys.find(|key| !self.windows.contains_key(key))
             .expect("endless")
     }
 
-    pub fn grew(&mut self, window: WindowKey, bytes: usize) {
+    pub fn grew(&mut self, window: WindowId, bytes: usize) {
         self.windows.insert(window, Usage { live: 0, bytes });
     }
 
@@ -111,14 +111,14 @@ impl Session<'_> {
             .arenas
             .of(arena)
             .filter(|(_, usage)| usage.live == 0);
-        let empty: Vec<WindowKey> = empty.map(|(&key, _)| key).collect();
+        let empty: Vec<WindowId> = empty.map(|(&key, _)| key).collect();
         if !empty.is_empty() {
             self.empty_quarantine(Some(arena));
             self.core.close_windows(&empty);
             self.book
                 .heap
-                .discard(&self.core.host, |slab| empty.contains(&slab.window));
-            // No slab's number is used again until every member has forgotten the slab.
+                .discard(&self.core.host, |segment| empty.contains(&segment.window));
+            // No segment's number is used again until every member has forgotten the segment.
             self.any(false);
         }
         let arenas = &mut self.book.ledger.arenas;

@@ -1,9 +1,8 @@
 //! Check mode's account of allocations: those never freed, and freed ones that are written to.
 
-use super::Layout;
-use crate::collective::Session;
-use crate::comm::fatal;
-use crate::memory::{Arena, Place};
+use super::record::Record;
+use crate::heap::{Heap, HeapOffset, split};
+use crate::mpi::{fatal, report};
 use std::collections::{BTreeMap, VecDeque};
 
 /// Freed blocks stay poisoned and out of use until there are this many, or this many bytes.
@@ -14,67 +13,56 @@ const QUARANTINED_BYTES: usize = 128 << 20;
 pub(super) struct Audit {
     /// The live allocations whose first member is this rank, by id, with their bytes on all members.
     live: BTreeMap<u64, u64>,
-    freed: VecDeque<(Arena, Place, usize)>,
+    freed: VecDeque<(HeapOffset, usize)>,
     freed_bytes: usize,
 }
 
 impl Audit {
-    pub fn enter(&mut self, layout: &Layout) {
-        let bytes = layout.slices.iter().map(|slice| slice.len).sum();
-        if layout.members.me == 0 && bytes != 0 {
-            self.live.insert(layout.id, bytes);
+    pub fn enter(&mut self, record: &Record) {
+        let bytes = record.slices.iter().map(|slice| slice.len).sum();
+        if record.members.me == 0 && bytes != 0 {
+            self.live.insert(record.id, bytes);
         }
     }
 
-    pub fn forget(&mut self, layout: &Layout) {
-        self.live.remove(&layout.id);
-    }
-}
-
-impl Session<'_> {
-    /// Takes the place of giving a block back to the heap.
-    pub(super) fn quarantine(&mut self, arena: Arena, at: Place, bytes: usize) {
-        self.book.heap.poison(at, bytes);
-        let audit = &mut self.book.ledger.audit;
-        audit.freed.push_back((arena, at, bytes));
-        audit.freed_bytes += bytes;
-        self.end_quarantine(|audit| {
-            audit.freed.len() > QUARANTINED || audit.freed_bytes > QUARANTINED_BYTES
-        });
+    /// Called in place of giving this rank's block back to the heap.
+    pub fn quarantine(&mut self, heap: &mut Heap, record: &Record) {
+        self.live.remove(&record.id);
+        if let (at, bytes @ 1..) = (record.own, record.own_bytes()) {
+            heap.segment(at).poison(split(at).1, bytes);
+            self.freed.push_back((at, bytes));
+            self.freed_bytes += bytes;
+            self.give_back(heap, QUARANTINED);
+        }
     }
 
-    /// Gives back the oldest blocks for as long as `wanted`.
-    fn end_quarantine(&mut self, wanted: impl Fn(&Audit) -> bool) {
-        let book = &mut *self.book;
-        let audit = &mut book.ledger.audit;
-        while wanted(audit)
-            && let Some((_, at, bytes)) = audit.freed.pop_front()
+    pub fn empty(&mut self, heap: &mut Heap) {
+        self.give_back(heap, 0);
+    }
+
+    /// Gives back the oldest blocks, until at most `kept` are left.
+    fn give_back(&mut self, heap: &mut Heap, kept: usize) {
+        while (self.freed.len() > kept || self.freed_bytes > QUARANTINED_BYTES)
+            && let Some((at, bytes)) = self.freed.pop_front()
         {
-            if let Some(offset) = book.heap.first_unpoisoned(at, bytes) {
+            if let Some(offset) = heap.segment(at).first_unpoisoned(split(at).1, bytes) {
                 fatal(format_args!(
                     "check: byte {offset} of this rank's {bytes} bytes of an allocation was written \
                      after the allocation was freed"
                 ));
             }
-            audit.freed_bytes -= bytes;
-            book.heap.give(at, bytes, false);
+            self.freed_bytes -= bytes;
+            heap.give(at, bytes);
         }
     }
 
-    /// Gives back the blocks of one arena, or all.
-    pub(super) fn empty_quarantine(&mut self, arena: Option<Arena>) {
-        let holds = |(theirs, ..): &(Arena, _, _)| arena.is_none_or(|arena| arena == *theirs);
-        self.end_quarantine(|audit| audit.freed.iter().any(holds));
-    }
-
     /// At shutdown. An allocation that has been dropped counts as freed.
-    pub(crate) fn close_audit(&mut self) {
-        self.empty_quarantine(None);
-        let live = self.book.ledger.audit.live.iter();
-        let leaked = live.filter(|(id, _)| !self.core.drops.holds(**id));
+    pub fn close(&mut self, heap: &mut Heap, is_dropped: impl Fn(u64) -> bool) {
+        self.empty(heap);
+        let leaked = self.live.iter().filter(|(id, _)| !is_dropped(**id));
         let sizes: Vec<u64> = leaked.map(|(_, &bytes)| bytes).collect();
         if !sizes.is_empty() {
-            self.core.report(format_args!(
+            report(format_args!(
                 "check: allocations never freed: {}, of {} bytes in all; the oldest have {:?} bytes",
                 sizes.len(),
                 sizes.iter().sum::<u64>(),

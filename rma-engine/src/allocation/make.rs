@@ -1,393 +1,355 @@
 //! Making an allocation. Each member carves its slice from its own heap, and one exchange tells all
-//! where the slices are. Only new pages or a new slab, which can fail, need further steps.
+//! where the slices are. Only new pages or a new segment, which can fail, need further steps.
 
-use super::audit::QUARANTINED;
-use super::far::{MAX_SLOTS, ROUND_SHIFT};
-use super::{Layout, Slice};
-use crate::collective::Session;
-use crate::group::Members;
-use crate::memory::available::available;
-use crate::memory::{Arena, OFFSET_BITS, PLAIN, Place, WindowKey, split};
+use super::ledger::Transaction;
+use super::record::{Record, Slice, pack, unpack};
+use super::table::MAX_SLOTS;
+use super::windows::CLOSE_EMPTY;
+use crate::heap::{Growth, HeapOffset, OFFSET_BITS, PLAIN, WindowId, split};
+use crate::sync::agreement::Agree;
 use crate::{Error, Rank, Result};
-use std::collections::BTreeSet;
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// What a member may ask of all, in the exchange.
 const SETTLE_DROPS: u64 = 1;
 const AGREE: u64 = 2;
-const NEW_SLAB: u64 = 4;
+const NEW_SEGMENT: u64 = 4;
 
-/// Marks a slice's start in the exchange if its slab was made for it.
+/// Marks a slice's start in the exchange if its segment was made for it.
 const FRESH: u64 = 1 << 63;
 
-/// What this rank has set aside for its slice.
-#[derive(Default)]
-struct Claim {
-    block: Option<Place>,
-    committed: bool,
-    /// Bytes that it is about to take from the host.
-    cold: u64,
-    new_slab: Option<Place>,
+/// Why one member cannot go on. It travels to the others.
+#[derive(Serialize, Deserialize)]
+enum Refusal {
+    Shortage { wanted: u64, available: u64 },
+    Other(String),
 }
 
-/// One attempt. A frugal one first gives back warm pages, and makes no slab larger than it must.
-struct Attempt<'s, 'a> {
-    session: &'s mut Session<'a>,
-    arena: Arena,
+type Step<T = ()> = Result<T, Refusal>;
+
+/// One attempt. A frugal one comes after free pages were given back, and makes no segment larger
+/// than it must.
+struct Attempt<'a, 't, 'c> {
+    with: &'a mut Transaction<'t, 'c>,
+    window: WindowId,
     bytes: usize,
     frugal: bool,
-    claim: Claim,
+    block: Option<HeapOffset>,
+    new_segment: Option<HeapOffset>,
+    /// Bytes that it is about to take from the machine.
+    cold: u64,
 }
 
-impl Session<'_> {
-    pub(super) fn allocate(&mut self, members: &Arc<Members>, bytes: usize) -> Result<Arc<Layout>> {
-        let mut frugal = false;
-        loop {
-            let arena = self.arena();
-            let mut attempt = Attempt {
-                session: self,
-                arena,
-                bytes,
-                frugal,
-                claim: Claim::default(),
-            };
-            match attempt.run(members) {
-                Ok(Some(layout)) => return Ok(self.enter(layout, bytes)),
-                Ok(None) => self.settle_drops(),
-                Err(error) => {
-                    self.empty_quarantine(None);
-                    self.close_empty_windows();
-                    self.book.heap.trim();
-                    // Nobody looks at the host's memory, or reuses a slab's number, until all are here.
-                    self.any(false);
-                    if std::mem::replace(&mut frugal, true) {
-                        return Err(error);
-                    }
+pub(super) fn allocate(with: &mut Transaction, bytes: usize) -> Result<Arc<Record>> {
+    let mut frugal = false;
+    loop {
+        let (window, block, new_segment) = (with.next_window(), None, None);
+        match (Attempt {
+            with,
+            window,
+            bytes,
+            frugal,
+            block,
+            new_segment,
+            cold: 0,
+        })
+        .run()
+        {
+            Ok(Some(record)) => return Ok(with.ledger.enter(with.table, record)),
+            Ok(None) => with.settle_drops(),
+            Err(error) => {
+                with.ledger.empty_quarantine();
+                with.shrink(CLOSE_EMPTY);
+                with.ledger.heap.trim(0);
+                // Nobody looks at free memory, or reuses a segment's number, until all are here.
+                with.collective.any(false);
+                if std::mem::replace(&mut frugal, true) {
+                    return Err(error);
                 }
             }
         }
     }
-
-    fn enter(&mut self, layout: Layout, bytes: usize) -> Arc<Layout> {
-        let (ledger, checking) = (&mut self.book.ledger, self.core.checker().is_some());
-        ledger.arenas.count(&layout, 1);
-        ledger.bytes += bytes;
-        ledger.peak_bytes = ledger.peak_bytes.max(ledger.bytes);
-        if checking {
-            ledger.audit.enter(&layout);
-        }
-        if layout.members.spans_hosts() {
-            let resting = if checking { QUARANTINED } else { 0 };
-            self.core.far.enter(layout, resting)
-        } else {
-            Arc::new(layout)
-        }
-    }
 }
 
-impl Attempt<'_, '_> {
+impl Attempt<'_, '_, '_> {
     /// `None` if some member has dropped allocations, which are to be released first.
-    fn run(&mut self, members: &Arc<Members>) -> Result<Option<Layout>> {
-        let settle = self.session.has_drops_to_settle();
+    fn run(&mut self) -> Result<Option<Record>> {
+        let members = self.with.collective.members.clone();
+        let settle = self.with.drops.are_new_to(&members);
         let claimed = if settle { Ok(()) } else { self.claim() };
+        let heap = &mut self.with.ledger.heap;
+        let unmapped = self
+            .block
+            .is_some_and(|at| !heap.known_to(at).contains(&members.fingerprint));
+        let requests = u64::from(settle) * SETTLE_DROPS
+            + u64::from(claimed.is_err() || unmapped || self.cold != 0) * AGREE
+            + u64::from(self.new_segment.is_some()) * NEW_SEGMENT;
         let mut table = vec![[0; 2]; members.ranks.len() + 1];
-        table[0] = [self.requests(settle, &claimed), self.new_id()];
-        if claimed.is_ok() {
-            table[members.me + 1] = [self.own_start(), self.bytes as u64];
+        if let Some(at) = self.block.filter(|_| claimed.is_ok()) {
+            let start = pack(heap.segment(at).id.window.round, at);
+            table[members.me + 1] = [
+                start + self.new_segment.map_or(0, |_| FRESH),
+                self.bytes as u64,
+            ];
         }
-        self.session.merge(&mut table);
-        let ([requests, id], slices) = (table[0], &table[1..]);
+        // The first member names the allocation, by its own rank and count.
+        self.with.ledger.made += 1;
+        let node = &self.with.memory.node;
+        let id = self.with.ledger.made * node.topology.size() as u64 + u64::from(node.rank.0);
+        table[0] = [requests, if members.me == 0 { id } else { 0 }];
+        self.with.collective.merge(&mut table);
+        let ([requests, id], slices) = (table[0], members.ranks.iter().zip(&table[1..]));
+        let slices: Vec<_> = slices
+            .map(|(&rank, &[start, len])| (rank, Slice { start, len }))
+            .collect();
 
         let mut outcome = Ok(());
-        if requests & SETTLE_DROPS == 0 && requests & AGREE != 0 {
-            outcome = self.secure(claimed, slices, requests & NEW_SLAB != 0);
+        if requests & (SETTLE_DROPS | AGREE) == AGREE {
+            outcome = self.secure(claimed, &slices, requests & NEW_SEGMENT != 0);
         }
-        self.keep_promise();
+        self.withdraw_promise();
         if requests & SETTLE_DROPS != 0 || outcome.is_err() {
-            self.undo(slices);
+            self.undo(&slices);
             return outcome.map(|()| None);
         }
-        let windows = self.windows(slices);
-        let slices = (members.ranks.iter().zip(slices))
-            .map(|(&rank, &[start, len])| Slice {
-                start: self.resolve(rank, start, len).expect("mapped before"),
-                len,
-            })
-            .collect();
-        let (own, arena) = (self.claim.block.unwrap_or(0), self.arena);
-        Ok(Some(Layout {
+        // The new slices may lie where a peer has given pages back.
+        self.with.memory.drop_stale_registrations();
+        let resolved = slices
+            .iter()
+            .map(|&slice| self.resolve(slice).ok().expect("mapped before"));
+        let (slices, own, arena) = (
+            resolved.collect(),
+            self.block.unwrap_or(0),
+            self.window.arena,
+        );
+        Ok(Some(Record {
             id,
-            members: members.clone(),
+            members,
             slices,
             own,
             arena,
-            windows,
             slot: None,
         }))
     }
 
-    fn window(&self, start: u64) -> WindowKey {
-        let (arena, round) = (self.arena, ((start & !FRESH) >> ROUND_SHIFT) as u32);
-        WindowKey { arena, round }
-    }
-
-    fn windows(&self, slices: &[[u64; 2]]) -> Box<[WindowKey]> {
-        let inside = slices
-            .iter()
-            .filter(|&&[_, len]| len != 0 && self.arena != PLAIN);
-        let windows: BTreeSet<_> = inside.map(|&[start, _]| self.window(start)).collect();
-        windows.into_iter().collect()
-    }
-
-    fn claim(&mut self) -> Result<()> {
-        let core = self.session.core;
-        if self.session.members.spans_hosts() && core.far.is_full() {
-            return Err(self.refused(format!(
+    /// Sets this rank's slice aside.
+    fn claim(&mut self) -> Step {
+        let (arena, bytes) = (self.window.arena, self.bytes);
+        if self.with.collective.members.spans_nodes() && self.with.table.is_full() {
+            return Err(Refusal::Other(format!(
                 "has {MAX_SLOTS} live allocations that span hosts, the limit"
             )));
-        }
-        if self.bytes == 0 {
+        } else if bytes == 0 {
             return Ok(());
-        }
-        if self.bytes >> OFFSET_BITS != 0 {
-            self.check_room(self.bytes as u64)?;
-            return Err(self.refused(format!(
-                "wants {} bytes, past the limit of 4 TiB",
-                self.bytes
+        } else if bytes >> OFFSET_BITS != 0 {
+            self.check_room(bytes as u64)?;
+            return Err(Refusal::Other(format!(
+                "wants {bytes} bytes, past the limit of 4 TiB"
             )));
         }
-        let mut block = self.session.book.heap.take(self.arena, self.bytes);
-        if block.is_none() {
-            self.check_room(self.bytes as u64)?;
-            self.add_slab(self.bytes)?;
-            block = self.session.book.heap.take(self.arena, self.bytes);
+        self.block = self.with.ledger.heap.take(arena, bytes);
+        if self.block.is_none() {
+            self.check_room(bytes as u64)?;
+            self.add_segment(if self.frugal {
+                Growth::Exactly(bytes)
+            } else {
+                Growth::For(bytes)
+            })?;
+            self.block = self.with.ledger.heap.take(arena, bytes);
         }
-        let block = *self
-            .claim
-            .block
-            .insert(block.expect("the new slab has room"));
-        if self.arena == PLAIN {
-            self.promise(self.session.book.heap.cold_bytes(block, self.bytes));
-        }
-        if self.claim.cold == 0 {
-            return self.commit();
-        }
-        Ok(())
-    }
-
-    fn promise(&mut self, bytes: usize) {
-        if bytes != 0 {
-            self.claim.cold += bytes as u64;
-            let promised = self.session.core.host.control.promised();
-            promised.fetch_add(bytes as u64, Ordering::Relaxed);
-        }
-    }
-
-    fn add_slab(&mut self, bytes: usize) -> Result<()> {
-        let (host, book) = (&self.session.core.host, &mut *self.session.book);
-        let grown = book.heap.grow(
-            host,
-            book.ledger.arenas.next_window(self.arena),
-            bytes,
-            self.frugal,
-        );
-        let cause = |error| {
-            format!(
-                "cannot add {bytes} bytes to its heap: {error}{}",
-                hint(&error)
-            )
-        };
-        let first = grown.map_err(|error| self.refused(cause(error)))?;
-        self.claim.new_slab = Some(first);
-        // Making a window may pin all of its pages, so they are counted and taken first.
-        if self.arena != PLAIN {
-            self.promise(self.session.book.heap.slab(first).len);
-        }
-        Ok(())
-    }
-
-    fn commit(&mut self) -> Result<()> {
-        if let Some(first) = self.claim.new_slab.filter(|_| self.arena != PLAIN) {
-            let heap = &mut self.session.book.heap;
-            let taken = heap.take_pages(first, heap.slab(first).len);
-            taken.map_err(|_| self.shortage(self.claim.cold, available()))?;
-        }
-        if let Some(block) = self.claim.block.filter(|_| !self.claim.committed) {
-            let committed = self.session.book.heap.commit(block, self.bytes);
-            committed.map_err(|_| self.shortage(self.claim.cold, available()))?;
-            self.claim.committed = true;
-        }
-        Ok(())
-    }
-
-    fn keep_promise(&mut self) {
-        if self.claim.cold != 0 {
-            let promised = self.session.core.host.control.promised();
-            promised.fetch_sub(std::mem::take(&mut self.claim.cold), Ordering::Relaxed);
-        }
-    }
-
-    fn requests(&self, settle: bool, claimed: &Result<()>) -> u64 {
-        let (heap, group) = (&self.session.book.heap, self.session.members.fingerprint);
-        let unmapped = self
-            .claim
-            .block
-            .is_some_and(|block| !heap.is_known_to(block, group));
-        let agree = claimed.is_err() || unmapped || self.claim.cold != 0;
-        u64::from(settle) * SETTLE_DROPS
-            + u64::from(agree) * AGREE
-            + u64::from(self.claim.new_slab.is_some()) * NEW_SLAB
-    }
-
-    /// The first member names the allocation, by its own rank and count. Others give 0.
-    fn new_id(&mut self) -> u64 {
-        let Members { ranks, me, .. } = self.session.members;
-        let (ledger, size) = (
-            &mut self.session.book.ledger,
-            self.session.core.host.topology.size(),
-        );
-        ledger.made += 1;
-        if *me == 0 {
-            ledger.made * size as u64 + u64::from(ranks[0].0)
+        self.promise();
+        if self.cold == 0 {
+            self.commit()
         } else {
-            0
+            Ok(())
         }
     }
 
-    fn own_start(&self) -> u64 {
-        let Some(block) = self.claim.block else {
-            return 0;
-        };
-        let round = self.session.book.heap.slab(block).id.window.round;
-        let fresh = if self.claim.new_slab.is_some() {
-            FRESH
-        } else {
-            0
-        };
-        block | u64::from(round) << ROUND_SHIFT | fresh
+    fn add_segment(&mut self, growth: Growth) -> Step {
+        let grown = self.with.ledger.heap.grow(self.window, growth);
+        let failed = |error| refusal(format_args!("add {} bytes to its heap", self.bytes), error);
+        self.new_segment = Some(grown.map_err(failed)?);
+        Ok(())
+    }
+
+    /// What needs pages: the block, or all of a segment that a new window may pin.
+    fn range(&self) -> Option<(HeapOffset, usize)> {
+        let whole = self.new_segment.filter(|_| self.window.arena != PLAIN);
+        let whole = whole.map(|start| (start, self.with.ledger.heap.segment(start).len));
+        whole.or(self.block.map(|at| (at, self.bytes)))
+    }
+
+    /// Tells the node what this rank is about to take, so that all count it.
+    fn promise(&mut self) {
+        self.withdraw_promise();
+        if let Some((at, bytes)) = self.range() {
+            // Another member's new window may come on top of a block that needs pages.
+            let block = self.block.filter(|&block| split(block).0 != split(at).0);
+            let heap = &mut self.with.ledger.heap;
+            self.cold = (heap.cold_bytes(at, bytes)
+                + block.map_or(0, |at| heap.cold_bytes(at, self.bytes)))
+                as u64;
+        }
+        if self.cold != 0 {
+            self.with
+                .memory
+                .node
+                .control
+                .counters()
+                .promised
+                .fetch_add(self.cold, Relaxed);
+        }
+    }
+
+    fn withdraw_promise(&mut self) {
+        if let cold @ 1.. = std::mem::take(&mut self.cold) {
+            self.with
+                .memory
+                .node
+                .control
+                .counters()
+                .promised
+                .fetch_sub(cold, Relaxed);
+        }
+    }
+
+    /// Takes the pages, and makes the block a valid target.
+    fn commit(&mut self) -> Step {
+        let (block, node, wanted) = (
+            self.block.map(|at| (at, self.bytes)),
+            &self.with.memory.node,
+            self.cold,
+        );
+        for (at, bytes) in self.range().into_iter().chain(block) {
+            let taken = self.with.ledger.heap.commit(at, bytes);
+            taken.map_err(|_| Refusal::Shortage {
+                wanted,
+                available: node.available(),
+            })?;
+        }
+        block.inspect(|&(at, bytes)| {
+            self.with
+                .ledger
+                .heap
+                .segment(at)
+                .mark(split(at).1, bytes, true)
+        });
+        Ok(())
     }
 
     /// The steps that can fail: all check and map, then all take their pages, then any new window.
     fn secure(
         &mut self,
-        claimed: Result<()>,
-        slices: &[[u64; 2]],
-        any_new_slab: bool,
+        claimed: Step,
+        slices: &[(Rank, Slice)],
+        any_new_segment: bool,
     ) -> Result<()> {
-        let (core, members) = (self.session.core, self.session.members);
-        let new_window = any_new_slab && self.arena != PLAIN;
+        let (node, new_window) = (
+            &self.with.memory.node,
+            any_new_segment && self.window.arena != PLAIN,
+        );
         let ready = claimed.and_then(|()| {
-            if new_window && self.claim.new_slab.is_none() {
-                self.add_slab(0)?;
+            if new_window && self.new_segment.is_none() {
+                self.add_segment(Growth::Along)?;
+                self.promise();
             }
-            if self.claim.cold != 0 {
-                self.check_room(core.host.control.promised().load(Ordering::Relaxed))?;
+            if self.cold != 0 {
+                // Ranks of this machine that share no memory with this one cannot make promises to it.
+                let is_apart =
+                    |rank| !node.holds(rank) && node.machine.ranks.binary_search(&rank).is_ok();
+                let apart = slices
+                    .iter()
+                    .filter(|(rank, _)| is_apart(*rank))
+                    .map(|(_, slice)| slice.len);
+                self.check_room(
+                    node.control.counters().promised.load(Relaxed) + apart.sum::<u64>(),
+                )?;
             }
-            let mut slices = members.ranks.iter().zip(slices);
-            slices.try_for_each(|(&rank, &[start, len])| self.resolve(rank, start, len).map(drop))
+            slices
+                .iter()
+                .try_for_each(|&slice| self.resolve(slice).map(drop))
         });
-        self.session.agree(ready)?;
+        self.agree(ready)?;
         let committed = self.commit();
-        self.keep_promise();
-        self.session.agree(committed)?;
-        if let Some(first) = self.claim.new_slab.filter(|_| new_window) {
-            let slab = self.session.book.heap.slab(first).clone();
-            let opened = core.open_window(members, &slab);
-            self.session.agree(
-                opened.map_err(|error| self.refused(format!("cannot make a window: {error}"))),
+        self.withdraw_promise();
+        self.agree(committed)?;
+        if let Some(start) = self.new_segment.filter(|_| new_window) {
+            let opened = self.with.open_window(start);
+            self.agree(
+                opened.map_err(|cause| Refusal::Other(format!("cannot make a window: {cause}"))),
             )?;
-            self.session
-                .book
-                .ledger
-                .arenas
-                .grew(slab.id.window, slab.len);
         }
-        if let Some(block) = self.claim.block {
-            self.session
-                .book
-                .heap
-                .make_known_to(block, members.fingerprint);
-        }
+        let group = self.with.collective.members.fingerprint;
+        self.block
+            .map(|at| self.with.ledger.heap.known_to(at).insert(group));
         Ok(())
     }
 
-    /// A slice's start as this rank keeps it. Maps a near member's slab if need be.
-    fn resolve(&self, owner: Rank, start: u64, len: u64) -> Result<u64> {
-        let (host, start) = (&self.session.core.host, start & !FRESH);
-        if len == 0 || !host.is_near(owner) {
-            return Ok(start);
-        }
-        let (number, offset) = split(start % (1 << ROUND_SHIFT));
-        let window = self.window(start);
-        match host
-            .directory
-            .attach(&host.control, host.identity(owner, number, window))
-        {
-            Ok(slab) => Ok((slab.mapping.base() + offset) as u64),
-            Err(error) => Err(self.refused(format!(
-                "cannot map {len} bytes of rank {owner}: {error}{}",
-                hint(&error)
-            ))),
-        }
+    fn agree(&mut self, step: Step) -> Result<()> {
+        let mine = step
+            .err()
+            .map(|refusal| serde_json::to_vec(&refusal).expect("plain data"));
+        let Some((member, refusal)) = self.with.collective.first(mine) else {
+            return Ok(());
+        };
+        let rank = self.with.collective.members.ranks[member];
+        Err(
+            match serde_json::from_slice(&refusal).expect("written just above") {
+                Refusal::Shortage { wanted, available } => Error::OutOfMemory {
+                    rank,
+                    wanted,
+                    available,
+                },
+                Refusal::Other(cause) => Error::Resource { rank, cause },
+            },
+        )
     }
 
-    fn undo(&mut self, slices: &[[u64; 2]]) {
-        let (host, members, heap) = (
-            &self.session.core.host,
-            self.session.members,
-            &mut self.session.book.heap,
-        );
-        if let Some(block) = self.claim.block {
-            heap.give(block, self.bytes, self.claim.committed);
+    /// A slice as this rank keeps it. Maps the segment of a member on this node if need be.
+    fn resolve(&self, (owner, Slice { start, len }): (Rank, Slice)) -> Step<Slice> {
+        if len == 0 || !self.with.memory.node.holds(owner) {
+            return Ok(Slice { start, len });
         }
-        let fresh = members
-            .ranks
-            .iter()
-            .zip(slices)
-            .filter(|(_, [start, _])| start & FRESH != 0);
-        let mut doomed: Vec<_> = fresh
-            .map(|(&rank, [start, _])| (rank, split(start % (1 << ROUND_SHIFT)).0))
-            .collect();
-        doomed.extend(self.claim.new_slab.map(|first| (host.rank, split(first).0)));
+        let (window, at) = unpack(self.window.arena, start);
+        let segment = self.with.memory.attach(owner, split(at).0, window);
+        let segment = segment
+            .map_err(|error| refusal(format_args!("map {len} bytes of rank {owner}"), error))?;
+        Ok(Slice {
+            start: (segment.mapping.base() + split(at).1) as u64,
+            len,
+        })
+    }
+
+    fn undo(&mut self, slices: &[(Rank, Slice)]) {
+        let (heap, me) = (&mut self.with.ledger.heap, self.with.memory.node.rank);
+        self.block.inspect(|&at| heap.give(at, self.bytes));
+        let fresh = slices.iter().filter(|(_, slice)| slice.start & FRESH != 0);
+        let fresh = fresh.map(|&(rank, slice)| (rank, unpack(PLAIN, slice.start).1));
+        let doomed = fresh.chain(self.new_segment.map(|start| (me, start)));
+        let doomed: Vec<_> = doomed.map(|(rank, at)| (rank, split(at).0)).collect();
         if !doomed.is_empty() {
-            heap.discard(host, |slab| doomed.contains(&(slab.owner, slab.number)));
+            heap.discard(|segment| doomed.contains(&(segment.owner, segment.number)));
         }
     }
 
-    fn check_room(&self, wanted: u64) -> Result<()> {
-        let available = available();
-        if wanted <= available {
-            Ok(())
-        } else {
-            Err(self.shortage(wanted, available))
-        }
-    }
-
-    fn shortage(&self, wanted: u64, available: u64) -> Error {
-        Error::OutOfMemory {
-            rank: self.session.core.host.rank,
-            wanted,
-            available,
-        }
-    }
-
-    fn refused(&self, cause: String) -> Error {
-        Error::Resource {
-            rank: self.session.core.host.rank,
-            cause,
-        }
+    fn check_room(&self, wanted: u64) -> Step {
+        let available = self.with.memory.node.available();
+        (wanted <= available)
+            .then_some(())
+            .ok_or(Refusal::Shortage { wanted, available })
     }
 }
 
-/// The setting that most likely lies behind a refusal by Linux.
-fn hint(error: &std::io::Error) -> &'static str {
-    match error.raw_os_error() {
+/// Names the setting that most likely lies behind a refusal by Linux.
+fn refusal(action: std::fmt::Arguments, error: std::io::Error) -> Refusal {
+    let hint = match error.raw_os_error() {
         Some(libc::ENOMEM) => {
             "; raise `ulimit -v`, as each rank maps its whole host's global memory"
         }
-        Some(libc::EMFILE) => "; raise `ulimit -n`",
         Some(libc::EFBIG) => "; raise `ulimit -f`, which also bounds shared memory",
         _ => "",
-    }
+    };
+    Refusal::Other(format!("cannot {action}: {error}{hint}"))
 }

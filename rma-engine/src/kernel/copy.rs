@@ -28,7 +28,7 @@ unsafe fn ends<const N: usize>(to: *mut u8, from: *const u8, row: usize) {
 /// `row` bytes are readable at `from` and writable at `to`.
 #[inline(always)]
 pub(crate) unsafe fn copy_bytes(to: *mut u8, from: *const u8, row: usize) {
-    // SAFETY: the caller's promise, and each arm gets a size that it can handle.
+    // SAFETY: `row` bytes are valid on both sides, and each arm gets a size that it can handle.
     unsafe {
         match row {
             // One store each, so that a flag which its reader resets at once is not set again.

@@ -4,12 +4,13 @@
 //! accept any bit pattern and any alignment, and never branch on what they read.
 
 mod add;
+mod apply;
 mod copy;
 
-pub(crate) use copy::copy_bytes;
+pub(crate) use apply::{Locks, dense_starts};
 
 use crate::Scale;
-use crate::protocol::stripes::of_byte;
+use crate::sync::stripes::of_byte;
 use std::sync::atomic::{Ordering, compiler_fence};
 
 /// `rows` rows of `row` bytes, on both sides of a kernel.
@@ -23,7 +24,7 @@ pub(crate) struct Rows {
     pub rows: usize,
 }
 
-/// Segments of `row` bytes, at pairs of exposed addresses.
+/// Pieces of `row` bytes, at pairs of exposed addresses.
 #[derive(Clone, Copy)]
 pub(crate) struct Pairs<'a> {
     pub to: &'a [usize],

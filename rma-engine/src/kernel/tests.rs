@@ -121,7 +121,7 @@ fn a_huge_row_is_copied_at_any_alignment() {
     for lead in [1, 30, 48] {
         let mut to = vec![255; ROW + 128];
         // SAFETY: both hold the row.
-        unsafe { copy_bytes(to[lead..].as_mut_ptr(), from[3..].as_ptr(), ROW) };
+        unsafe { super::copy::copy_bytes(to[lead..].as_mut_ptr(), from[3..].as_ptr(), ROW) };
         let (row, after) = to[lead..].split_at(ROW);
         assert!(row == &from[3..] && to[..lead].iter().chain(after).all(|&byte| byte == 255));
     }

@@ -134,8 +134,7 @@ impl Handles {
         )
         .ok();
         // SAFETY: every caller holds the window or is freeing it, so the communicator is live.
-        unsafe { ffi::MPI_Abort(self.comm, 101) };
-        std::process::abort()
+        unsafe { crate::abort::abort_through(Some(self.comm), 101) }
     }
 }
 

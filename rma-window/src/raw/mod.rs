@@ -22,6 +22,8 @@ mod sync;
 mod transfer;
 mod window;
 
+pub use crate::abort::abort;
+pub use crate::bugs::Limits;
 pub use crate::datatype::{Datatype, DerivedType, Op};
 pub use comm::subset_communicator;
 pub use request::RawRequest;

@@ -1,0 +1,121 @@
+//! The segments that this process has mapped, by owner and by address.
+
+use super::segment::{Identity, Segment};
+use crate::sync::stripes::PERIOD;
+use crate::sys::mapping::ALIGNMENT;
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::{io, ptr};
+
+// All processes find the same lock for a byte, and no two segments start in one period.
+const _: () = assert!(ALIGNMENT.is_multiple_of(PERIOD));
+
+/// Two levels of this many entries, each for one lock period, cover 48 bits of address.
+const FAN: usize = 1 << 13;
+type Leaf = [AtomicPtr<Segment>; FAN];
+
+pub struct Directory {
+    leaves: Box<[AtomicPtr<Leaf>; FAN]>,
+    /// By local rank and number. Owns what the leaves point to.
+    segments: Mutex<BTreeMap<(usize, usize), Arc<Segment>>>,
+}
+
+fn nulls<T>() -> Box<[AtomicPtr<T>; FAN]> {
+    let entries: Box<[_]> = (0..FAN).map(|_| AtomicPtr::default()).collect();
+    entries.try_into().expect("FAN entries")
+}
+
+impl Directory {
+    pub fn new() -> Directory {
+        Directory {
+            leaves: nulls(),
+            segments: Mutex::default(),
+        }
+    }
+
+    /// The segment that holds `address`, without taking a lock.
+    ///
+    /// # Safety
+    /// The segment is not removed while the result is in use, which holds for a live allocation's.
+    #[inline(always)]
+    pub unsafe fn find(&self, address: usize) -> Option<&Segment> {
+        let period = address / PERIOD;
+        // SAFETY: leaves live as long as the directory, and the caller answers for the segment.
+        unsafe {
+            let leaf = self
+                .leaves
+                .get(period / FAN)?
+                .load(Ordering::Acquire)
+                .as_ref()?;
+            leaf[period % FAN].load(Ordering::Acquire).as_ref()
+        }
+    }
+
+    pub fn for_each(&self, visit: impl Fn(&Segment)) {
+        self.segments
+            .lock()
+            .values()
+            .for_each(|segment| visit(segment));
+    }
+
+    pub fn get_or_map(
+        &self,
+        local_rank: usize,
+        number: usize,
+        map: impl FnOnce() -> io::Result<Segment>,
+    ) -> io::Result<Arc<Segment>> {
+        let mut segments = self.segments.lock();
+        if let Some(segment) = segments.get(&(local_rank, number)) {
+            return Ok(segment.clone());
+        }
+        let segment = Arc::new(map()?);
+        if segment.mapping.base() + segment.len > FAN * FAN * PERIOD {
+            return Err(io::Error::other(
+                "Linux chose an address of more than 48 bits",
+            ));
+        }
+        self.point(&segment, Arc::as_ptr(&segment));
+        segments.insert((local_rank, number), segment.clone());
+        Ok(segment)
+    }
+
+    /// Unmaps the segments that `doomed` picks, which hold no live allocation.
+    pub fn remove(&self, doomed: impl Fn(&Identity) -> bool) {
+        self.segments.lock().retain(|_, segment| {
+            if doomed(&segment.id) {
+                self.point(segment, ptr::null());
+            }
+            !doomed(&segment.id)
+        });
+    }
+
+    /// Called with the lock held.
+    fn point(&self, segment: &Segment, at: *const Segment) {
+        let base = segment.mapping.base();
+        for period in base / PERIOD..(base + segment.len).div_ceil(PERIOD) {
+            let entry = &self.leaves[period / FAN];
+            if entry.load(Ordering::Relaxed).is_null() {
+                entry.store(Box::into_raw(nulls()), Ordering::Release);
+            }
+            // SAFETY: the leaf exists now, and lives as long as the directory.
+            let leaf = unsafe { &*entry.load(Ordering::Relaxed) };
+            leaf[period % FAN].store(at.cast_mut(), Ordering::Release);
+        }
+    }
+}
+
+impl Drop for Directory {
+    fn drop(&mut self) {
+        for leaf in self
+            .leaves
+            .iter_mut()
+            .map(|leaf| *leaf.get_mut())
+            .filter(|leaf| !leaf.is_null())
+        {
+            // SAFETY: `point` made it with `Box::into_raw`.
+            drop(unsafe { Box::from_raw(leaf) });
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Which threads may call MPI, and when.
+
+#![forbid(unsafe_code)]
+
+use crate::sys::thread::{self, is_background};
+use mpi::Threading;
+use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+static SERIALIZED: AtomicBool = AtomicBool::new(false);
+
+/// Under `MPI_THREAD_SERIALIZED`, keeps other threads out of the engine's MPI calls while it is held.
+#[inline]
+pub(crate) fn serialize() -> Option<ReentrantMutexGuard<'static, ()>> {
+    static CALLS: ReentrantMutex<()> = ReentrantMutex::new(());
+    SERIALIZED.load(Ordering::Relaxed).then(|| CALLS.lock())
+}
+
+/// The level that MPI granted to this process, and the thread that started the runtime.
+#[derive(Clone, Copy)]
+pub(crate) struct ThreadLevel {
+    level: Threading,
+    starter: u32,
+}
+
+impl ThreadLevel {
+    pub fn query() -> ThreadLevel {
+        let (level, starter) = (mpi::environment::threading_support(), thread::number());
+        SERIALIZED.store(level == Threading::Serialized, Ordering::Relaxed);
+        ThreadLevel { level, starter }
+    }
+
+    pub fn is_multiple(self) -> bool {
+        self.level == Threading::Multiple
+    }
+
+    #[inline]
+    pub fn is_starter(self) -> bool {
+        thread::number() == self.starter
+    }
+
+    /// Whether this thread may call MPI. The application serialises its own threads, but cannot do
+    /// so for the engine's.
+    #[inline]
+    pub fn may_call(self) -> bool {
+        match self.level {
+            Threading::Multiple => true,
+            Threading::Serialized => !is_background(),
+            _ => self.is_starter(),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Global memory, as the program holds it.
+
+#![forbid(unsafe_code)]
+
+use super::group::Group;
+use super::parts::Runtime;
+use crate::allocation::Record;
+use crate::collective::Kind;
+use crate::tools::Operation;
+use crate::{Address, Call, Result};
+use std::sync::Arc;
+
+/// Global memory with one slice on each member of a group.
+///
+/// [`free`](Self::free) releases it at once. Dropping it waits for nobody: it is released by the
+/// first [`Group::sync`] or [`Group::allocate`] that all its members join after dropping it.
+pub struct Allocation {
+    group: Group,
+    /// `None` once released or given away.
+    record: Option<Arc<Record>>,
+}
+
+impl Group {
+    /// Allocates `bytes` on this rank, and what the other members ask for on them. Collective.
+    ///
+    /// Sizes may differ and be 0, up to 4 TiB each. A slice is aligned to 64 bytes, and holds
+    /// arbitrary bytes at first.
+    #[track_caller]
+    pub fn allocate(&self, bytes: usize) -> Result<Allocation> {
+        let (_call, runtime) = (Call::enter("Group::allocate"), self.runtime());
+        let _span = runtime.span(Operation::Allocate, bytes, None);
+        let (mut collective, complete) =
+            (self.begin(Kind::Allocation)?, || runtime.complete(|| {}));
+        let record = runtime
+            .parts
+            .allocator
+            .allocate(&mut collective, &complete, bytes)?;
+        Ok(Allocation {
+            group: self.clone(),
+            record: Some(record),
+        })
+    }
+
+    /// Frees an allocation of this group that [`Allocation::into_raw`] gave away. Collective.
+    ///
+    /// Each member passes the address of its own slice, which is 0 for an empty one.
+    #[track_caller]
+    pub fn free_raw(&self, own: Address) -> Result<()> {
+        let (_call, runtime) = (Call::enter("Group::free_raw"), self.runtime());
+        let _span = runtime.span(Operation::Free, 0, None);
+        let (mut collective, complete) = (self.begin(Kind::Free)?, || runtime.complete(|| {}));
+        runtime
+            .parts
+            .allocator
+            .free_kept(&mut collective, &complete, own)
+    }
+}
+
+impl Allocation {
+    #[inline]
+    fn record(&self) -> &Arc<Record> {
+        (self.record.as_ref()).expect("taken only by calls that consume the allocation")
+    }
+
+    /// The group that made it. Local.
+    #[inline]
+    pub fn group(&self) -> &Group {
+        &self.group
+    }
+
+    #[inline]
+    pub(super) fn runtime(&self) -> &Runtime {
+        self.group.runtime()
+    }
+
+    /// The size of the slice of the member at `member`, which must exist. Local.
+    #[inline]
+    pub fn bytes(&self, member: usize) -> usize {
+        self.record().bytes(member)
+    }
+
+    /// The start of that member's slice, or 0 if it is empty. This rank's own is a pointer. Local.
+    #[inline]
+    pub fn address(&self, member: usize) -> Address {
+        self.runtime()
+            .parts
+            .allocator
+            .address(self.record(), member)
+    }
+
+    /// Waits until every member has called this and finished its operations, and frees. Collective.
+    #[track_caller]
+    pub fn free(mut self) -> Result<()> {
+        let (_call, runtime) = (Call::enter("Allocation::free"), self.group.runtime());
+        let _span = runtime.span(Operation::Free, 0, None);
+        let (mut collective, complete) =
+            (self.group.begin(Kind::Free)?, || runtime.complete(|| {}));
+        runtime
+            .parts
+            .allocator
+            .free(&mut collective, &complete, self.record())?;
+        self.record = None;
+        Ok(())
+    }
+
+    /// Leaves the allocation to the runtime, until [`Group::free_raw`]. All members do so, or none.
+    pub fn into_raw(mut self) {
+        let record = self.record.take().expect("not released yet");
+        self.runtime().parts.allocator.keep(record);
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if let Some(record) = self.record.take() {
+            self.runtime().parts.allocator.mark_dropped(record);
+        }
+    }
+}
+
+impl std::fmt::Debug for Allocation {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let bytes = self.bytes(self.group.member());
+        write!(out, "Allocation({bytes} bytes here, {:?})", self.group)
+    }
+}

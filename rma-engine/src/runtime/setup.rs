@@ -1,0 +1,37 @@
+//! What a runtime found when it started.
+
+#![forbid(unsafe_code)]
+
+use super::parts::Runtime;
+use crate::Rank;
+
+/// Facts about the job and this rank's node, for diagnosis. The texts may change between releases.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Setup {
+    /// For each rank, the lowest rank that shares memory with it.
+    pub hosts: Vec<Rank>,
+    /// The cores that the ranks of this machine may use, all together.
+    pub cores: usize,
+    /// Why the job uses its route.
+    pub route_reason: String,
+    /// Why the ranks of this machine cannot share memory, if they cannot.
+    pub unshared_reason: Option<String>,
+    /// The bytes that allocations may still take on this machine.
+    pub available_bytes: u64,
+}
+
+impl Runtime {
+    /// Describes the job and this rank's node. Local.
+    pub fn setup(&self) -> Setup {
+        let (node, topology) = (self.node(), &self.node().topology);
+        let ranks = (0..topology.size() as u32).map(Rank);
+        Setup {
+            hosts: ranks.map(|rank| topology.leader(rank)).collect(),
+            cores: node.machine.cores,
+            route_reason: self.parts.operations.network.reason.clone(),
+            unshared_reason: node.machine.unshared_reason.clone(),
+            available_bytes: node.available(),
+        }
+    }
+}

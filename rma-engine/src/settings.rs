@@ -1,0 +1,236 @@
+//! Every setting, in one table. Each is an environment variable.
+
+#![forbid(unsafe_code)]
+
+use crate::mpi::{Comm, report};
+use crate::sync::agreement::{Agree, Fault};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+use std::time::Duration;
+
+/// An environment variable that the runtime reads when it starts.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Setting {
+    /// The variable's name.
+    pub name: &'static str,
+    /// Its choices, separated by `|` with the default first, or else `FILE` or `SECONDS`.
+    pub values: &'static str,
+    /// What it does, in a sentence.
+    pub help: &'static str,
+}
+
+/// `docs/settings.md` describes these, and a test holds it to this table.
+const TABLE: [Setting; 6] = [
+    Setting {
+        name: "GA_RS_ROUTE",
+        values: "auto|served|rma",
+        help: "How operations reach other nodes.",
+    },
+    Setting {
+        name: "GA_RS_BULK",
+        values: "auto|messages|windows",
+        help: "How large puts and gets travel on the served route.",
+    },
+    Setting {
+        name: "GA_RS_DOMAINS",
+        values: "host|rank",
+        help: "Which ranks ARMCI reports as sharing memory.",
+    },
+    Setting {
+        name: "GA_RS_CHECK",
+        values: "0|1",
+        help: "Completes operations as late as allowed, and reports misuse.",
+    },
+    Setting {
+        name: "GA_RS_PROFILE",
+        values: "FILE",
+        help: "Writes a profile to this file when the job ends.",
+    },
+    Setting {
+        name: "GA_RS_WATCHDOG",
+        values: "SECONDS",
+        help: "Reports each wait that has lasted this long.",
+    },
+];
+
+/// Every setting. Local, and needs no MPI.
+pub fn settings() -> &'static [Setting] {
+    &TABLE
+}
+
+/// Each setting's value in its one spelling, or empty if it is unset.
+#[derive(Debug, Default)]
+pub(crate) struct Settings([OsString; TABLE.len()]);
+
+fn seconds(text: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(text.parse().ok()?).ok()
+}
+
+impl Setting {
+    /// Case, spaces, a carriage return and quotes are passed over, as job scripts leave them in.
+    fn parse(&self, text: &OsStr) -> Result<OsString, String> {
+        let text = OsStr::from_bytes(match text.as_bytes().trim_ascii() {
+            [b'"', inside @ .., b'"'] | [b'\'', inside @ .., b'\''] => inside.trim_ascii(),
+            bare => bare,
+        });
+        let (name, word) = (self.name, text.to_string_lossy());
+        let is_among = |words: [&str; 4]| words.iter().any(|one| one.eq_ignore_ascii_case(&word));
+        match self.values {
+            _ if text.is_empty() => Ok(text.into()),
+            "0|1" | "FILE" | "SECONDS" if is_among(["0", "off", "no", "false"]) => Ok("0".into()),
+            "0|1" if is_among(["1", "on", "yes", "true"]) => Ok("1".into()),
+            "FILE" => Ok(text.into()),
+            "SECONDS" => seconds(&word)
+                .map(|time| time.as_secs_f64().to_string().into())
+                .ok_or_else(|| format!("{name}={word:?} is not a number of seconds, such as 60")),
+            choices => (choices.split('|'))
+                .find(|choice| choice.eq_ignore_ascii_case(&word))
+                .map(OsString::from)
+                .ok_or_else(|| {
+                    let choices = choices.replace('|', ", ");
+                    format!("{name}={word:?} is not a choice: use one of {choices}")
+                }),
+        }
+    }
+
+    fn read(&self) -> Result<OsString, String> {
+        self.parse(&std::env::var_os(self.name).unwrap_or_default())
+    }
+}
+
+/// Warns of each variable that looks like a setting and is none.
+fn check_names() -> Result<(), String> {
+    let names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
+    let unknown: Vec<_> = names
+        .filter(|name| name.to_ascii_uppercase().starts_with("GA_RS_"))
+        .filter(|name| TABLE.iter().all(|setting| setting.name != name))
+        .map(|name| format!("{name} is not a setting, and has no effect."))
+        .collect();
+    let known = TABLE.map(|setting| setting.name).join(", ");
+    match unknown.join(" ") {
+        none if none.is_empty() => Ok(()),
+        unknown => Err(format!("{unknown} The settings are {known}.")),
+    }
+}
+
+impl Settings {
+    /// Collective. Launchers often pass a variable to some hosts only, so one that any rank has set
+    /// holds for all.
+    pub fn agreed(mut comm: Comm) -> Result<Settings, Fault> {
+        if let Err((first, warning)) = comm.agree(check_names())
+            && first == comm.me()
+        {
+            report(warning);
+        }
+        let mine: Vec<_> = comm.agree(TABLE.iter().map(Setting::read).collect())?;
+        let all = Settings(std::array::from_fn(|index| {
+            let given = (!mine[index].is_empty()).then(|| mine[index].as_bytes().to_vec());
+            OsString::from_vec(comm.first(given).unwrap_or_default().1)
+        }));
+        let mut pairs = TABLE.iter().zip(all.0.iter().zip(&mine));
+        let clash = pairs.find(|(_, (first, mine))| !mine.is_empty() && first != mine);
+        let clash = clash.map(|(Setting { name, .. }, (one, other))| {
+            let (one, other) = (one.display(), other.display());
+            format!("{name} is {one} on one rank and {other} on another: give all the same")
+        });
+        comm.agree(clash.map_or(Ok(all), Err))
+    }
+
+    fn word(&self, index: usize) -> &str {
+        let default = TABLE[index].values.split('|').next();
+        let chosen = self.0[index].to_str().filter(|word| !word.is_empty());
+        chosen.or(default).unwrap_or_default()
+    }
+
+    pub fn route(&self) -> &str {
+        self.word(0)
+    }
+
+    pub fn bulk(&self) -> &str {
+        self.word(1)
+    }
+
+    pub fn domains(&self) -> &str {
+        self.word(2)
+    }
+
+    pub fn check(&self) -> bool {
+        self.word(3) == "1"
+    }
+
+    pub fn profile(&self) -> Option<&Path> {
+        Some(Path::new(&self.0[4])).filter(|_| !self.0[4].is_empty() && self.0[4] != "0")
+    }
+
+    pub fn watchdog(&self) -> Option<Duration> {
+        seconds(self.word(5)).filter(|time| !time.is_zero())
+    }
+}
+
+/// Whether the settings allow the route that needs `MPI_THREAD_MULTIPLE`. Local, and needs no MPI.
+///
+/// Whoever starts MPI should ask for that level exactly then, since some MPIs refuse windows under it.
+pub fn wants_helper_thread() -> bool {
+    TABLE[0].read().is_ok_and(|route| route != "rma")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(index: usize, text: &str) -> Result<OsString, String> {
+        TABLE[index].parse(text.as_ref())
+    }
+
+    #[test]
+    fn values_are_read_as_people_type_them() {
+        for text in ["rma", "RMA", " rma\r", "\"rma\"", "'Rma'\n"] {
+            assert_eq!(parse(0, text), Ok("rma".into()), "{text:?}");
+        }
+        assert_eq!(parse(0, " "), Ok("".into()));
+        assert_eq!(
+            parse(0, "serve").unwrap_err(),
+            "GA_RS_ROUTE=\"serve\" is not a choice: use one of auto, served, rma"
+        );
+        assert_eq!(parse(4, "'My Run.json'\r"), Ok("My Run.json".into()));
+        for (index, text) in [(3, "OFF"), (3, "no"), (4, "0"), (4, "false"), (5, "off")] {
+            assert_eq!(parse(index, text), Ok("0".into()), "{text:?}");
+        }
+        assert_eq!(parse(3, "True"), Ok("1".into()));
+        assert_eq!(parse(5, " 060.0 "), Ok("60".into()));
+        for text in ["-1", "inf", "NaN", "60s", "1,5", "1e300"] {
+            assert!(parse(5, text).unwrap_err().contains("number of seconds"));
+        }
+    }
+
+    #[test]
+    fn any_bytes_are_refused_or_get_a_spelling_that_reads_back() {
+        let pieces =
+            b"auto|rma|RMA|1|0|.5|e9|-|\"|'| |\r\n|\xff|\xc3\xa9".split(|&byte| byte == b'|');
+        let pieces: Vec<_> = pieces.collect();
+        for number in 0..pieces.len().pow(4) {
+            let piece = |place| pieces[number / pieces.len().pow(place) % pieces.len()];
+            let text = OsString::from_vec([0, 1, 2, 3].map(piece).concat());
+            for setting in TABLE.iter().filter(|setting| setting.values != "FILE") {
+                match setting.parse(&text) {
+                    Ok(value) => assert_eq!(setting.parse(&value), Ok(value)),
+                    Err(cause) => assert!(cause.starts_with(setting.name)),
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn the_manual_lists_every_setting() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/settings.md");
+        let manual = std::fs::read_to_string(path).unwrap();
+        for Setting { name, values, .. } in TABLE {
+            for value in values.split('|') {
+                let entry = format!("`{name}={value}`");
+                assert!(manual.contains(&entry), "{entry}");
+            }
+        }
+    }
+}

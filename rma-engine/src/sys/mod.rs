@@ -1,0 +1,14 @@
+//! Thin safe wrappers of Linux.
+
+pub mod available;
+pub mod descriptors;
+pub mod mapping;
+pub mod thread;
+
+/// Random bytes that no other process can guess.
+pub fn random<const N: usize>() -> std::io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    // Linux fills up to 256 bytes in one call.
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
+    Ok(bytes)
+}

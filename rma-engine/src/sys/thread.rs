@@ -1,0 +1,107 @@
+//! The engine's own threads.
+
+use std::cell::Cell;
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+use std::{io, panic};
+
+thread_local!(static IS_BACKGROUND: Cell<bool> = const { Cell::new(false) });
+
+/// Whether this thread is one of the engine's own.
+pub fn is_background() -> bool {
+    IS_BACKGROUND.get()
+}
+
+/// A number for this thread, which is never 0.
+#[inline]
+pub fn number() -> u32 {
+    static THREADS: AtomicU32 = AtomicU32::new(0);
+    thread_local!(static NUMBER: u32 = THREADS.fetch_add(1, Ordering::Relaxed) % u32::MAX + 1);
+    NUMBER.with(|number| *number)
+}
+
+/// The processors that this thread may run on, one bit each.
+pub fn affinity() -> [u64; 64] {
+    let mut mask = [0_u64; 64];
+    // SAFETY: the mask has the size given.
+    if unsafe { libc::sched_getaffinity(0, size_of_val(&mask), mask.as_mut_ptr().cast()) } != 0 {
+        mask.fill(u64::MAX);
+    }
+    mask
+}
+
+/// Dropping it ends the thread.
+pub(crate) struct Background {
+    stop: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Background {
+    /// Calls `round` again and again, and sleeps in between for as long as it returns.
+    pub fn start(
+        name: &'static str,
+        mut round: impl FnMut() -> Duration + Send + 'static,
+    ) -> io::Result<Background> {
+        let stop = Arc::new(AtomicBool::new(false));
+        let stopped = stop.clone();
+        let rounds = panic::AssertUnwindSafe(move || {
+            while !stopped.load(Ordering::Relaxed) {
+                let nap = round();
+                if !nap.is_zero() {
+                    thread::park_timeout(nap);
+                }
+            }
+        });
+        let body = move || {
+            ask_for_short_slices();
+            IS_BACKGROUND.set(true);
+            // The panic has been reported. Launchers end a job of which one rank has aborted.
+            panic::catch_unwind(rounds).unwrap_or_else(|_| std::process::abort());
+        };
+        let thread = without_signals(|| thread::Builder::new().name(name.into()).spawn(body))?;
+        Ok(Background {
+            stop,
+            thread: Some(thread),
+        })
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.stop.store(true, Ordering::Relaxed);
+        if let Some(thread) = self.thread.take() {
+            thread.thread().unpark();
+            let _ = thread.join();
+        }
+    }
+}
+
+/// From Linux 6.12, a thread that wakes takes the core at once only from one with longer time slices.
+/// Earlier versions ignore the request.
+fn ask_for_short_slices() {
+    let size = size_of::<libc::sched_attr>();
+    // SAFETY: the attributes are plain integers, and have the size given.
+    unsafe {
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0 {
+            attributes.sched_runtime = 100_000;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
+}
+
+/// A thread made in `spawn` inherits a mask that leaves every signal to the application's threads.
+fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is written before it is read.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+        let spawned = spawn();
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
+        spawned
+    }
+}

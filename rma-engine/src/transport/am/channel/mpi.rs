@@ -1,0 +1,91 @@
+//! The channel over MPI's messages. MPI keeps the order of one tag between two ranks, so payloads
+//! and replies need no numbers.
+
+use super::{Channel, Incoming, Tag};
+use crate::Rank;
+use crate::mpi::{Comm, Request};
+use crate::transport::am::wire::LONGEST;
+use crate::transport::interface::Startup;
+use crate::transport::resources::{Buffer, Pool};
+
+/// The receives that a server keeps posted, so that requests arrive in place.
+const POSTED: usize = 16;
+
+pub(in crate::transport) struct MpiChannel {
+    comm: Comm,
+    is_server: bool,
+    posted: Vec<Request>,
+    buffers: Vec<Buffer>,
+}
+
+fn mpi_tag(tag: Tag) -> i32 {
+    match tag {
+        Tag::Request => 1,
+        Tag::Payload(_) => 2,
+        Tag::Reply(_) => 3,
+    }
+}
+
+impl MpiChannel {
+    /// Collective. The client's end, and the server's if this rank has one.
+    pub fn open(startup: Startup) -> (MpiChannel, Option<MpiChannel>) {
+        let (comm, node) = (startup.comm.duplicate(), &startup.memory.node);
+        let end = |is_server| MpiChannel {
+            comm,
+            is_server,
+            posted: Vec::new(),
+            buffers: Vec::new(),
+        };
+        (
+            end(false),
+            (node.topology.server(node.rank) == node.rank).then(|| end(true)),
+        )
+    }
+}
+
+impl Channel for MpiChannel {
+    type Pending = Request;
+
+    unsafe fn send(&mut self, to: Rank, tag: Tag, data: *const u8, bytes: usize) -> Request {
+        // SAFETY: the caller keeps the bytes until the request is complete.
+        unsafe { self.comm.send(data, bytes, to, mpi_tag(tag)) }
+    }
+
+    unsafe fn receive(&mut self, from: Rank, tag: Tag, into: *mut u8, bytes: usize) -> Request {
+        // SAFETY: the caller keeps the bytes until the request is complete.
+        unsafe { self.comm.receive(into, bytes, Some(from), mpi_tag(tag)) }
+    }
+
+    fn accept(&mut self, pool: &mut Pool) -> Option<Incoming> {
+        // A receive is replaced here and not as it completes, so that the reply goes first.
+        while self.posted.len() < POSTED {
+            let mut buffer = pool.take(LONGEST);
+            let (into, tag) = (buffer.as_mut_ptr().cast(), mpi_tag(Tag::Request));
+            // SAFETY: the buffer has room, and is kept until its request is complete or cancelled.
+            self.posted
+                .push(unsafe { self.comm.receive(into, LONGEST, None, tag) });
+            self.buffers.push(buffer);
+        }
+        let (index, origin, bytes) = Request::take_any(&mut self.posted)?;
+        Some(Incoming {
+            origin,
+            buffer: self.buffers.remove(index),
+            bytes,
+        })
+    }
+
+    fn test(&mut self, pending: &mut Request) -> bool {
+        pending.test()
+    }
+
+    fn progress(&mut self) {
+        self.comm.progress();
+    }
+
+    fn close(self) {
+        self.posted.into_iter().for_each(Request::cancel);
+        if !self.is_server {
+            self.comm.free();
+        }
+    }
+}

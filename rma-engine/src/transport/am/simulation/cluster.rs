@@ -1,0 +1,223 @@
+//! Many ranks' real clients and servers, on real segments, joined by the simulated channel.
+
+use crate::heap::{NodeMemory, WindowId};
+use crate::node::{Control, Machine, Node, Topology};
+use crate::shape::{Plane, Strided};
+use crate::transport::am::channel::simulated::{Bug, Fabric, Simulated};
+use crate::transport::am::{client::Client, server::Server};
+use crate::transport::fragment::{Destination, Fragment};
+use crate::transport::interface::{Goal, Service, Transport};
+use crate::transport::resources::Resources;
+use crate::transport::split::Splitter;
+use crate::types::Update;
+use crate::{Handle, Op, Rank};
+use parking_lot::Mutex;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+/// The words of every rank's memory.
+pub const WORDS: usize = 1 << 17;
+
+pub struct Cluster {
+    pub fabric: Arc<Mutex<Fabric>>,
+    pub origins: Vec<Origin>,
+    servers: Vec<Server<Simulated>>,
+    /// Where each rank's memory is mapped.
+    bases: Vec<usize>,
+}
+
+/// A fragment with its lists, which has not found room yet.
+type Queued = (Fragment<'static>, Vec<usize>, Vec<u64>);
+
+pub struct Origin {
+    pub client: Client<Simulated>,
+    resources: Resources,
+    queue: VecDeque<Queued>,
+    handle: Handle,
+    /// How often a fragment found no credit.
+    pub stalls: usize,
+}
+
+impl Cluster {
+    pub fn new(nodes: u32, node_size: u32, seed: u64, bug: Option<Bug>) -> Cluster {
+        let fabric = Arc::new(Mutex::new(Fabric::default()));
+        fabric.lock().random.0 = seed;
+        fabric.lock().bug = bug;
+        let ranks = || (0..nodes * node_size).map(Rank);
+        let leaders: Vec<_> = ranks()
+            .map(|rank| Rank(rank.0 - rank.0 % node_size))
+            .collect();
+        let topology = Arc::new(Topology::new(&leaders, Rank(0), false));
+        let (mut servers, mut bases) = (Vec::new(), Vec::new());
+        for rank in ranks().step_by(node_size as usize) {
+            let control = Control::map(None, node_size as usize).unwrap();
+            let (topology, files, machine) = (topology.clone(), Vec::new(), Machine::default());
+            let memory = Arc::new(NodeMemory::new(Node {
+                rank,
+                topology,
+                control,
+                files,
+                machine,
+            }));
+            for local in 0..node_size {
+                memory
+                    .node
+                    .control
+                    .list_segment(local as usize, 0, 0, WORDS * 8);
+                let segment = memory
+                    .attach(Rank(rank.0 + local), 0, WindowId::default())
+                    .unwrap();
+                segment.mark(0, WORDS * 8, true);
+                bases.push(segment.mapping.base());
+            }
+            let serving = (rank.0..rank.0 + node_size)
+                .map(Rank)
+                .filter(|&one| memory.node.topology.server(one) == one);
+            servers.extend(
+                serving.map(|one| Server::new(Simulated(one, fabric.clone()), memory.clone())),
+            );
+        }
+        let origin = |rank| Origin {
+            client: Client::new(Simulated(rank, fabric.clone()), topology.clone(), true),
+            resources: Resources::new(),
+            queue: VecDeque::new(),
+            handle: Handle::default(),
+            stalls: 0,
+        };
+        Cluster {
+            origins: ranks().map(origin).collect(),
+            fabric,
+            servers,
+            bases,
+        }
+    }
+
+    pub fn below(&self, limit: usize) -> usize {
+        self.fabric.lock().random.below(limit)
+    }
+
+    /// What a rank's memory holds now.
+    pub fn words(&self, rank: Rank, first: usize, count: usize) -> Vec<i64> {
+        assert!(first + count <= WORDS);
+        // SAFETY: the servers keep the segments mapped, and run on this thread.
+        unsafe {
+            std::slice::from_raw_parts((self.bases[rank.index()] as *const i64).add(first), count)
+        }
+        .to_vec()
+    }
+
+    /// Lets the network or one server take a step.
+    pub fn step(&mut self) {
+        match self.below(3) {
+            0 => {
+                let server = self.below(self.servers.len());
+                self.servers[server].poll();
+            }
+            _ => drop(self.fabric.lock().step()),
+        }
+    }
+
+    /// Runs until nothing is in flight, with origins that are pushed only as their threads would.
+    pub fn settle(&mut self) {
+        let mut busy = true;
+        while std::mem::take(&mut busy) {
+            self.origins.iter_mut().for_each(|origin| origin.push());
+            while self.fabric.lock().step() {
+                busy = true;
+            }
+            for server in &mut self.servers {
+                while server.poll() {
+                    busy = true;
+                }
+            }
+        }
+    }
+}
+
+impl Origin {
+    /// Queues a transfer of rows of `row` words, which lie `stride` words apart from word `first`.
+    pub fn transfer(
+        &mut self,
+        op: Op,
+        data: &mut [i64],
+        target: Rank,
+        first: usize,
+        [row, stride]: [usize; 2],
+    ) {
+        let (rows, local, remote) = (data.len() / row, row as isize * 8, stride as isize * 8);
+        let shape = Strided::of(Plane {
+            row: row * 8,
+            rows,
+            local,
+            remote,
+        });
+        let (local, to) = (
+            data.as_mut_ptr() as usize,
+            Destination::new(target, WindowId::default(), 0, 0),
+        );
+        Splitter::strided(op, local, to, first * 8, &shape, |fragment| {
+            let Fragment {
+                op,
+                update,
+                to,
+                plane,
+                locals,
+                offsets,
+            } = *fragment;
+            let bare = Fragment {
+                op,
+                update,
+                to,
+                plane,
+                locals: &[],
+                offsets: &[],
+            };
+            self.queue.push_back((bare, locals.into(), offsets.into()));
+        });
+    }
+
+    pub fn fetch_add(&mut self, old: &mut [i64], target: Rank, word: usize, operand: i64) {
+        self.transfer(Op::Get, old, target, word, [1, 1]);
+        self.queue.back_mut().unwrap().0.update = Some(Update {
+            swap: false,
+            bytes: 8,
+            operand,
+        });
+    }
+
+    pub fn fence(&mut self, target: Option<Rank>) {
+        self.handle = self.resources.handles.renew(self.handle);
+        self.client.fence(&mut self.resources, target, self.handle);
+    }
+
+    pub fn push(&mut self) {
+        self.client.progress(&mut self.resources, Goal::Push);
+    }
+
+    /// One round of what `Network` does in a wait. Returns whether all that was queued is locally complete.
+    pub fn advance(&mut self) -> bool {
+        while let Some((bare, locals, offsets)) = self.queue.front() {
+            self.handle = self.resources.handles.renew(self.handle);
+            let fragment = Fragment {
+                locals,
+                offsets,
+                ..*bare
+            };
+            // SAFETY: the tests keep their buffers until this function returns true.
+            if !unsafe {
+                self.client
+                    .try_issue(&mut self.resources, &fragment, self.handle)
+            } {
+                self.stalls += 1;
+                self.client.progress(&mut self.resources, Goal::Poll);
+                return false;
+            }
+            self.queue.pop_front();
+        }
+        if self.resources.handles.is_open(self.handle) {
+            self.client
+                .progress(&mut self.resources, Goal::Wait(self.handle));
+        }
+        !self.resources.handles.is_open(self.handle)
+    }
+}

@@ -1,0 +1,392 @@
+//! This rank's way to other nodes, as the layers above see it: any thread may call, and calls wait.
+
+use super::fragment::{Destination, Fragment};
+use super::interface::{Goal, Service, Startup, Traits, Transport, WindowUse};
+use super::resources::Resources;
+use super::select::select;
+use super::split::Splitter;
+use crate::heap::{NodeMemory, Segment, WindowId};
+use crate::mpi::{Comm, ThreadLevel, serialize};
+use crate::settings::Settings;
+use crate::shape::{Plane, Strided};
+use crate::sync::{agreement::Fault, backoff::Backoff};
+use crate::types::Update;
+use crate::{Address, Error, Handle, IoVector, Op, Rank, Result, Route};
+use parking_lot::Mutex;
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering, fence};
+use std::time::Duration;
+
+/// A job on one node has one too, with no transport. It only keeps MPI progressing in waits.
+pub(crate) struct Network {
+    pub(super) traits: Traits,
+    pub reason: String,
+    pub threads: ThreadLevel,
+    oversubscribed: bool,
+    stopping: AtomicBool,
+    pub(super) origin: Mutex<Origin>,
+    pub(super) service: Mutex<Option<Box<dyn Service>>>,
+    /// Whether a thread of the program has polled since the engine's own thread last looked.
+    pub(super) polled: AtomicBool,
+}
+
+/// The side that issues operations. Closing takes the communicator and the transport away.
+pub(super) struct Origin {
+    comm: Option<Comm>,
+    pub transport: Option<Box<dyn Transport>>,
+    pub resources: Resources,
+}
+
+impl Network {
+    /// Collective. `comm` stays valid until [`close`](Self::close).
+    pub fn open(
+        comm: Comm,
+        memory: &Arc<NodeMemory>,
+        settings: &Settings,
+    ) -> Result<Network, Fault> {
+        let threads = ThreadLevel::query();
+        let thread_multiple = !comm
+            .all_gather(u8::from(threads.is_multiple()))
+            .contains(&0);
+        let startup = |remote| Startup {
+            comm,
+            memory,
+            settings,
+            remote,
+            thread_multiple,
+        };
+        let opened = memory
+            .node
+            .topology
+            .first_remote_rank()
+            .map(startup)
+            .map(select);
+        let (route, windows) = (Route::Shared, WindowUse::Never);
+        let alone = Traits {
+            route,
+            windows,
+            calls_mpi: true,
+            has_thread: false,
+        };
+        let (transport, service, traits, reason) = match opened.transpose()? {
+            Some(opened) => (
+                Some(opened.transport),
+                opened.service,
+                opened.traits,
+                opened.reason,
+            ),
+            None => (None, None, alone, "all ranks share memory".into()),
+        };
+        Ok(Network {
+            traits,
+            reason,
+            threads,
+            oversubscribed: memory.node.machine.oversubscribed,
+            stopping: false.into(),
+            origin: Mutex::new(Origin {
+                comm: Some(comm),
+                transport,
+                resources: Resources::new(),
+            }),
+            service: Mutex::new(service),
+            polled: false.into(),
+        })
+    }
+
+    /// The route to other nodes, or [`Route::Shared`] if there are none.
+    #[inline(always)]
+    pub fn route(&self) -> Route {
+        self.traits.route
+    }
+
+    #[inline(always)]
+    pub fn windows(&self) -> WindowUse {
+        self.traits.windows
+    }
+
+    /// Whether the engine's own threads may issue operations.
+    pub fn has_thread(&self) -> bool {
+        self.traits.has_thread
+    }
+
+    #[inline]
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::Acquire)
+    }
+
+    #[inline]
+    fn may_use(&self) -> bool {
+        !self.traits.calls_mpi || self.threads.may_call()
+    }
+
+    /// Whether this thread may issue an operation now.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        match self.is_stopping() {
+            true => Err(Error::Stopped),
+            false => self.may_use().then_some(()).ok_or(Error::ThreadLevel),
+        }
+    }
+
+    /// Runs `step` under the origin's lock, unless there is no transport any more.
+    fn with<T>(&self, step: impl FnOnce(&mut dyn Transport, &mut Resources) -> T) -> Option<T> {
+        let (origin, _serial) = (&mut *self.origin.lock(), serialize());
+        Some(step(
+            origin.transport.as_deref_mut()?,
+            &mut origin.resources,
+        ))
+    }
+
+    /// Repeats `step` until it returns true, and serves other ranks in between.
+    fn drive(&self, mut step: impl FnMut(&mut dyn Transport, &mut Resources) -> bool) {
+        self.repeat(|| self.with(&mut step).unwrap_or(true), None);
+    }
+
+    /// Waits for `ready`. Meanwhile it moves this rank's operations, other ranks', and MPI's.
+    #[inline]
+    pub fn wait_until(&self, ready: impl FnMut() -> bool) {
+        self.repeat(ready, Some(Goal::Poll));
+    }
+
+    #[inline]
+    fn repeat(&self, mut ready: impl FnMut() -> bool, goal: Option<Goal>) {
+        let (mut backoff, mut rounds) = (Backoff::new(self.oversubscribed), 0_u8);
+        while !ready() {
+            rounds = rounds.wrapping_add(1);
+            match self.route() {
+                Route::Shared if backoff.is_spinning() => {}
+                route => self.poll(goal, route != Route::Served || rounds.is_multiple_of(8)),
+            }
+            backoff.pause();
+        }
+    }
+
+    /// One round of progress, which skips whatever another thread is busy with.
+    fn poll(&self, goal: Option<Goal>, in_mpi_too: bool) {
+        if (goal.is_some() || in_mpi_too)
+            && self.may_use()
+            && let Some(mut origin) = self.origin.try_lock()
+        {
+            let (
+                Origin {
+                    comm,
+                    transport,
+                    resources,
+                },
+                _serial,
+            ) = (&mut *origin, serialize());
+            if let (Some(transport), Some(goal)) = (transport, goal) {
+                transport.progress(resources, goal);
+            }
+            comm.filter(|_| in_mpi_too && self.threads.may_call())
+                .inspect(|comm| comm.progress());
+        }
+        if self.may_use()
+            && let Some(Some(service)) = self.service.try_lock().as_deref_mut()
+        {
+            self.polled.store(true, Ordering::Relaxed);
+            service.poll();
+        }
+    }
+
+    /// Moves everything on, the operations that nobody waits for yet included.
+    pub fn progress(&self) {
+        self.poll(Some(Goal::Push), true);
+    }
+
+    /// For calls that need no network. A rank that polls with them must not stall what it has in flight.
+    #[inline(always)]
+    pub fn progress_now_and_then(&self) {
+        #[inline(never)]
+        fn count(network: &Network) {
+            thread_local!(static CALLS: Cell<u8> = const { Cell::new(0) });
+            if CALLS.replace(CALLS.get().wrapping_add(1)) == u8::MAX {
+                network.progress();
+            }
+        }
+        if self.route() != Route::Shared {
+            count(self);
+        }
+    }
+
+    /// Waits until the fragment can go, which is the back-pressure. Returns false once the runtime
+    /// is stopping, since the last fence may have passed.
+    unsafe fn issue(&self, fragment: &Fragment, handle: &mut Handle) -> bool {
+        let mut issued = false;
+        self.drive(|transport, resources| {
+            if self.is_stopping() {
+                return true;
+            }
+            *handle = resources.handles.renew(*handle);
+            // SAFETY: the local side of every operation here is valid until its handle is complete.
+            issued = unsafe { transport.try_issue(resources, fragment, *handle) };
+            if !issued {
+                transport.progress(resources, Goal::Poll);
+            }
+            issued
+        });
+        issued
+    }
+
+    /// Issues the fragments that `split` emits, and waits for them unless there is a `handle`.
+    unsafe fn issue_all(
+        &self,
+        handle: Option<&mut Handle>,
+        split: impl FnOnce(&mut dyn FnMut(&Fragment)),
+    ) -> Result<()> {
+        let (mut own, blocking, mut issued) = (Handle::default(), handle.is_none(), true);
+        let handle = handle.unwrap_or(&mut own);
+        // SAFETY: the caller keeps the local side until this waits, or until the handle is complete.
+        split(&mut |fragment| issued = issued && unsafe { self.issue(fragment, handle) });
+        if blocking || !issued {
+            self.wait(*handle)?;
+        }
+        issued.then_some(()).ok_or(Error::Stopped)
+    }
+
+    /// # Safety
+    /// As for `Runtime::transfer`. The remote bytes have been checked, and lead to `to`.
+    #[inline(never)]
+    pub unsafe fn transfer(
+        &self,
+        op: Op,
+        local: usize,
+        (to, remote): (Destination, Address),
+        shape: &Strided,
+        handle: Option<&mut Handle>,
+    ) -> Result<()> {
+        // SAFETY: each fragment's local side is part of the transfer's.
+        unsafe {
+            self.issue_all(handle, |emit| {
+                Splitter::strided(op, local, to, remote, shape, emit)
+            })
+        }
+    }
+
+    /// # Safety
+    /// As for [`transfer`](Self::transfer), for each piece.
+    pub unsafe fn transfer_vector(
+        &self,
+        op: Op,
+        to: Destination,
+        vector: IoVector,
+        handle: Option<&mut Handle>,
+    ) -> Result<()> {
+        // SAFETY: each fragment's local side is some of the pieces.
+        unsafe { self.issue_all(handle, |emit| Splitter::vector(op, to, vector, emit)) }
+    }
+
+    /// The remote bytes have been checked, and lead to `to`.
+    #[inline(never)]
+    pub fn update(&self, update: Update, to: Destination, remote: Address) -> Result<i64> {
+        let mut old = 0_i64;
+        let (locals, offsets) = (&[&raw mut old as usize], &[to.offset(remote)]);
+        let (op, plane, update) = (Op::Get, Plane::one_row(update.bytes), Some(update));
+        let fragment = Fragment {
+            op,
+            update,
+            to,
+            plane,
+            locals,
+            offsets,
+        };
+        // SAFETY: the call blocks, so `old` outlives the operation.
+        unsafe { self.issue_all(None, |emit| emit(&fragment)) }.map(|()| old)
+    }
+
+    /// Whether this thread may complete operations. After the close, all are complete.
+    fn check_completion(&self) -> Result<()> {
+        let allowed = self.may_use() || self.origin.lock().transport.is_none();
+        allowed.then_some(()).ok_or(Error::ThreadLevel)
+    }
+
+    fn advance(
+        transport: &mut dyn Transport,
+        with: &mut Resources,
+        handle: Handle,
+        goal: Goal,
+    ) -> bool {
+        if with.handles.is_open(handle) {
+            transport.progress(with, goal);
+        }
+        !with.handles.is_open(handle)
+    }
+
+    pub fn wait(&self, handle: Handle) -> Result<()> {
+        self.check_completion()?;
+        self.drive(|transport, with| Network::advance(transport, with, handle, Goal::Wait(handle)));
+        Ok(())
+    }
+
+    pub fn test(&self, handle: Handle) -> Result<bool> {
+        self.check_completion()?;
+        let done = self
+            .with(|transport, with| Network::advance(transport, with, handle, Goal::Test(handle)));
+        if done == Some(false) {
+            self.poll(None, true);
+        }
+        Ok(done.unwrap_or(true))
+    }
+
+    /// Completes what has been issued so far to `target`, or to all.
+    pub fn fence(&self, target: Option<Rank>) -> Result<()> {
+        self.check_completion()?;
+        let unfinished = self.with(|transport, resources| {
+            let handle = resources.handles.renew(Handle::default());
+            transport.fence(resources, target, handle);
+            resources.handles.is_open(handle).then_some(handle)
+        });
+        unfinished
+            .flatten()
+            .map_or(Ok(()), |handle| self.wait(handle))
+    }
+
+    /// Makes plain loads and stores agree with other nodes' operations, on both sides of a barrier.
+    #[inline]
+    pub fn sync_memory(&self) {
+        if self.route() != Route::Shared {
+            self.with(|transport, _| transport.sync_memory());
+            fence(Ordering::SeqCst);
+        }
+    }
+
+    /// Collective over `members`, who have all arrived, so that the lock is not kept for long.
+    pub fn add_window(&self, members: &[Rank], segment: &Arc<Segment>) -> Result<(), String> {
+        self.with(|transport, _| transport.add_window(members, segment))
+            .unwrap_or(Ok(()))
+    }
+
+    /// Collective over the window's members, who have all arrived.
+    pub fn remove_window(&self, window: WindowId) {
+        self.with(|transport, _| transport.remove_window(window));
+    }
+
+    /// A rank whose answer this one is waiting for, unless a blocked thread holds the lock.
+    pub fn first_unanswered(&self) -> Option<Rank> {
+        let origin = self.origin.try_lock_for(Duration::from_millis(100))?;
+        origin.transport.as_ref()?.first_unanswered()
+    }
+
+    /// Refuses every later operation, so that a fence after this is the last that is needed.
+    pub fn stop_issuing(&self) {
+        let _origin = self.origin.lock();
+        self.stopping.store(true, Ordering::Release);
+    }
+
+    /// Collective. Every rank has stopped issuing, fenced, and ended the engine's threads.
+    pub fn close(&self) {
+        self.service
+            .lock()
+            .take()
+            .into_iter()
+            .for_each(Service::close);
+        let mut origin = self.origin.lock();
+        origin.comm = None;
+        origin
+            .transport
+            .take()
+            .into_iter()
+            .for_each(Transport::close);
+    }
+}
