@@ -76,8 +76,8 @@ pub use element::{Integer, Scale};
 pub use error::{Error, Result};
 pub use operations::copy_local;
 pub use rma_window::raw::abort;
-pub use runtime::{Allocation, Group, Mutexes, Runtime, Setup};
-pub use settings::{Setting, settings, wants_helper_thread};
+pub use runtime::{Allocation, Group, Mutexes, Runtime, Setup, wants_helper_thread};
+pub use settings::{Setting, settings};
 pub use shape::{Level, MAX_LEVELS, Shape};
 #[doc(hidden)]
 pub use tools::profile_format;

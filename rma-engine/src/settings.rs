@@ -22,7 +22,7 @@ pub struct Setting {
 }
 
 /// `docs/settings.md` describes these, and a test holds it to this table.
-const TABLE: [Setting; 6] = [
+const TABLE: [Setting; 9] = [
     Setting {
         name: "GA_RS_ROUTE",
         values: "auto|served|rma",
@@ -30,7 +30,7 @@ const TABLE: [Setting; 6] = [
     },
     Setting {
         name: "GA_RS_BULK",
-        values: "auto|messages|windows",
+        values: "auto|messages|windows|rdma",
         help: "How large puts and gets travel on the served route.",
     },
     Setting {
@@ -52,6 +52,21 @@ const TABLE: [Setting; 6] = [
         name: "GA_RS_WATCHDOG",
         values: "SECONDS",
         help: "Reports each wait that has lasted this long.",
+    },
+    Setting {
+        name: "GA_RS_CHANNEL",
+        values: "auto|mpi|ucx",
+        help: "What carries the messages of the served route.",
+    },
+    Setting {
+        name: "GA_RS_WAKE",
+        values: "1|0",
+        help: "Wakes the servers of the MPI channel with datagrams.",
+    },
+    Setting {
+        name: "GA_RS_SERVERS",
+        values: "auto|rank",
+        help: "Which ranks have a server on the served route.",
     },
 ];
 
@@ -79,8 +94,10 @@ impl Setting {
         let is_among = |words: [&str; 4]| words.iter().any(|one| one.eq_ignore_ascii_case(&word));
         match self.values {
             _ if text.is_empty() => Ok(text.into()),
-            "0|1" | "FILE" | "SECONDS" if is_among(["0", "off", "no", "false"]) => Ok("0".into()),
-            "0|1" if is_among(["1", "on", "yes", "true"]) => Ok("1".into()),
+            "0|1" | "1|0" | "FILE" | "SECONDS" if is_among(["0", "off", "no", "false"]) => {
+                Ok("0".into())
+            }
+            "0|1" | "1|0" if is_among(["1", "on", "yes", "true"]) => Ok("1".into()),
             "FILE" => Ok(text.into()),
             "SECONDS" => seconds(&word)
                 .map(|time| time.as_secs_f64().to_string().into())
@@ -124,7 +141,7 @@ impl Settings {
         {
             report(warning);
         }
-        let mine: Vec<_> = comm.agree(TABLE.iter().map(Setting::read).collect())?;
+        let mine = comm.agree(Settings::local())?.0;
         let all = Settings(std::array::from_fn(|index| {
             let given = (!mine[index].is_empty()).then(|| mine[index].as_bytes().to_vec());
             OsString::from_vec(comm.first(given).unwrap_or_default().1)
@@ -136,6 +153,12 @@ impl Settings {
             format!("{name} is {one} on one rank and {other} on another: give all the same")
         });
         comm.agree(clash.map_or(Ok(all), Err))
+    }
+
+    /// This rank's own, before there is an MPI to agree with the others.
+    pub fn local() -> Result<Settings, String> {
+        let values: Vec<_> = TABLE.iter().map(Setting::read).collect::<Result<_, _>>()?;
+        Ok(Settings(values.try_into().expect("one for each setting")))
     }
 
     fn word(&self, index: usize) -> &str {
@@ -156,6 +179,18 @@ impl Settings {
         self.word(2)
     }
 
+    pub fn channel(&self) -> &str {
+        self.word(6)
+    }
+
+    pub fn wake(&self) -> bool {
+        self.word(7) == "1"
+    }
+
+    pub fn servers(&self) -> &str {
+        self.word(8)
+    }
+
     pub fn check(&self) -> bool {
         self.word(3) == "1"
     }
@@ -167,13 +202,6 @@ impl Settings {
     pub fn watchdog(&self) -> Option<Duration> {
         seconds(self.word(5)).filter(|time| !time.is_zero())
     }
-}
-
-/// Whether the settings allow the route that needs `MPI_THREAD_MULTIPLE`. Local, and needs no MPI.
-///
-/// Whoever starts MPI should ask for that level exactly then, since some MPIs refuse windows under it.
-pub fn wants_helper_thread() -> bool {
-    TABLE[0].read().is_ok_and(|route| route != "rma")
 }
 
 #[cfg(test)]

@@ -19,6 +19,9 @@ pub struct Limits {
     /// Whether an accumulate may have an indexed datatype at its target. Open MPI's UCX component
     /// crashes in those (ompi#14175).
     pub indexed_accumulates: bool,
+    /// Whether asking for `MPI_THREAD_MULTIPLE` costs the use of a UCX that was built without threads
+    /// (ompi#7768). This one is known before MPI starts.
+    pub threads_need_ucx_threads: bool,
 }
 
 impl Limits {
@@ -32,6 +35,7 @@ impl Limits {
             requests: 120,
             indexed_blocks: 256,
             indexed_accumulates,
+            threads_need_ucx_threads: shim::OPEN_MPI != 0,
         }
     }
 }

@@ -97,6 +97,45 @@ impl Comm {
         all
     }
 
+    /// Collective and blocking, so for start-up only. The ranks' lengths may differ.
+    pub fn all_gather_bytes(self, mine: &[u8]) -> Vec<Vec<u8>> {
+        let (counts, byte, mut total) = (
+            self.all_gather(count(mine.len())),
+            constant!(RSMPI_UINT8_T),
+            0,
+        );
+        let mut starts = Vec::new();
+        for &bytes in &counts {
+            starts.push(count(total));
+            total += bytes as usize;
+        }
+        let mut all = vec![0_u8; total];
+        let (from, into) = (mine.as_ptr().cast(), all.as_mut_ptr().cast());
+        // SAFETY: `all` has room for each rank's count from its start.
+        unsafe {
+            call!(MPI_Allgatherv(
+                from,
+                count(mine.len()),
+                byte,
+                into,
+                counts.as_ptr(),
+                starts.as_ptr(),
+                byte,
+                self.0
+            ))
+        };
+        let parts = starts.iter().zip(counts);
+        parts
+            .map(|(&start, bytes)| all[start as usize..][..bytes as usize].into())
+            .collect()
+    }
+
+    /// Sends an empty message with the tag 0, and blocks until it has left.
+    pub fn signal(self, to: Rank) {
+        // SAFETY: no bytes are read.
+        unsafe { self.send(std::ptr::dangling(), 0, to, 0) }.wait();
+    }
+
     /// Collective and blocking, so for shutdown only. Rank 0 must take all that this yields: each
     /// rank's bytes in turn.
     pub fn collect_at_first(self, mine: Vec<u8>, ranks: usize) -> impl Iterator<Item = Vec<u8>> {

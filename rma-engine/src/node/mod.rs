@@ -9,7 +9,7 @@ pub(crate) use topology::Topology;
 
 use crate::mpi::{Comm, report};
 use crate::sync::agreement::{Agree, Fault};
-use crate::sys::{available::available, thread::affinity};
+use crate::sys::{available::available, thread::affinity, thread::memory_domain};
 use crate::{Error, Rank, Result};
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
@@ -34,6 +34,8 @@ pub(crate) struct Machine {
     /// The cores that they may use, all together.
     pub cores: usize,
     pub oversubscribed: bool,
+    /// Whether this rank may use a hardware thread that no rank needs.
+    pub has_spare_processor: bool,
     /// Why each is a node of its own, if it is.
     pub unshared_reason: Option<String>,
     /// Whether any machine of the job has ranks that cannot share memory, or see each other's processes.
@@ -42,7 +44,11 @@ pub(crate) struct Machine {
 
 impl Node {
     /// Collective.
-    pub fn discover(mut world: Comm, one_rank_domains: bool) -> Result<Node, Fault> {
+    pub fn discover(
+        mut world: Comm,
+        one_rank_domains: bool,
+        server_per_rank: bool,
+    ) -> Result<Node, Fault> {
         let (comm, rank) = (world.split_by_machine(), world.rank());
         let ranks: Vec<_> = comm.all_gather(rank.0).into_iter().map(Rank).collect();
         // Launchers pin each rank to its own core, so the cores are the union of the masks.
@@ -51,6 +57,16 @@ impl Node {
         let cores = (0..64)
             .map(|word| u64::count_ones(union(word)) as usize)
             .sum();
+        let mine = masks[comm.me()];
+        let rivals = masks
+            .iter()
+            .filter(|mask| mask.iter().zip(mine).any(|(a, b)| a & b != 0))
+            .count();
+        let processors = mine
+            .iter()
+            .map(|word| word.count_ones() as usize)
+            .sum::<usize>();
+        let server = ranks[topology::local_server(&comm.all_gather(memory_domain()), comm.me())];
         let shared = (ranks.len() > 1).then(|| handshake::share(comm, ranks.len()));
         let namespace = std::fs::metadata("/proc/self/ns/pid").map_or(0, |entry| entry.ino());
         let together = comm
@@ -81,13 +97,21 @@ impl Node {
             ));
         }
         let leaders: Vec<_> = world.all_gather(leader.0).into_iter().map(Rank).collect();
+        let server = if server_per_rank || files.is_empty() {
+            rank
+        } else {
+            server
+        };
+        let mut topology = Topology::new(&leaders, rank, one_rank_domains);
+        topology.servers = world.all_gather(server.0).into_iter().map(Rank).collect();
         Ok(Node {
             rank,
-            topology: Arc::new(Topology::new(&leaders, rank, one_rank_domains)),
+            topology: Arc::new(topology),
             control,
             files,
             machine: Machine {
                 oversubscribed: ranks.len() > cores,
+                has_spare_processor: processors >= rivals + rivals.div_ceil(16),
                 ranks,
                 cores,
                 unshared_reason,
@@ -113,6 +137,10 @@ impl Node {
     #[inline]
     pub fn local_rank(&self) -> usize {
         self.topology.local_rank(self.rank)
+    }
+
+    pub fn has_server(&self) -> bool {
+        self.topology.server(self.rank) == self.rank
     }
 
     /// The bytes that allocations may still take on this machine.

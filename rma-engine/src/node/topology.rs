@@ -11,6 +11,8 @@ pub(crate) struct Topology {
     /// The number of ranks on this rank's node.
     pub node_size: usize,
     pub domain_size: usize,
+    /// For each rank, the rank whose server takes the operations on it.
+    pub servers: Box<[Rank]>,
 }
 
 impl Topology {
@@ -32,6 +34,7 @@ impl Topology {
             positions,
             node_size: counts[leaders[me.index()].index()] as usize,
             domain_size,
+            servers: leaders.into(),
         }
     }
 
@@ -50,10 +53,9 @@ impl Topology {
         self.positions[rank.index()].1 as usize
     }
 
-    /// The rank whose server takes the operations on `rank`.
     #[inline]
     pub fn server(&self, rank: Rank) -> Rank {
-        self.leader(rank)
+        self.servers[rank.index()]
     }
 
     /// The lowest rank that is not on rank 0's node.
@@ -65,6 +67,24 @@ impl Topology {
     }
 }
 
+/// The most ranks that share a server.
+const RANKS_PER_SERVER: usize = 16;
+
+/// The local rank that serves the local rank `me`, given each one's memory domain. A domain's ranks
+/// are cut into equal shares, and the first of each serves it.
+pub(super) fn local_server(domains: &[u32], me: usize) -> usize {
+    let fellows: Vec<_> = (0..domains.len())
+        .filter(|&rank| domains[rank] == domains[me])
+        .collect();
+    let share = fellows
+        .len()
+        .div_ceil(fellows.len().div_ceil(RANKS_PER_SERVER));
+    fellows
+        .chunks(share)
+        .find(|ranks| ranks.contains(&me))
+        .expect("it is in one")[0]
+}
+
 fn gcd(a: usize, b: usize) -> usize {
     if b == 0 { a } else { gcd(b, a % b) }
 }
@@ -72,6 +92,17 @@ fn gcd(a: usize, b: usize) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_server_has_up_to_sixteen_ranks_of_one_memory_domain() {
+        let servers = |domains: &[u32]| {
+            let all = (0..domains.len()).map(|me| local_server(domains, me));
+            Vec::from_iter(all.collect::<std::collections::BTreeSet<_>>())
+        };
+        assert_eq!(servers(&[0; 16]), [0]);
+        assert_eq!(servers(&[0; 17]), [0, 9]);
+        assert_eq!(servers(&[0, 1].repeat(32)), [0, 1, 32, 33]);
+    }
 
     #[test]
     fn domains_never_cross_nodes() {

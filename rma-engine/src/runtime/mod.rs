@@ -16,3 +16,4 @@ pub use group::Group;
 pub use mutexes::Mutexes;
 pub use parts::Runtime;
 pub use setup::Setup;
+pub use start::wants_helper_thread;

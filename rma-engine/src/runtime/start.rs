@@ -11,10 +11,12 @@ use crate::node::Node;
 use crate::operations::Operations;
 use crate::settings::Settings;
 use crate::sync::agreement::{Agree, Fault};
+use crate::sys::ucx;
 use crate::tools::{Observer, Operation};
 use crate::transport::Network;
 use crate::{Call, Error, Rank, Result};
 use mpi::traits::Communicator;
+use rma_window::raw::Limits;
 use std::ffi::c_long;
 use std::sync::Arc;
 
@@ -104,6 +106,24 @@ impl Runtime {
     }
 }
 
+/// Whether to ask MPI for `MPI_THREAD_MULTIPLE`. Local, and called before MPI starts.
+///
+/// Whoever starts MPI should ask for that level exactly then. The `rma` route is better off without,
+/// since some MPIs refuse windows under it. And where UCX was built without threads, Open MPI would
+/// answer by dropping UCX, while the engine's own UCX channel needs no such level.
+pub fn wants_helper_thread() -> bool {
+    let has_cards =
+        || std::fs::read_dir("/sys/class/infiniband").is_ok_and(|mut cards| cards.next().is_some());
+    let would_lose_ucx = || {
+        Limits::of_this_mpi().threads_need_ucx_threads
+            && (has_cards() || std::env::var("OMPI_MCA_pml").is_ok_and(|layer| layer == "ucx"))
+            && ucx::lacks_threads()
+    };
+    Settings::local().is_ok_and(|settings| {
+        settings.route() != "rma" && (settings.channel() == "mpi" || !would_lose_ucx())
+    })
+}
+
 fn assemble(mut comm: Comm) -> Result<Parts, Fault> {
     report_as(comm.rank());
     check_representation(comm)?;
@@ -111,6 +131,7 @@ fn assemble(mut comm: Comm) -> Result<Parts, Fault> {
     let memory = Arc::new(NodeMemory::new(Node::discover(
         comm,
         settings.domains() == "rank",
+        settings.servers() == "rank",
     )?));
     let network = Arc::new(Network::open(comm, &memory, &settings)?);
     let collectives = Arc::new(Collectives::new(comm, memory.clone(), network.clone()));

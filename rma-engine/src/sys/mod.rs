@@ -1,9 +1,12 @@
-//! Thin safe wrappers of Linux.
+//! Thin safe wrappers of Linux and of UCX.
 
 pub mod available;
 pub mod descriptors;
+pub mod interfaces;
 pub mod mapping;
+pub mod poller;
 pub mod thread;
+pub mod ucx;
 
 /// Random bytes that no other process can guess.
 pub fn random<const N: usize>() -> std::io::Result<[u8; N]> {

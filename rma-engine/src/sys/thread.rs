@@ -33,6 +33,14 @@ pub fn affinity() -> [u64; 64] {
     mask
 }
 
+/// The memory domain (NUMA node) of the processor that this thread is on.
+pub fn memory_domain() -> u32 {
+    let (mut domain, unused) = (0_u32, std::ptr::null_mut::<u32>());
+    // SAFETY: it writes one integer, and accepts null for the others.
+    unsafe { libc::syscall(libc::SYS_getcpu, unused, &raw mut domain, unused) };
+    domain
+}
+
 /// Dropping it ends the thread.
 pub(crate) struct Background {
     stop: Arc<AtomicBool>,
@@ -94,7 +102,7 @@ fn ask_for_short_slices() {
 }
 
 /// A thread made in `spawn` inherits a mask that leaves every signal to the application's threads.
-fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
+pub fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: each set is written before it is read.
     unsafe {

@@ -7,7 +7,9 @@ use crate::mpi::Comm;
 use crate::settings::Settings;
 use crate::sync::agreement::Fault;
 use crate::{Handle, Rank, Route};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// Carries this rank's operations to other nodes. One thread at a time calls it.
 ///
@@ -31,6 +33,11 @@ pub(super) trait Transport: Send {
 
     /// Moves unfinished work on.
     fn progress(&mut self, with: &mut Resources, goal: Goal);
+
+    /// Whether all that has been issued to `target` is known to be complete at both ends.
+    fn is_quiet(&self, _target: Rank) -> bool {
+        false
+    }
 
     /// A rank whose answer this one is waiting for.
     fn first_unanswered(&self) -> Option<Rank>;
@@ -68,6 +75,12 @@ pub(super) enum Goal {
 pub(super) trait Service: Send {
     /// Returns whether anything arrived or finished. It never waits.
     fn poll(&mut self) -> bool;
+
+    /// What becomes readable when there is work, if anything does.
+    fn descriptor(&self) -> Option<OwnedFd>;
+
+    /// Follows a poll that found nothing. Returns how long a thread may now wait for the descriptor.
+    fn prepare_to_sleep(&mut self) -> Duration;
 
     /// Every origin has completed its operations.
     fn close(self: Box<Self>);

@@ -1,7 +1,8 @@
 //! The ways to other nodes. Each is a folder with a [`Transport`](interface::Transport), and an entry in `select.rs`.
 
 mod network;
-mod progress;
+
+mod helper;
 mod select;
 mod split;
 

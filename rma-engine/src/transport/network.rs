@@ -1,7 +1,8 @@
 //! This rank's way to other nodes, as the layers above see it: any thread may call, and calls wait.
 
 use super::fragment::{Destination, Fragment};
-use super::interface::{Goal, Service, Startup, Traits, Transport, WindowUse};
+use super::helper::Helper;
+use super::interface::{Goal, Startup, Traits, Transport, WindowUse};
 use super::resources::Resources;
 use super::select::select;
 use super::split::Splitter;
@@ -9,33 +10,36 @@ use crate::heap::{NodeMemory, Segment, WindowId};
 use crate::mpi::{Comm, ThreadLevel, serialize};
 use crate::settings::Settings;
 use crate::shape::{Plane, Strided};
-use crate::sync::{agreement::Fault, backoff::Backoff};
+use crate::sync::{agreement::Agree, agreement::Fault, backoff::Backoff};
+use crate::sys::thread::Background;
 use crate::types::Update;
 use crate::{Address, Error, Handle, IoVector, Op, Rank, Result, Route};
 use parking_lot::Mutex;
 use std::cell::Cell;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering, fence};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+const PUSH_EVERY: Duration = Duration::from_millis(5);
 
 /// A job on one node has one too, with no transport. It only keeps MPI progressing in waits.
 pub(crate) struct Network {
-    pub(super) traits: Traits,
+    traits: Traits,
     pub reason: String,
     pub threads: ThreadLevel,
     oversubscribed: bool,
     stopping: AtomicBool,
-    pub(super) origin: Mutex<Origin>,
-    pub(super) service: Mutex<Option<Box<dyn Service>>>,
-    /// Whether a thread of the program has polled since the engine's own thread last looked.
-    pub(super) polled: AtomicBool,
+    origin: Mutex<Origin>,
+    /// If this rank has a server.
+    helper: Option<Helper>,
 }
 
 /// The side that issues operations. Closing takes the communicator and the transport away.
-pub(super) struct Origin {
+struct Origin {
     comm: Option<Comm>,
-    pub transport: Option<Box<dyn Transport>>,
-    pub resources: Resources,
+    transport: Option<Box<dyn Transport>>,
+    resources: Resources,
 }
 
 impl Network {
@@ -78,6 +82,11 @@ impl Network {
             ),
             None => (None, None, alone, "all ranks share memory".into()),
         };
+        let has_spare = memory.node.machine.has_spare_processor;
+        let helper = service.map(|service| Helper::new(service, traits.has_thread, has_spare));
+        let helper = helper
+            .transpose()
+            .map_err(|error| format!("cannot start a server: {error}"));
         Ok(Network {
             traits,
             reason,
@@ -89,9 +98,31 @@ impl Network {
                 transport,
                 resources: Resources::new(),
             }),
-            service: Mutex::new(service),
-            polled: false.into(),
+            helper: { comm }.agree(helper)?,
         })
+    }
+
+    /// Starts the thread that drives the transport while the program is elsewhere, if it wants one.
+    pub fn start_thread(self: &Arc<Network>) -> Option<io::Result<Background>> {
+        let (network, mut pushed) = (self.clone(), Instant::now());
+        let name = self
+            .helper
+            .as_ref()
+            .map_or("ga-rs flusher", |_| "ga-rs helper");
+        let round = move || {
+            // A write must land with no further call from the program, though it may be in a batch.
+            if pushed.elapsed() >= PUSH_EVERY {
+                pushed = Instant::now();
+                network.push(Some(Goal::Push), false);
+            }
+            let nap = PUSH_EVERY.saturating_sub(pushed.elapsed());
+            network
+                .helper
+                .as_ref()
+                .map(|helper| helper.run(nap))
+                .map_or(nap, |()| Duration::ZERO)
+        };
+        self.has_thread().then(|| Background::start(name, round))
     }
 
     /// The route to other nodes, or [`Route::Shared`] if there are none.
@@ -152,20 +183,25 @@ impl Network {
     #[inline]
     fn repeat(&self, mut ready: impl FnMut() -> bool, goal: Option<Goal>) {
         let (mut backoff, mut rounds) = (Backoff::new(self.oversubscribed), 0_u8);
+        let mut waiter = None;
         while !ready() {
             rounds = rounds.wrapping_add(1);
-            match self.route() {
-                Route::Shared if backoff.is_spinning() => {}
-                route => self.poll(goal, route != Route::Served || rounds.is_multiple_of(8)),
+            if self.route() != Route::Shared || !backoff.is_spinning() {
+                self.push(
+                    goal,
+                    self.route() != Route::Served || rounds.is_multiple_of(8),
+                );
+                if let Some(helper) = self.helper.as_ref().filter(|_| self.may_use()) {
+                    waiter.get_or_insert_with(|| helper.enter()).poll();
+                }
             }
             backoff.pause();
         }
     }
 
-    /// One round of progress, which skips whatever another thread is busy with.
-    fn poll(&self, goal: Option<Goal>, in_mpi_too: bool) {
+    /// Moves this rank's operations on, and perhaps MPI's, unless another thread is at it.
+    fn push(&self, goal: Option<Goal>, in_mpi_too: bool) {
         if (goal.is_some() || in_mpi_too)
-            && self.may_use()
             && let Some(mut origin) = self.origin.try_lock()
         {
             let (
@@ -176,23 +212,28 @@ impl Network {
                 },
                 _serial,
             ) = (&mut *origin, serialize());
-            if let (Some(transport), Some(goal)) = (transport, goal) {
+            if let (Some(transport), Some(goal), true) = (transport, goal, self.may_use()) {
                 transport.progress(resources, goal);
             }
             comm.filter(|_| in_mpi_too && self.threads.may_call())
                 .inspect(|comm| comm.progress());
         }
-        if self.may_use()
-            && let Some(Some(service)) = self.service.try_lock().as_deref_mut()
-        {
-            self.polled.store(true, Ordering::Relaxed);
-            service.poll();
-        }
     }
 
     /// Moves everything on, the operations that nobody waits for yet included.
     pub fn progress(&self) {
-        self.poll(Some(Goal::Push), true);
+        self.push(Some(Goal::Push), true);
+        self.serve_if_unaided();
+    }
+
+    fn serve_if_unaided(&self) {
+        if let Some(helper) = self
+            .helper
+            .as_ref()
+            .filter(|_| !self.has_thread() && self.may_use())
+        {
+            helper.enter().poll();
+        }
     }
 
     /// For calls that need no network. A rank that polls with them must not stall what it has in flight.
@@ -324,7 +365,8 @@ impl Network {
         let done = self
             .with(|transport, with| Network::advance(transport, with, handle, Goal::Test(handle)));
         if done == Some(false) {
-            self.poll(None, true);
+            self.push(None, true);
+            self.serve_if_unaided();
         }
         Ok(done.unwrap_or(true))
     }
@@ -376,13 +418,14 @@ impl Network {
 
     /// Collective. Every rank has stopped issuing, fenced, and ended the engine's threads.
     pub fn close(&self) {
-        self.service
-            .lock()
-            .take()
-            .into_iter()
-            .for_each(Service::close);
+        self.helper.iter().for_each(Helper::close);
         let mut origin = self.origin.lock();
-        origin.comm = None;
+        // No rank closes its connections while another still polls them.
+        origin
+            .comm
+            .take()
+            .filter(|_| self.route() == Route::Served)
+            .map(|mut comm| comm.minimum(0));
         origin
             .transport
             .take()

@@ -22,7 +22,7 @@ pub(super) fn select(startup: Startup) -> Result<Opened, Fault> {
     if !opened.traits.has_thread && !was_asked_for && startup.comm.rank() == Rank(0) {
         report(format_args!(
             "progress is not guaranteed: {}. An operation may wait until its target calls this \
-             library. Ask MPI_Init_thread for MPI_THREAD_MULTIPLE. With plain MPI_Init, leave \
+             library. Install UCX, or ask MPI_Init_thread for MPI_THREAD_MULTIPLE. With plain MPI_Init, leave \
              OMPI_MPI_THREAD_LEVEL and MPIR_CVAR_DEFAULT_THREAD_LEVEL unset. MVAPICH2 also needs \
              MV2_ENABLE_AFFINITY=0, and Cray MPICH needs MPICH_MAX_THREAD_SAFETY=multiple.",
             opened.reason

@@ -101,11 +101,14 @@ impl<C: Channel> Transport for Client<C> {
             self.in_flight += link.in_flight();
             link.in_flight() != 0
         });
-        let is_unconfirmed =
-            |(&target, &number)| !self.links[&self.topology.server(target)].has_reached(number);
-        if goal == Goal::Push && self.unfenced.iter().any(is_unconfirmed) {
+        if goal == Goal::Push && !self.unfenced.keys().all(|&target| self.is_quiet(target)) {
             self.channel.progress();
         }
+    }
+
+    fn is_quiet(&self, target: Rank) -> bool {
+        let has_reached = |&number| self.links[&self.topology.server(target)].has_reached(number);
+        self.unfenced.get(&target).is_none_or(has_reached)
     }
 
     fn first_unanswered(&self) -> Option<Rank> {

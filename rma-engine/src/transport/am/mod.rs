@@ -19,7 +19,8 @@ mod wire;
 #[cfg(test)]
 mod simulation;
 
-pub(super) use channel::{Channel, MpiChannel};
+pub(super) use channel::ucx::{End as UcxEnd, UcxChannel, sure};
+pub(super) use channel::{Channel, MpiChannel, Tag};
 
 use super::interface::{Service, Transport};
 use crate::heap::NodeMemory;

@@ -12,7 +12,12 @@ use crate::mpi::fatal;
 use crate::transport::interface::Service;
 use crate::transport::resources::{Buffer, Pool};
 use std::collections::{BTreeMap, VecDeque};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// How long the server goes on polling for the rest of a large message, before it naps.
+const PATIENCE: Duration = Duration::from_micros(500);
 
 /// No origin's credit lets it get this many messages ahead.
 const FURTHEST_AHEAD: u64 = 1 << 16;
@@ -34,6 +39,7 @@ pub struct Server<C: Channel> {
     early: BTreeMap<(Rank, u64), Incoming>,
     payloads: Vec<Payload<C::Pending>>,
     replies: VecDeque<(C::Pending, Buffer)>,
+    last_work: Instant,
 }
 
 impl<C: Channel> Server<C> {
@@ -48,6 +54,7 @@ impl<C: Channel> Server<C> {
             early,
             payloads,
             replies,
+            last_work: Instant::now(),
         }
     }
 
@@ -147,11 +154,29 @@ impl<C: Channel> Service for Server<C> {
             self.pool.give(buffer);
             worked = true;
         }
+        if worked {
+            self.last_work = Instant::now();
+        }
         worked
     }
 
+    fn descriptor(&self) -> Option<OwnedFd> {
+        self.channel.descriptor()
+    }
+
+    fn prepare_to_sleep(&mut self) -> Duration {
+        let nap = self.channel.prepare_to_sleep();
+        // Nothing need wake the server for the rest of a large message.
+        match self.payloads.is_empty() && self.replies.is_empty() {
+            true => nap,
+            false => nap.min(self.last_work.elapsed().saturating_sub(PATIENCE)),
+        }
+    }
+
     fn close(mut self: Box<Self>) {
-        while !self.replies.is_empty() {
+        // The origins have their replies, but the channel may still wait to hear so.
+        let start = Instant::now();
+        while !self.replies.is_empty() && start.elapsed() < Duration::from_secs(1) {
             self.poll();
         }
         self.channel.close();

@@ -1,46 +1,87 @@
-//! The `served` route: active messages, with windows for large transfers where those work.
+//! The `served` route: active messages over the better channel, and a direct path for the transfers
+//! on which one wins.
+
+mod rdma;
 
 mod bulk;
+mod keys;
 
-use super::am::{self, MpiChannel};
+mod trial;
+
+use super::am::{self, Channel, MpiChannel, UcxChannel};
 use super::interface::{Opened, Startup, Traits, WindowUse};
 use super::mpi_rma::{Abilities, Windows, self_test};
 use crate::Route;
-use crate::sync::agreement::Fault;
+use crate::sync::agreement::{Agree, Fault};
 use bulk::Bulk;
+use keys::{KeyServer, Registry};
+use rdma::Rdma;
+use std::sync::Arc;
+use std::time::Duration;
+use trial::{SIZES, Times, time_channel};
+
+type Ends<C> = (C, Option<C>);
 
 pub(super) fn open_with_thread(startup: Startup) -> Result<Option<Opened>, Fault> {
-    if startup.settings.route() == "rma" || !startup.thread_multiple {
+    let settings = startup.settings;
+    if settings.route() == "rma" {
         return Ok(None);
     }
-    let (windows, mut opened) = (bulk_windows(startup)?, over_mpi(startup, true));
-    let bulk = match windows {
-        Ok(abilities) => {
-            let windows = Windows::new(startup.comm.duplicate(), abilities);
-            opened.transport = Box::new(Bulk::new(opened.transport, windows));
-            opened.traits.windows = WindowUse::World;
-            "through windows".into()
+    let mut mpi = MpiChannel::open(startup);
+    let (mut opened, rdma) = match try_ucx(startup, &mut mpi) {
+        Ok((ends, times, why)) => {
+            close(mpi);
+            over_ucx(startup, ends, times, why)
         }
-        Err(cause) => format!("as messages ({cause})"),
+        Err((rank, cause)) if settings.channel() == "ucx" || settings.bulk() == "rdma" => {
+            close(mpi);
+            return Err((
+                rank,
+                format!(
+                    "the settings ask for UCX, but {cause}: unset GA_RS_CHANNEL and GA_RS_BULK"
+                ),
+            ));
+        }
+        Err((_, cause)) if startup.thread_multiple => (
+            over(
+                startup,
+                mpi,
+                true,
+                format!("MPI allows a helper thread, and the channel is MPI, as {cause}"),
+            ),
+            None,
+        ),
+        Err(_) => return Ok(None).inspect(|_| close(mpi)),
     };
-    opened.reason = format!("MPI allows a helper thread, and large transfers go {bulk}");
+    let direct = match rdma.map_or_else(|| bulk_windows(startup).map(Err), |row| Ok(Ok(row)))? {
+        Ok(row) => format!("gets of {row} bytes or more, and large puts, go by RDMA"),
+        Err(Ok(abilities)) => {
+            opened.transport = Box::new(Bulk::new(
+                opened.transport,
+                Windows::new(startup.comm.duplicate(), abilities),
+            ));
+            (opened.traits.windows, opened.traits.calls_mpi) = (WindowUse::World, true);
+            "large transfers go through windows".into()
+        }
+        Err(Err(cause)) => format!("large transfers go as messages ({cause})"),
+    };
+    opened.reason += &format!("; {direct}");
     Ok(Some(opened))
 }
 
 /// Requests are served only while a thread of the program is in the library.
 pub(super) fn open_without_thread(startup: Startup) -> Result<Option<Opened>, Fault> {
-    if startup.settings.route() == "served" {
-        let remedy = "unset it, or ask MPI_Init_thread for MPI_THREAD_MULTIPLE";
-        return Err((
-            0,
-            format!("GA_RS_ROUTE=served needs a helper thread: {remedy}"),
-        ));
-    }
-    Ok(Some(over_mpi(startup, false)))
+    let reason = "MPI allows no helper thread, so ranks serve while they wait in the library";
+    Ok(Some(over(
+        startup,
+        MpiChannel::open(startup),
+        false,
+        reason.into(),
+    )))
 }
 
-fn over_mpi(startup: Startup, has_thread: bool) -> Opened {
-    let (transport, service) = am::open(startup.memory, MpiChannel::open(startup), has_thread);
+fn over<C: Channel>(startup: Startup, ends: Ends<C>, has_thread: bool, reason: String) -> Opened {
+    let (transport, service) = am::open(startup.memory, ends, has_thread);
     let (route, windows) = (Route::Served, WindowUse::Never);
     let traits = Traits {
         route,
@@ -48,8 +89,6 @@ fn over_mpi(startup: Startup, has_thread: bool) -> Opened {
         calls_mpi: true,
         has_thread,
     };
-    let reason =
-        "MPI allows no helper thread, so ranks serve while they wait in the library".into();
     Opened {
         transport,
         service,
@@ -58,10 +97,101 @@ fn over_mpi(startup: Startup, has_thread: bool) -> Opened {
     }
 }
 
-/// Collective. What windows can do, or why large transfers are not to use them.
+fn close<C: Channel>((client, server): Ends<C>) {
+    server.into_iter().chain([client]).for_each(Channel::close);
+}
+
+/// Collective. UCX's channel with its times and why it is taken, or why it is not.
+fn try_ucx(
+    startup: Startup,
+    mpi: &mut Ends<MpiChannel>,
+) -> Result<(Ends<UcxChannel>, Times, String), Fault> {
+    let (settings, node, mut comm) = (startup.settings, &startup.memory.node, startup.comm);
+    if settings.channel() == "mpi" {
+        return Err((0, "GA_RS_CHANNEL=mpi".into()));
+    }
+    let is_forced = settings.channel() == "ucx" || settings.bulk() == "rdma";
+    let unusable = |(rank, cause)| (rank, format!("UCX cannot be used ({cause})"));
+    let mut ends = UcxChannel::open(startup).map_err(unusable)?;
+    // Nodes may differ in their devices, so each makes sure that it has a way to rank 0's.
+    let has_way = (node.local_rank() == 0 && node.rank.0 != 0)
+        .then(|| ends.0.lock().endpoint(crate::Rank(0)).map(drop));
+    comm.agree(has_way.unwrap_or(Ok(()))).map_err(unusable)?;
+    let patience = Duration::from_secs(if is_forced { 30 } else { 2 });
+    let times = time_channel(startup, &mut ends, patience).map_err(unusable)?;
+    let version = ends.0.lock().context.version();
+    if is_forced {
+        return Ok((
+            ends,
+            times,
+            format!("the channel is UCX {version}, as the settings ask"),
+        ));
+    }
+    let rival = time_channel(startup, mpi, Duration::MAX)?;
+    let [small, large] =
+        [0, 2].map(|at| format!("{:.0} us against {:.0}", times[at] * 1e6, rival[at] * 1e6));
+    let figures = format!("a get takes {small} for 8 bytes, and {large} for 256 KiB");
+    // The margin covers noise. Without a helper thread on MPI, guaranteed progress is worth more.
+    let margin = if startup.thread_multiple { 1.3 } else { 3.0 };
+    match [0, 2].iter().all(|&at| times[at] <= margin * rival[at]) {
+        true => Ok((
+            ends,
+            times,
+            format!("the channel is UCX {version}, which keeps up with MPI: {figures}"),
+        )),
+        false => Err((0, format!("UCX is slower here: {figures}"))),
+    }
+}
+
+/// Collective. Also returns the shortest row that goes by RDMA, if any does.
+fn over_ucx(
+    startup: Startup,
+    mut ends: Ends<UcxChannel>,
+    times: Times,
+    reason: String,
+) -> (Opened, Option<usize>) {
+    let shortest_row = match startup.settings.bulk() {
+        "rdma" => Some(1),
+        "auto" => keys::time_rdma(startup, &mut ends).and_then(|rdma| {
+            // It must win at every size from there on.
+            let wins = (0..SIZES.len())
+                .rev()
+                .take_while(|&at| rdma[at] < times[at]);
+            wins.last().map(|at| if at == 0 { 1 } else { SIZES[at] })
+        }),
+        _ => None,
+    };
+    let mut opened = over(startup, ends.clone(), true, reason);
+    opened.traits.calls_mpi = false;
+    if let Some(shortest_row) = shortest_row {
+        let (registry, memory) = (Arc::<Registry>::default(), startup.memory.clone());
+        let rdma = Rdma::new(
+            ends.0,
+            registry.clone(),
+            memory.node.topology.clone(),
+            shortest_row,
+        );
+        opened.transport = Box::new(Bulk::new(opened.transport, rdma));
+        opened.traits.windows = WindowUse::World;
+        let with_keys = |(inner, channel)| {
+            Box::new(KeyServer {
+                inner,
+                channel,
+                memory,
+                registry,
+                replies: Vec::new(),
+            }) as _
+        };
+        opened.service = opened.service.zip(ends.1).map(with_keys);
+    }
+    (opened, shortest_row)
+}
+
+/// Collective. What MPI's windows can do, or why large transfers are not to use them.
 fn bulk_windows(startup: Startup) -> Result<Result<Abilities, String>, Fault> {
     Ok(match startup.settings.bulk() {
         "messages" => Err("GA_RS_BULK=messages".into()),
+        _ if !startup.thread_multiple => Err("the helper thread may not use MPI's windows".into()),
         "windows" => Ok(self_test(startup).map_err(|(rank, cause)| {
             (rank, format!("GA_RS_BULK=windows, but {cause}: unset it"))
         })?),

@@ -3,11 +3,15 @@
 mod mpi;
 #[cfg(test)]
 pub(super) mod simulated;
+pub(super) mod ucx;
+mod wake;
 
 pub(in crate::transport) use self::mpi::MpiChannel;
 
 use crate::Rank;
 use crate::transport::resources::{Buffer, Pool};
+use std::os::fd::OwnedFd;
+use std::time::Duration;
 
 /// What a message is, with the number of the request message that it belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,6 +22,8 @@ pub(in crate::transport) enum Tag {
     Payload(u64),
     /// From a server to a client.
     Reply(u64),
+    /// On UCX, both ways: asking for the RDMA key of the segment with this number, and the answer.
+    Key(u64),
 }
 
 /// A message of requests that has arrived whole.
@@ -59,6 +65,16 @@ pub(in crate::transport) trait Channel: Send + 'static {
 
     /// Moves on whatever the channel still holds of sends that it has called complete.
     fn progress(&mut self);
+
+    /// In a server, what becomes readable when a request comes, if anything does.
+    fn descriptor(&self) -> Option<OwnedFd> {
+        None
+    }
+
+    /// Follows an `accept` that found nothing. Returns how long a thread may now wait for the descriptor.
+    fn prepare_to_sleep(&mut self) -> Duration {
+        Duration::ZERO
+    }
 
     /// Nothing is in flight. A rank closes its server's end first, and all ranks their client's.
     fn close(self);

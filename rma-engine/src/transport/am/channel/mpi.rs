@@ -1,19 +1,25 @@
 //! The channel over MPI's messages. MPI keeps the order of one tag between two ranks, so payloads
 //! and replies need no numbers.
 
+use super::wake::{self, Alarm, Waker};
 use super::{Channel, Incoming, Tag};
 use crate::Rank;
 use crate::mpi::{Comm, Request};
 use crate::transport::am::wire::LONGEST;
 use crate::transport::interface::Startup;
 use crate::transport::resources::{Buffer, Pool};
+use std::os::fd::OwnedFd;
+use std::time::Duration;
 
 /// The receives that a server keeps posted, so that requests arrive in place.
 const POSTED: usize = 16;
 
 pub(in crate::transport) struct MpiChannel {
     comm: Comm,
-    is_server: bool,
+    /// In a client, if it can wake servers.
+    waker: Option<Waker>,
+    /// In a server.
+    alarm: Option<Alarm>,
     posted: Vec<Request>,
     buffers: Vec<Buffer>,
 }
@@ -22,7 +28,7 @@ fn mpi_tag(tag: Tag) -> i32 {
     match tag {
         Tag::Request => 1,
         Tag::Payload(_) => 2,
-        Tag::Reply(_) => 3,
+        Tag::Reply(_) | Tag::Key(_) => 3,
     }
 }
 
@@ -30,15 +36,18 @@ impl MpiChannel {
     /// Collective. The client's end, and the server's if this rank has one.
     pub fn open(startup: Startup) -> (MpiChannel, Option<MpiChannel>) {
         let (comm, node) = (startup.comm.duplicate(), &startup.memory.node);
-        let end = |is_server| MpiChannel {
+        let (waker, alarm) =
+            wake::open(startup, startup.thread_multiple && startup.settings.wake());
+        let end = |waker, alarm| MpiChannel {
             comm,
-            is_server,
+            waker,
+            alarm,
             posted: Vec::new(),
             buffers: Vec::new(),
         };
         (
-            end(false),
-            (node.topology.server(node.rank) == node.rank).then(|| end(true)),
+            end(waker, None),
+            node.has_server().then(|| end(None, Some(alarm))),
         )
     }
 }
@@ -48,7 +57,11 @@ impl Channel for MpiChannel {
 
     unsafe fn send(&mut self, to: Rank, tag: Tag, data: *const u8, bytes: usize) -> Request {
         // SAFETY: the caller keeps the bytes until the request is complete.
-        unsafe { self.comm.send(data, bytes, to, mpi_tag(tag)) }
+        let request = unsafe { self.comm.send(data, bytes, to, mpi_tag(tag)) };
+        if let (Some(waker), Tag::Request) = (&mut self.waker, tag) {
+            waker.sent_to(to);
+        }
+        request
     }
 
     unsafe fn receive(&mut self, from: Rank, tag: Tag, into: *mut u8, bytes: usize) -> Request {
@@ -67,6 +80,7 @@ impl Channel for MpiChannel {
             self.buffers.push(buffer);
         }
         let (index, origin, bytes) = Request::take_any(&mut self.posted)?;
+        self.alarm.iter_mut().for_each(Alarm::received);
         Some(Incoming {
             origin,
             buffer: self.buffers.remove(index),
@@ -75,16 +89,28 @@ impl Channel for MpiChannel {
     }
 
     fn test(&mut self, pending: &mut Request) -> bool {
-        pending.test()
+        let is_complete = pending.test();
+        self.waker
+            .iter_mut()
+            .for_each(|waker| waker.tested(is_complete));
+        is_complete
     }
 
     fn progress(&mut self) {
         self.comm.progress();
     }
 
+    fn descriptor(&self) -> Option<OwnedFd> {
+        self.alarm.as_ref()?.descriptor()
+    }
+
+    fn prepare_to_sleep(&mut self) -> Duration {
+        self.alarm.as_mut().map_or(Duration::ZERO, Alarm::nap)
+    }
+
     fn close(self) {
         self.posted.into_iter().for_each(Request::cancel);
-        if !self.is_server {
+        if self.alarm.is_none() {
             self.comm.free();
         }
     }

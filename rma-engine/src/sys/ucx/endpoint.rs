@@ -1,0 +1,101 @@
+//! A connection to another worker, and the operations on it.
+//!
+//! Every `unsafe` function here requires that the endpoint's worker is alive and that this thread has
+//! it to itself, and that the buffers are kept until the request is complete.
+
+use super::context::Request;
+use super::library::{Library, Pointer, RequestParams};
+
+#[derive(Clone, Copy)]
+pub struct Endpoint {
+    pub(super) ucx: &'static Library,
+    pub(super) raw: Pointer,
+}
+
+/// Opens a peer's registered memory to one endpoint. It is dropped before that endpoint's worker.
+pub struct RemoteKey {
+    ucx: &'static Library,
+    raw: Pointer,
+}
+
+// SAFETY: a worker is made for use by one thread at a time, whichever that is.
+unsafe impl Send for Endpoint {}
+// SAFETY: as for `Endpoint`.
+unsafe impl Send for RemoteKey {}
+
+impl Endpoint {
+    fn request(self, start: impl FnOnce(&RequestParams) -> Pointer) -> Request {
+        Request {
+            ucx: self.ucx,
+            raw: start(&RequestParams::default()),
+        }
+    }
+
+    /// Sends an active message that can be replied to. An `eager` one brings its data along.
+    pub unsafe fn send(self, header: &[u8], data: *const u8, bytes: usize, eager: bool) -> Request {
+        const HAS_FLAGS: u32 = 1 << 4;
+        const REPLY: u32 = 1;
+        let (ucx, flags) = (self.ucx, REPLY | u32::from(eager) << 1);
+        let params = RequestParams {
+            mask: HAS_FLAGS,
+            flags,
+            ..Default::default()
+        };
+        // SAFETY: the header and the data are both kept until the request is complete.
+        let raw = unsafe {
+            (ucx.ucp_am_send_nbx)(
+                self.raw,
+                0,
+                header.as_ptr(),
+                header.len(),
+                data,
+                bytes,
+                &params,
+            )
+        };
+        Request { ucx, raw }
+    }
+
+    /// `key` is that of a registration of the worker at the other end.
+    pub unsafe fn unpack(self, key: &[u8]) -> Result<RemoteKey, String> {
+        let (ucx, mut raw) = (self.ucx, std::ptr::null_mut());
+        // SAFETY: UCX packed these bytes.
+        let status = unsafe { (ucx.ucp_ep_rkey_unpack)(self.raw, key.as_ptr(), &mut raw) };
+        ucx.check("unpacking a key", status)
+            .map(|()| RemoteKey { ucx, raw })
+    }
+
+    pub unsafe fn get(self, into: *mut u8, bytes: usize, remote: u64, key: &RemoteKey) -> Request {
+        // SAFETY: `into` has room, and is kept until the request is complete.
+        self.request(|params| unsafe {
+            (self.ucx.ucp_get_nbx)(self.raw, into, bytes, remote, key.raw, params)
+        })
+    }
+
+    /// Its request means only that the source is free.
+    pub unsafe fn put(
+        self,
+        data: *const u8,
+        bytes: usize,
+        remote: u64,
+        key: &RemoteKey,
+    ) -> Request {
+        // SAFETY: the data are kept until the request is complete.
+        self.request(|params| unsafe {
+            (self.ucx.ucp_put_nbx)(self.raw, data, bytes, remote, key.raw, params)
+        })
+    }
+
+    /// Completes the earlier puts at their target.
+    pub unsafe fn flush(self) -> Request {
+        // SAFETY: the endpoint is live.
+        self.request(|params| unsafe { (self.ucx.ucp_ep_flush_nbx)(self.raw, params) })
+    }
+}
+
+impl Drop for RemoteKey {
+    fn drop(&mut self) {
+        // SAFETY: the key is this value's own, and no operation is using it.
+        unsafe { (self.ucx.ucp_rkey_destroy)(self.raw) };
+    }
+}

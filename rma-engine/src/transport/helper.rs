@@ -1,0 +1,204 @@
+//! Who polls a rank's server: the program's threads while they wait in the library, and otherwise a
+//! helper thread, which sleeps until a request wakes it.
+//!
+//! Each wake costs two thread switches. So while requests come densely and the program is polling
+//! anyway, the helper is muted. The program's thread unmutes it as it leaves the library.
+
+#![forbid(unsafe_code)]
+
+use super::interface::Service;
+use crate::sys::poller::Poller;
+use parking_lot::Mutex;
+use std::cell::Cell;
+use std::io;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+/// Events this close together count as dense, once there have been enough in a row.
+const CLOSE: Duration = Duration::from_micros(60);
+const DENSE: u32 = 6;
+/// How often a muted helper looks whether the program still polls.
+const MUTED_NAP: Duration = Duration::from_micros(400);
+/// How long a helper with a hardware thread of its own goes on polling after a request.
+const SPARE_LINGER: Duration = Duration::from_millis(2);
+
+/// Counts events that follow each other closely.
+#[derive(Clone, Copy)]
+struct Streak {
+    last: Instant,
+    length: u32,
+}
+
+impl Streak {
+    fn new() -> Streak {
+        Streak {
+            last: Instant::now(),
+            length: 0,
+        }
+    }
+
+    /// For an event from `start` until now.
+    fn extended(self, start: Instant) -> Streak {
+        let is_close = start.duration_since(self.last) < CLOSE;
+        Streak {
+            last: Instant::now(),
+            length: if is_close {
+                self.length.saturating_add(1)
+            } else {
+                0
+            },
+        }
+    }
+}
+
+pub(super) struct Helper {
+    state: Mutex<Option<State>>,
+    poller: Poller,
+    has_thread: bool,
+    has_spare_processor: bool,
+    /// The program's threads that are waiting in the library.
+    waiters: AtomicUsize,
+    /// Whether the program last left the library in the middle of many waits in a row.
+    will_be_back: AtomicBool,
+}
+
+struct State {
+    service: Box<dyn Service>,
+    requests: Streak,
+    muted: bool,
+    /// Whether the service has been prepared to sleep since it last did anything.
+    prepared: bool,
+    /// Whether the program has polled since the helper last looked.
+    polled: bool,
+}
+
+impl State {
+    fn poll(&mut self) -> bool {
+        let start = Instant::now();
+        let worked = self.service.poll();
+        if worked {
+            (self.requests, self.prepared) = (self.requests.extended(start), false);
+        }
+        worked
+    }
+
+    fn set_muted(&mut self, poller: &Poller, muted: bool) {
+        if std::mem::replace(&mut self.muted, muted) != muted {
+            poller.switch(!muted);
+        }
+    }
+
+    /// Returns how long the helper may sleep.
+    fn prepare(&mut self, poller: &Poller) -> Duration {
+        let nap = self.service.prepare_to_sleep();
+        self.prepared = !nap.is_zero();
+        self.set_muted(poller, false);
+        nap
+    }
+}
+
+/// A thread of the program that is waiting in the library, until this is dropped.
+pub(super) struct Waiter<'a>(&'a Helper, Instant);
+
+impl Helper {
+    pub fn new(
+        service: Box<dyn Service>,
+        has_thread: bool,
+        has_spare_processor: bool,
+    ) -> io::Result<Helper> {
+        let (poller, requests) = (Poller::new(service.descriptor())?, Streak::new());
+        let state = Mutex::new(Some(State {
+            service,
+            requests,
+            muted: true,
+            prepared: false,
+            polled: false,
+        }));
+        Ok(Helper {
+            state,
+            poller,
+            has_thread,
+            has_spare_processor,
+            waiters: 0.into(),
+            will_be_back: false.into(),
+        })
+    }
+
+    pub fn enter(&self) -> Waiter<'_> {
+        self.waiters.fetch_add(1, SeqCst);
+        Waiter(self, Instant::now())
+    }
+
+    fn is_attended(&self) -> bool {
+        self.waiters.load(SeqCst) != 0 || self.will_be_back.load(Relaxed)
+    }
+
+    /// One round of the helper thread, with its sleep of at most `longest`.
+    pub fn run(&self, longest: Duration) {
+        let mut guard = self.state.lock();
+        let Some(state) = guard.as_mut() else { return };
+        let is_dense = state.requests.length >= DENSE;
+        if std::mem::take(&mut state.polled) && (is_dense || state.muted) && self.is_attended() {
+            state.set_muted(&self.poller, true);
+            drop(guard);
+            // A waiter that has left meanwhile did not get the lock.
+            return if self.is_attended() {
+                self.poller.sleep(MUTED_NAP)
+            };
+        }
+        let linger = match self.has_spare_processor {
+            true => SPARE_LINGER,
+            false => CLOSE * u32::from(is_dense),
+        };
+        if state.poll() {
+            return;
+        }
+        let nap = (state.requests.last.elapsed() >= linger).then(|| state.prepare(&self.poller));
+        drop(guard);
+        match nap {
+            None if self.has_spare_processor => std::thread::yield_now(),
+            None | Some(Duration::ZERO) => {}
+            Some(nap) => self.poller.sleep(nap.min(longest)),
+        }
+    }
+
+    pub fn close(&self) {
+        self.state
+            .lock()
+            .take()
+            .into_iter()
+            .for_each(|state| state.service.close());
+    }
+}
+
+impl Waiter<'_> {
+    pub fn poll(&self) {
+        if let Some(Some(state)) = self.0.state.try_lock().as_deref_mut() {
+            state.polled = true;
+            if state.poll() && state.requests.length >= DENSE {
+                state.set_muted(&self.0.poller, true);
+            }
+        }
+    }
+}
+
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        thread_local!(static WAITS: Cell<Streak> = Cell::new(Streak::new()));
+        let (helper, waits) = (self.0, WAITS.get().extended(self.1));
+        WAITS.set(waits);
+        helper.will_be_back.store(waits.length >= DENSE, Relaxed);
+        if helper.waiters.fetch_sub(1, SeqCst) == 1
+            && helper.has_thread
+            && let Some(Some(state)) = helper.state.try_lock().as_deref_mut()
+            && if state.muted {
+                waits.length < DENSE
+            } else {
+                !state.prepared
+            }
+        {
+            // If it stays busy, the helper finds that when its nap ends.
+            (0..16).any(|_| !state.poll() && !state.prepare(&helper.poller).is_zero());
+        }
+    }
+}
