@@ -1,7 +1,7 @@
 //! Panics, failures and wrong drop orders neither hang nor leave memory in use.
 
 use crate::pmpi::{FAULT, FREED_WINDOWS, record};
-use crate::support::Ring;
+use crate::support::{Ring, is_mpich_4_0};
 use harness::{Job, on_ranks};
 use mpi::ffi::{self, MPI_Comm};
 use rma_window::{Assert, Error, Flush, Window};
@@ -118,6 +118,9 @@ extern "C" fn expect_one_freed(_: MPI_Comm, _: c_int, _: Value, _: Value) -> c_i
 
 #[test]
 fn finalising_waits_for_a_drop_on_another_thread() {
+    if is_mpich_4_0() {
+        return harness::skip("MPICH 4.0 aborts if a thread is in MPI when MPI_Finalize begins");
+    }
     on_ranks([Job::ranks(2).time_limit(20)], || {
         let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Multiple).unwrap();
         let (mut key, null) = (0, std::ptr::null_mut());
