@@ -112,11 +112,10 @@ impl Runtime {
 /// since some MPIs refuse windows under it. And where UCX was built without threads, Open MPI would
 /// answer by dropping UCX, while the engine's own UCX channel needs no such level.
 pub fn wants_helper_thread() -> bool {
-    let has_cards =
-        || std::fs::read_dir("/sys/class/infiniband").is_ok_and(|mut cards| cards.next().is_some());
     let would_lose_ucx = || {
         Limits::of_this_mpi().threads_need_ucx_threads
-            && (has_cards() || std::env::var("OMPI_MCA_pml").is_ok_and(|layer| layer == "ucx"))
+            && (ucx::has_rdma_cards()
+                || std::env::var("OMPI_MCA_pml").is_ok_and(|layer| layer == "ucx"))
             && ucx::lacks_threads()
     };
     Settings::local().is_ok_and(|settings| {

@@ -1,47 +1,34 @@
-//! Sleeping until a descriptor is readable, in a way that another thread can switch off and on.
+//! Sleeping until a descriptor is readable, the time is up, or another thread interrupts.
 
 #![forbid(unsafe_code)]
 
-use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-pub struct Poller {
-    epoll: OwnedFd,
-    watched: Option<OwnedFd>,
-}
+pub struct Poller(OwnedFd);
 
 impl Poller {
-    /// It starts switched off.
-    pub fn new(watched: Option<OwnedFd>) -> io::Result<Poller> {
-        let epoll = epoll::create(CreateFlags::CLOEXEC)?;
-        if let Some(watched) = &watched {
-            epoll::add(&epoll, watched, EventData::new_u64(0), EventFlags::empty())?;
-        }
-        Ok(Poller { epoll, watched })
+    pub fn new() -> io::Result<Poller> {
+        Ok(Poller(eventfd(
+            0,
+            EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK,
+        )?))
     }
 
-    /// This takes effect in a thread that is already asleep, without waking it.
-    pub fn switch(&self, on: bool) {
-        let events = if on {
-            EventFlags::IN
-        } else {
-            EventFlags::empty()
-        };
-        if let Some(watched) = &self.watched {
-            epoll::modify(&self.epoll, watched, EventData::new_u64(0), events)
-                .expect("added before");
-        }
+    /// Ends the present sleep, or else the next.
+    pub fn interrupt(&self) {
+        let _ = rustix::io::write(&self.0, &1_u64.to_ne_bytes());
     }
 
     /// May return early.
-    pub fn sleep(&self, longest: Duration) {
-        let longest = Timespec::try_from(longest).ok();
-        let _ = poll(
-            &mut [PollFd::new(&self.epoll, PollFlags::IN)],
-            longest.as_ref(),
-        );
+    pub fn sleep(&self, watched: Option<&OwnedFd>, longest: Duration) {
+        let mut both =
+            [&self.0, watched.unwrap_or(&self.0)].map(|one| PollFd::new(one, PollFlags::IN));
+        let _ = poll(&mut both, Timespec::try_from(longest).ok().as_ref());
+        if !both[0].revents().is_empty() {
+            let _ = rustix::io::read(&self.0, &mut [0; 8]);
+        }
     }
 }

@@ -10,7 +10,8 @@ use super::interface::Service;
 use crate::sys::poller::Poller;
 use parking_lot::Mutex;
 use std::cell::Cell;
-use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
@@ -53,7 +54,8 @@ impl Streak {
 
 pub(super) struct Helper {
     state: Mutex<Option<State>>,
-    poller: Poller,
+    poller: Arc<Poller>,
+    descriptor: Option<OwnedFd>,
     has_thread: bool,
     has_spare_processor: bool,
     /// The program's threads that are waiting in the library.
@@ -82,17 +84,10 @@ impl State {
         worked
     }
 
-    fn set_muted(&mut self, poller: &Poller, muted: bool) {
-        if std::mem::replace(&mut self.muted, muted) != muted {
-            poller.switch(!muted);
-        }
-    }
-
     /// Returns how long the helper may sleep.
-    fn prepare(&mut self, poller: &Poller) -> Duration {
+    fn prepare(&mut self) -> Duration {
         let nap = self.service.prepare_to_sleep();
         self.prepared = !nap.is_zero();
-        self.set_muted(poller, false);
         nap
     }
 }
@@ -103,25 +98,27 @@ pub(super) struct Waiter<'a>(&'a Helper, Instant);
 impl Helper {
     pub fn new(
         service: Box<dyn Service>,
+        poller: Arc<Poller>,
         has_thread: bool,
         has_spare_processor: bool,
-    ) -> io::Result<Helper> {
-        let (poller, requests) = (Poller::new(service.descriptor())?, Streak::new());
+    ) -> Helper {
+        let (requests, descriptor) = (Streak::new(), service.descriptor());
         let state = Mutex::new(Some(State {
             service,
             requests,
-            muted: true,
+            muted: false,
             prepared: false,
             polled: false,
         }));
-        Ok(Helper {
+        Helper {
             state,
             poller,
+            descriptor,
             has_thread,
             has_spare_processor,
             waiters: 0.into(),
             will_be_back: false.into(),
-        })
+        }
     }
 
     pub fn enter(&self) -> Waiter<'_> {
@@ -138,13 +135,15 @@ impl Helper {
         let mut guard = self.state.lock();
         let Some(state) = guard.as_mut() else { return };
         let is_dense = state.requests.length >= DENSE;
-        if std::mem::take(&mut state.polled) && (is_dense || state.muted) && self.is_attended() {
-            state.set_muted(&self.poller, true);
+        let may_mute = std::mem::take(&mut state.polled) && (is_dense || state.muted);
+        state.muted = may_mute && self.is_attended();
+        if state.muted {
             drop(guard);
             // A waiter that has left meanwhile did not get the lock.
-            return if self.is_attended() {
-                self.poller.sleep(MUTED_NAP)
-            };
+            if self.is_attended() {
+                self.poller.sleep(None, MUTED_NAP);
+            }
+            return;
         }
         let linger = match self.has_spare_processor {
             true => SPARE_LINGER,
@@ -153,12 +152,14 @@ impl Helper {
         if state.poll() {
             return;
         }
-        let nap = (state.requests.last.elapsed() >= linger).then(|| state.prepare(&self.poller));
+        let nap = (state.requests.last.elapsed() >= linger).then(|| state.prepare());
         drop(guard);
         match nap {
             None if self.has_spare_processor => std::thread::yield_now(),
             None | Some(Duration::ZERO) => {}
-            Some(nap) => self.poller.sleep(nap.min(longest)),
+            Some(nap) => self
+                .poller
+                .sleep(self.descriptor.as_ref(), nap.min(longest)),
         }
     }
 
@@ -175,8 +176,9 @@ impl Waiter<'_> {
     pub fn poll(&self) {
         if let Some(Some(state)) = self.0.state.try_lock().as_deref_mut() {
             state.polled = true;
-            if state.poll() && state.requests.length >= DENSE {
-                state.set_muted(&self.0.poller, true);
+            if state.poll() && state.requests.length >= DENSE && !state.muted {
+                state.muted = true;
+                self.0.poller.interrupt();
             }
         }
     }
@@ -188,17 +190,20 @@ impl Drop for Waiter<'_> {
         let (helper, waits) = (self.0, WAITS.get().extended(self.1));
         WAITS.set(waits);
         helper.will_be_back.store(waits.length >= DENSE, Relaxed);
-        if helper.waiters.fetch_sub(1, SeqCst) == 1
+        let must_wake = helper.waiters.fetch_sub(1, SeqCst) == 1
             && helper.has_thread
-            && let Some(Some(state)) = helper.state.try_lock().as_deref_mut()
-            && if state.muted {
-                waits.length < DENSE
-            } else {
-                !state.prepared
-            }
-        {
-            // If it stays busy, the helper finds that when its nap ends.
-            (0..16).any(|_| !state.poll() && !state.prepare(&helper.poller).is_zero());
+            && (helper
+                .state
+                .try_lock()
+                .as_deref_mut()
+                .and_then(Option::as_mut))
+            .is_some_and(|state| match state.muted {
+                true => waits.length < DENSE,
+                // The helper's long sleep may no longer be right.
+                false => !state.prepared && (state.poll() || state.prepare() < MUTED_NAP),
+            });
+        if must_wake {
+            helper.poller.interrupt();
         }
     }
 }

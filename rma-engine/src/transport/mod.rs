@@ -3,6 +3,7 @@
 mod network;
 
 mod helper;
+mod pacing;
 mod select;
 mod split;
 

@@ -3,6 +3,7 @@
 use super::fragment::{Destination, Fragment};
 use super::helper::Helper;
 use super::interface::{Goal, Startup, Traits, Transport, WindowUse};
+use super::pacing::{Pacing, Schedule};
 use super::resources::Resources;
 use super::select::select;
 use super::split::Splitter;
@@ -11,7 +12,7 @@ use crate::mpi::{Comm, ThreadLevel, serialize};
 use crate::settings::Settings;
 use crate::shape::{Plane, Strided};
 use crate::sync::{agreement::Agree, agreement::Fault, backoff::Backoff};
-use crate::sys::thread::Background;
+use crate::sys::{poller::Poller, thread::Background};
 use crate::types::Update;
 use crate::{Address, Error, Handle, IoVector, Op, Rank, Result, Route};
 use parking_lot::Mutex;
@@ -19,9 +20,7 @@ use std::cell::Cell;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering, fence};
-use std::time::{Duration, Instant};
-
-const PUSH_EVERY: Duration = Duration::from_millis(5);
+use std::time::Duration;
 
 /// A job on one node has one too, with no transport. It only keeps MPI progressing in waits.
 pub(crate) struct Network {
@@ -33,6 +32,8 @@ pub(crate) struct Network {
     origin: Mutex<Origin>,
     /// If this rank has a server.
     helper: Option<Helper>,
+    /// If there is a transport.
+    pacing: Option<Pacing>,
 }
 
 /// The side that issues operations. Closing takes the communicator and the transport away.
@@ -40,6 +41,12 @@ struct Origin {
     comm: Option<Comm>,
     transport: Option<Box<dyn Transport>>,
     resources: Resources,
+}
+
+impl Origin {
+    fn has_work(&self) -> bool {
+        (self.transport.as_ref()).is_some_and(|transport| transport.first_unanswered().is_some())
+    }
 }
 
 impl Network {
@@ -83,10 +90,12 @@ impl Network {
             None => (None, None, alone, "all ranks share memory".into()),
         };
         let has_spare = memory.node.machine.has_spare_processor;
-        let helper = service.map(|service| Helper::new(service, traits.has_thread, has_spare));
-        let helper = helper
+        let poller = transport.as_ref().map(|_| Poller::new());
+        let poller = poller
             .transpose()
-            .map_err(|error| format!("cannot start a server: {error}"));
+            .map_err(|error| format!("cannot wait for events: {error}"));
+        let poller = { comm }.agree(poller)?.map(Arc::new);
+        let helper = |(service, poller)| Helper::new(service, poller, traits.has_thread, has_spare);
         Ok(Network {
             traits,
             reason,
@@ -98,29 +107,32 @@ impl Network {
                 transport,
                 resources: Resources::new(),
             }),
-            helper: { comm }.agree(helper)?,
+            helper: service.zip(poller.clone()).map(helper),
+            pacing: poller.map(Pacing::new),
         })
     }
 
     /// Starts the thread that drives the transport while the program is elsewhere, if it wants one.
     pub fn start_thread(self: &Arc<Network>) -> Option<io::Result<Background>> {
-        let (network, mut pushed) = (self.clone(), Instant::now());
+        let (network, mut schedule) = (self.clone(), Schedule::new());
         let name = self
             .helper
             .as_ref()
             .map_or("ga-rs flusher", |_| "ga-rs helper");
         let round = move || {
-            // A write must land with no further call from the program, though it may be in a batch.
-            if pushed.elapsed() >= PUSH_EVERY {
-                pushed = Instant::now();
+            let pacing = network.pacing.as_ref().expect("a thread has a transport");
+            let mut nap = schedule.run(pacing, || {
                 network.push(Some(Goal::Push), false);
+                (network.origin.try_lock()).is_none_or(|origin| origin.has_work())
+            });
+            if network.is_stopping() {
+                nap = nap.min(Duration::from_millis(1));
             }
-            let nap = PUSH_EVERY.saturating_sub(pushed.elapsed());
-            network
-                .helper
-                .as_ref()
-                .map(|helper| helper.run(nap))
-                .map_or(nap, |()| Duration::ZERO)
+            match &network.helper {
+                Some(helper) => helper.run(nap),
+                None => pacing.poller.sleep(None, nap),
+            }
+            Duration::ZERO
         };
         self.has_thread().then(|| Background::start(name, round))
     }
@@ -283,6 +295,12 @@ impl Network {
         if blocking || !issued {
             self.wait(*handle)?;
         }
+        if let Some(pacing) = &self.pacing
+            && self.has_thread()
+            && self.origin.lock().has_work()
+        {
+            pacing.note_work();
+        }
         issued.then_some(()).ok_or(Error::Stopped)
     }
 
@@ -414,6 +432,9 @@ impl Network {
     pub fn stop_issuing(&self) {
         let _origin = self.origin.lock();
         self.stopping.store(true, Ordering::Release);
+        self.pacing
+            .iter()
+            .for_each(|pacing| pacing.poller.interrupt());
     }
 
     /// Collective. Every rank has stopped issuing, fenced, and ended the engine's threads.

@@ -5,8 +5,24 @@ use std::ffi::CStr;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-/// UCX's defaults cut a message over TCP into pieces of 8 KiB. The user's own settings come first.
-const SETTINGS: [(&CStr, &CStr); 2] = [(c"TX_SEG_SIZE", c"65k"), (c"RX_SEG_SIZE", c"65k")];
+/// Changes to UCX's defaults, each under the variable through which the user's own choice comes first.
+/// Over TCP it would cut a message into pieces of 8 KiB.
+const SEGMENTS: Settings = &[
+    ("UCX_TCP_TX_SEG_SIZE", c"TX_SEG_SIZE", c"65k"),
+    ("UCX_TCP_RX_SEG_SIZE", c"RX_SEG_SIZE", c"65k"),
+];
+/// And without RDMA cards, it copies too much and asks the receiver too early.
+const THRESHOLDS: Settings = &[
+    ("UCX_ZCOPY_THRESH", c"ZCOPY_THRESH", c"8k"),
+    ("UCX_RNDV_THRESH", c"RNDV_THRESH", c"300k"),
+];
+
+type Settings = &'static [(&'static str, &'static CStr, &'static CStr)];
+
+/// Whether this machine has InfiniBand or RoCE cards.
+pub fn has_rdma_cards() -> bool {
+    std::fs::read_dir("/sys/class/infiniband").is_ok_and(|mut cards| cards.next().is_some())
+}
 
 pub struct Context {
     pub(super) ucx: &'static Library,
@@ -32,16 +48,15 @@ impl Context {
             workers_shared: 1,
             endpoints: peers,
         };
-        let is_set = |(name, _): &(&CStr, _)| {
-            std::env::var_os(format!("UCX_TCP_{}", name.to_string_lossy())).is_some()
-        };
+        let is_free = |set: &Settings| set.iter().all(|one| std::env::var_os(one.0).is_none());
+        let changes = [SEGMENTS, if has_rdma_cards() { &[] } else { THRESHOLDS }];
         // SAFETY: the configuration is used only between its reading and its release.
         let status = unsafe {
             ucx.check(
                 "reading its settings",
                 (ucx.ucp_config_read)(null_mut(), null_mut(), &mut config),
             )?;
-            for (name, value) in SETTINGS.iter().filter(|_| !SETTINGS.iter().any(is_set)) {
+            for (_, name, value) in changes.into_iter().filter(is_free).flatten() {
                 (ucx.ucp_config_modify)(config, name.as_ptr(), value.as_ptr());
             }
             let status = (ucx.ucp_init_version)(1, 12, &params, config, &mut raw);

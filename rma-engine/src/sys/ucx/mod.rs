@@ -7,7 +7,7 @@ mod context;
 
 mod library;
 
-pub use context::{Context, Registration, Request};
+pub use context::{Context, Registration, Request, has_rdma_cards};
 pub use endpoint::{Endpoint, RemoteKey};
 pub use worker::{Data, Message, Rendezvous, Worker};
 

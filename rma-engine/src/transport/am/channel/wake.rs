@@ -18,6 +18,8 @@ type Token = [u8; 16];
 const SHORTEST_NAP: Duration = Duration::from_micros(50);
 /// Until a datagram has shown that they get through.
 const LONGEST_NAP: Duration = Duration::from_micros(1500);
+/// After that, in case one is lost.
+const LONGEST_SLEEP: Duration = Duration::from_millis(16);
 /// Messages this close together keep a server awake, once there have been a few.
 const CLOSE: Duration = Duration::from_micros(60);
 const STREAK: u32 = 6;
@@ -65,6 +67,7 @@ pub(super) struct Waker {
 pub(super) struct Alarm {
     socket: Option<(UdpSocket, Token)>,
     has_rung: bool,
+    is_unannounced: bool,
     last_request: Instant,
     streak: u32,
     /// Since when a request has been due, though it may come with no datagram after it.
@@ -77,6 +80,7 @@ pub(super) fn open(startup: Startup, is_wanted: bool) -> (Option<Waker>, Alarm) 
     let mut alarm = Alarm {
         socket: None,
         has_rung: false,
+        is_unannounced: false,
         last_request: now,
         streak: 0,
         expecting: None,
@@ -182,6 +186,7 @@ impl Alarm {
         } else {
             0
         };
+        self.is_unannounced = self.streak == 0 && self.expecting.is_none();
         // Clients stop waking a server that they keep busy.
         self.expecting = (self.streak >= STREAK - 1).then_some(now);
     }
@@ -196,7 +201,9 @@ impl Alarm {
             };
             rang |= datagram[..bytes] == *token;
         }
-        self.has_rung |= rang;
+        // A lone request that came with no datagram shows that they do not get through from everywhere.
+        let was_missed = std::mem::take(&mut self.is_unannounced);
+        self.has_rung = rang || self.has_rung && !was_missed;
         if rang {
             // It has overtaken its request, unless that was the one just served.
             self.expecting = self
@@ -206,8 +213,8 @@ impl Alarm {
         }
         match (self.has_rung, self.expecting) {
             (false, _) => (self.last_request.elapsed() / 2).clamp(SHORTEST_NAP, LONGEST_NAP),
-            (true, Some(since)) => since.elapsed().max(SHORTEST_NAP),
-            (true, None) => Duration::MAX,
+            (true, Some(since)) => since.elapsed().clamp(SHORTEST_NAP, LONGEST_SLEEP),
+            (true, None) => LONGEST_SLEEP,
         }
     }
 }
