@@ -44,7 +44,7 @@ with-ga: with-mpi
 	@tools/need-packages $(GA)
 
 with-all: with-ga
-	@tools/need-packages $(OPEN_MPI) $(MPICH) cmake flake8 git mypy pkg-config python3-numpy shellcheck
+	@tools/need-packages $(OPEN_MPI) $(MPICH) cmake flake8 git libucx0 mypy pkg-config python3-numpy shellcheck
 
 install: with-mpi
 	@tools/install-armci "$$PREFIX"

@@ -19,6 +19,7 @@ const LEFT_OUT: &[&str] = &[
     "-cluster_reductions_span_the_domain",
     "-addresses_are_exchanged",
     "-reduce_is_an_all_reduce",
+    "-four_threads_of_each_rank_call_at_once", // does not raise MPI's thread level
     // We promise more, or choose otherwise where ARMCI leaves it open.
     "-overlapping_contiguous_reads_its_source_first",
     "-overlapping_strided_reads_its_source_first",

@@ -29,6 +29,14 @@ fn skips(job: &Job, of_route: &[&'static str]) -> Vec<&'static str> {
     }
 }
 
+fn over(channel: &str, job: Job) -> Job {
+    job.env("GA_RS_CHANNEL", channel)
+}
+
+fn two_servers(placement: &str) -> Job {
+    served(placement).env("GA_RS_SERVERS", "rank")
+}
+
 fn whole_suite(job: Job, of_route: &[&'static str]) {
     pass_but_skip(&CASES, &job, &[], &skips(&job, of_route));
 }
@@ -50,9 +58,13 @@ whole_suite! {
     seven_ranks: Job::ranks(7), &[];
     one_domain_per_rank: Job::ranks(2).env("GA_RS_DOMAINS", "rank"), &[];
     served_ab: served("AB"), &[];
-    served_aabb: served("AABB"), &[];
+    served_aabb: over("mpi", served("AABB")), &[];
+    ucx_with_two_servers_on_a_host: over("ucx", two_servers("AABB")), &[];
+    #[ignore = "long"] mpi_with_two_servers_on_a_host: over("mpi", two_servers("AABB")), &[];
+    #[ignore = "long"] mpi_without_waking: over("mpi", served("AAB")).env("GA_RS_WAKE", "off"), &[];
+    #[ignore = "long"] ucx_with_rdma: served("AAB").env("GA_RS_BULK", "rdma"), &[];
     #[ignore = "long"] served_abc: served("ABC").env("GA_RS_ROUTE", "served"), &[];
-    served_abab: served("ABAB").env("GA_RS_ROUTE", "auto"), &[];
+    #[ignore = "long"] served_abab: served("ABAB").env("GA_RS_ROUTE", "auto"), &[];
     rma_ab: rma("AB"), NEED_A_SERVER;
     #[ignore = "long"] rma_aabb: rma("AABB"), NEED_A_SERVER;
     rma_abc: rma("ABC"), NEED_A_SERVER;

@@ -4,6 +4,7 @@
 //! what it wrote: the profile of `program.c` on two hosts, and the arrays that `files.rs` describes.
 
 mod arrays;
+#[allow(deprecated)]
 mod engine;
 mod files;
 mod windows;

@@ -1,6 +1,7 @@
 //! `rma-engine` on real ranks: one host, and pretend hosts on both routes.
 
 mod atomics;
+mod channels;
 mod collectives;
 mod memory;
 mod model;
@@ -14,7 +15,7 @@ mod traffic;
 
 use harness::{Job, Mpi, on_ranks};
 use rma_engine::Runtime;
-use support::{rma, served, with_runtime};
+use support::{over_mpi, rma, served, with_runtime};
 
 type Case = fn(&Runtime);
 
@@ -81,7 +82,21 @@ fn on_one_host() {
 
 #[test]
 fn on_the_served_route() {
-    on_ranks(["AB", "AABB", "ABC", "ABAB"].map(served), all_cases);
+    let over_ucx = |placement| served(placement).env("GA_RS_CHANNEL", "ucx");
+    let jobs = [
+        over_mpi("AB"),
+        over_ucx("ABC"),
+        over_ucx("AABB"),
+        over_mpi("ABAB").env("GA_RS_SERVERS", "rank"),
+    ];
+    on_ranks(jobs, all_cases);
+}
+
+/// Over TCP UCX imitates RDMA. Between pretend hosts its shared memory does the real thing.
+#[test]
+fn on_the_served_route_with_rdma() {
+    let job = served("AAB").env("GA_RS_BULK", "rdma");
+    on_ranks([job.clone(), job.env("UCX_TLS", "sm,tcp,self")], all_cases);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Starting and stopping, and the faults that end a job.
 
-use crate::support::{at, next, rma, served, start_mpi, with_runtime, zeroed};
+use crate::support::{at, next, over_mpi, rma, served, start_mpi, with_runtime, zeroed};
 use harness::{Job, on_ranks};
 use mpi::Threading;
 use rma_engine::{Error, Op, Rank, Route, Runtime};
@@ -58,10 +58,13 @@ fn an_impossible_or_misspelt_route_fails_on_every_rank() {
     on_ranks(
         [
             asking("srved", "use one of auto, served, rma"),
-            asking("served", "MPI_THREAD_MULTIPLE"),
+            asking("served", "the settings ask for UCX")
+                .env("GA_RS_CHANNEL", "ucx")
+                .env("NO_UCX", 1),
         ],
         || {
             let mpi = mpi::initialize_with_threading(Threading::Single).unwrap().0;
+            crate::channels::break_ucx_if_asked();
             let message = Runtime::start(&mpi.world()).unwrap_err().to_string();
             assert!(
                 message.contains(&std::env::var("PHRASE").unwrap()),
@@ -73,7 +76,7 @@ fn an_impossible_or_misspelt_route_fails_on_every_rank() {
 
 #[test]
 fn without_threads_the_route_is_rma_and_other_threads_are_refused() {
-    on_ranks([served("AB").with_tcp_windows()], || {
+    on_ranks([over_mpi("AB").with_tcp_windows()], || {
         let mpi = mpi::initialize_with_threading(Threading::Single).unwrap().0;
         let runtime = Runtime::start(&mpi.world()).unwrap();
         let memory = zeroed(&runtime.world(), 8);

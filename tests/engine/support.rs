@@ -10,6 +10,11 @@ pub fn served(placement: &str) -> Job {
     Job::hosts(placement)
 }
 
+/// For tests that look at MPI's messages, or that need MPI's thread level to matter.
+pub fn over_mpi(placement: &str) -> Job {
+    served(placement).env("GA_RS_CHANNEL", "mpi")
+}
+
 pub fn rma(placement: &str) -> Job {
     Job::hosts(placement)
         .with_tcp_windows()

@@ -1,7 +1,7 @@
 //! What really reaches MPI: how many messages and windows, and what becomes of bad ones.
 
 use crate::spy::{DAMAGE_AT, FOREIGN, LIVE_WINDOWS, WATCHED, messages_of};
-use crate::support::{at, next, rma, served, start_mpi, with_runtime, zeroed};
+use crate::support::{at, next, over_mpi, rma, start_mpi, with_runtime, zeroed};
 use harness::{Job, on_ranks};
 use rma_engine::{IoVector, Level, Op, Rank, Route, Runtime, Scale, Shape};
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 /// Rank 1 does the work. It is not a leader, so it sends no replies.
 #[test]
 fn patches_fences_and_mutexes_cost_few_messages() {
-    on_ranks([served("AABC")], || {
+    on_ranks([over_mpi("AABC")], || {
         with_runtime(|runtime| {
             let world = runtime.world();
             let (memory, set) = (zeroed(&world, 1 << 20), world.mutexes(1).unwrap());
@@ -88,7 +88,7 @@ fn patches_fences_and_mutexes_cost_few_messages() {
 
 #[test]
 fn a_burst_shares_messages_and_lands_with_no_further_call() {
-    on_ranks([served("AB"), served("AAB")], || {
+    on_ranks([over_mpi("AB"), over_mpi("AAB")], || {
         with_runtime(|runtime| {
             let world = runtime.world();
             let (memory, last) = (zeroed(&world, 8), world.size() - 1);
@@ -139,7 +139,7 @@ fn count_collectives(runtime: &Runtime) {
 
 #[test]
 fn collectives_send_a_logarithmic_number_of_messages() {
-    on_ranks([served("ABCDE")], || with_runtime(count_collectives));
+    on_ranks([over_mpi("ABCDE")], || with_runtime(count_collectives));
 }
 
 #[test]
@@ -147,7 +147,7 @@ fn collectives_send_a_logarithmic_number_of_messages() {
 fn collectives_send_a_logarithmic_number_of_messages_up_to_sixteen_hosts() {
     for hosts in [2, 3, 4, 8, 16] {
         let outcome =
-            served(&"ABCDEFGHIJKLMNOP"[..hosts]).run_test(|| with_runtime(count_collectives));
+            over_mpi(&"ABCDEFGHIJKLMNOP"[..hosts]).run_test(|| with_runtime(count_collectives));
         outcome
             .assert_success()
             .output
@@ -194,7 +194,7 @@ fn a_damaged_request_ends_the_job_and_writes_nothing() {
         (12, "rank 127, is not on this host"),
         (66, "outside every allocation"),
     ] {
-        let outcome = served("AB").env("DAMAGE_AT", byte).run_test(|| {
+        let outcome = over_mpi("AB").env("DAMAGE_AT", byte).run_test(|| {
             with_runtime(|runtime| {
                 let (memory, value) = (zeroed(&runtime.world(), 64), 5_i64);
                 let (local, remote) = (
@@ -231,7 +231,7 @@ fn a_damaged_request_ends_the_job_and_writes_nothing() {
 
 #[test]
 fn hosts_of_another_byte_order_are_refused() {
-    on_ranks([served("AB")], || {
+    on_ranks([over_mpi("AB")], || {
         let mpi = start_mpi();
         FOREIGN.store(mpi::traits::Communicator::rank(&mpi.world()) == 1, SeqCst);
         let message = Runtime::start(&mpi.world()).unwrap_err().to_string();

@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::Se
 use std::time::{Duration, Instant};
 
 /// Events this close together count as dense, once there have been enough in a row.
-const CLOSE: Duration = Duration::from_micros(60);
+const CLOSE: Duration = Duration::from_micros(100);
 const DENSE: u32 = 6;
 /// How often a muted helper looks whether the program still polls.
 const MUTED_NAP: Duration = Duration::from_micros(400);

@@ -112,26 +112,35 @@ impl UcxChannel {
         comm.broadcast(0, &mut token);
         let (server, address) = server.unzip();
         let end = |worker, addresses| {
-            let (context, mail, fetching) = (
-                context.clone(),
-                Mail {
-                    ranks,
-                    ..Mail::default()
-                },
-                BTreeMap::new(),
-            );
-            UcxChannel(Arc::new(Mutex::new(End {
-                worker,
-                context,
-                rank,
-                token,
-                addresses,
-                mail,
-                fetching,
-            })))
+            UcxChannel::new(context.clone(), worker, (rank, ranks), token, addresses)
         };
         let client = end(client, comm.all_gather_bytes(&address.unwrap_or_default()));
         Ok((client, server.map(|worker| end(worker, Vec::new()))))
+    }
+
+    fn new(
+        context: Arc<Context>,
+        worker: Worker,
+        (rank, ranks): (Rank, usize),
+        token: [u8; 16],
+        addresses: Vec<Vec<u8>>,
+    ) -> UcxChannel {
+        let (mail, fetching) = (
+            Mail {
+                ranks,
+                ..Mail::default()
+            },
+            BTreeMap::new(),
+        );
+        UcxChannel(Arc::new(Mutex::new(End {
+            worker,
+            context,
+            rank,
+            token,
+            addresses,
+            mail,
+            fetching,
+        })))
     }
 
     pub fn lock(&self) -> parking_lot::MutexGuard<'_, End> {
@@ -335,4 +344,40 @@ impl Channel for UcxChannel {
     }
 
     fn close(self) {}
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_drops_messages_without_the_token() {
+        // SAFETY: the crate's other tests read the environment only through `std`, which locks it.
+        unsafe { std::env::set_var("UCX_NET_DEVICES", "lo") };
+        let context = Context::new(2).expect("the tests need UCX");
+        let end = |token, addresses| {
+            UcxChannel::new(
+                context.clone(),
+                Worker::new(&context).unwrap(),
+                (Rank(1), 2),
+                [token; 16],
+                addresses,
+            )
+        };
+        let (mut server, mut pool) = (end(7, Vec::new()), Pool::default());
+        let address = server.lock().worker.address().unwrap();
+        let mut client = end(7, vec![address]);
+        // One connection keeps these small messages in order.
+        let mut sends = [(8, &[1_u64]), (7, &[2]), (0, &[3]), (7, &[4])].map(|(token, word)| {
+            client.lock().token = [token; 16];
+            // SAFETY: the word is static.
+            unsafe { client.send(Rank(0), Tag::Request, word.as_ptr().cast(), 8) }
+        });
+        let mut accepted = Vec::new();
+        while !sends.iter_mut().all(|send| client.test(send)) | (accepted.last() != Some(&4)) {
+            client.progress();
+            accepted.extend(server.accept(&mut pool).map(|message| message.buffer[0]));
+        }
+        assert_eq!(accepted, [2, 4]);
+    }
 }

@@ -21,7 +21,7 @@ const LONGEST_NAP: Duration = Duration::from_micros(1500);
 /// After that, in case one is lost.
 const LONGEST_SLEEP: Duration = Duration::from_millis(16);
 /// Messages this close together keep a server awake, once there have been a few.
-const CLOSE: Duration = Duration::from_micros(60);
+const CLOSE: Duration = Duration::from_micros(100);
 const STREAK: u32 = 6;
 /// How long a reply may take before a server that should be awake is woken after all.
 const PATIENCE: Duration = Duration::from_micros(200);
@@ -77,14 +77,7 @@ pub(super) struct Alarm {
 /// Collective. A rank that cannot have a socket does without.
 pub(super) fn open(startup: Startup, is_wanted: bool) -> (Option<Waker>, Alarm) {
     let (mut comm, mut token, now) = (startup.comm, random().unwrap_or_default(), Instant::now());
-    let mut alarm = Alarm {
-        socket: None,
-        has_rung: false,
-        is_unannounced: false,
-        last_request: now,
-        streak: 0,
-        expecting: None,
-    };
+    let mut alarm = Alarm::new();
     if !is_wanted {
         return (None, alarm);
     }
@@ -173,6 +166,18 @@ impl Waker {
 }
 
 impl Alarm {
+    fn new() -> Alarm {
+        let (last_request, has_rung, is_unannounced) = (Instant::now(), false, false);
+        Alarm {
+            socket: None,
+            has_rung,
+            is_unannounced,
+            last_request,
+            streak: 0,
+            expecting: None,
+        }
+    }
+
     pub fn descriptor(&self) -> Option<OwnedFd> {
         Some(self.socket.as_ref()?.0.try_clone().ok()?.into())
     }
@@ -215,6 +220,35 @@ impl Alarm {
             (false, _) => (self.last_request.elapsed() / 2).clamp(SHORTEST_NAP, LONGEST_NAP),
             (true, Some(since)) => since.elapsed().clamp(SHORTEST_NAP, LONGEST_SLEEP),
             (true, None) => LONGEST_SLEEP,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_datagram_that_is_the_token_rings() {
+        let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        socket.set_nonblocking(true).unwrap();
+        socket.connect(socket.local_addr().unwrap()).unwrap();
+        let (sender, mut alarm) = (socket.try_clone().unwrap(), Alarm::new());
+        alarm.socket = Some((socket, [7; 16]));
+        for (datagram, rings) in [
+            (&[][..], false),
+            (&[8; 16], false),
+            (&[7; 15], false),
+            (&[7; 99], false),
+            (&[7; 16], true),
+        ] {
+            sender.send(datagram).unwrap();
+            while sender.peek(&mut []).is_err() {}
+            assert_eq!(
+                (alarm.nap().is_zero(), alarm.has_rung),
+                (rings, rings),
+                "{datagram:?}"
+            );
         }
     }
 }
