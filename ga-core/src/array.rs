@@ -1,16 +1,17 @@
 //! Arrays, and how they are made.
 
 use crate::distribution::Plan;
+use crate::region::Region;
 use crate::selection::Selection;
-use crate::store::Store;
-use crate::view::Window;
+use crate::storage::Storage;
 use crate::{Group, Layout, Patch, Result};
 use bytemuck::Pod;
 use ndarray::{Dimension, Ix1, Ix2, Ix3, IxDyn};
+use rma_engine::Call;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-/// An array of 1 to 7 axes whose elements are spread over the ranks of a [`Group`].
+/// An array of at most 7 axes whose elements are spread over the ranks of a [`Group`].
 ///
 /// It dereferences to [`Patch`], which has most of the methods. `T` is any plain data, and
 /// arithmetic needs an [`Element`](crate::Element). Seven axes need `IxDyn`, as in `ndarray`.
@@ -26,7 +27,7 @@ use std::sync::Arc;
 /// # Ok::<(), ga_core::Error>(())
 /// ```
 pub struct GlobalArray<T, D> {
-    pub(crate) window: Window,
+    pub(crate) region: Region,
     elements: PhantomData<(T, D)>,
 }
 
@@ -41,71 +42,52 @@ pub type GlobalArrayD<T> = GlobalArray<T, IxDyn>;
 
 impl<T: Pod, D: Dimension> GlobalArray<T, D> {
     /// Zeros on this rank. Other ranks may not have set their cells until the caller syncs.
-    fn unsynced(group: &Group, plan: Plan) -> Result<Self> {
+    pub(crate) fn unsynced(group: &Group, plan: Plan) -> Result<Self> {
         const {
             let fits = size_of::<T>() != 0 && align_of::<T>() <= 64;
             assert!(fits, "an element has a size, and is aligned to at most 64");
         };
-        let store = Store::new(group, plan, std::any::type_name::<T>(), size_of::<T>())?;
-        if let cells @ 1.. = store.distribution.own_cells() {
+        let storage = Storage::new(group, plan, std::any::type_name::<T>(), size_of::<T>())?;
+        if let cells @ 1.. = storage.distribution.own_cells() {
             // SAFETY: these are this rank's cells, and no rank has been given the array yet.
-            unsafe { store.own_start().cast::<T>().write_bytes(0, cells) };
+            unsafe { storage.own_start().cast::<T>().write_bytes(0, cells) };
         }
-        let (selection, store) = (Selection::whole(&store.plan.shape), Arc::new(store));
-        let (window, elements) = (Window { store, selection }, PhantomData);
-        Ok(GlobalArray { window, elements })
+        let (selection, storage) = (Selection::whole(&storage.plan.shape), Arc::new(storage));
+        let (region, elements) = (Region { storage, selection }, PhantomData);
+        Ok(GlobalArray { region, elements })
     }
 
     /// An array of zeros, from a shape or a [`Layout`]. Collective.
     ///
     /// If the ranks pass different types, shapes or layouts, all get an error.
+    #[track_caller]
     pub fn zeros(group: &Group, layout: impl Into<Layout<D>>) -> Result<Self> {
+        let _call = Call::enter("zeros");
         let array = Self::unsynced(group, layout.into().plan)?;
-        array.settled()
+        array.synced()
     }
 
     /// Waits until every rank has set its cells.
-    fn settled(self) -> Result<Self> {
-        let name = || format!("for the end of making {}", self.window);
-        self.group().agree(self.window.store.id, 0, &name)?;
+    fn synced(self) -> Result<Self> {
+        let (storage, name) = (&self.region.storage, || {
+            format!("for the end of making {}", self.region)
+        });
+        storage.group.agree(storage.id, 0, &name)?;
         Ok(self)
-    }
-
-    /// An array with `value` in every element. Collective.
-    pub fn from_elem(group: &Group, layout: impl Into<Layout<D>>, value: T) -> Result<Self> {
-        let mut array = Self::unsynced(group, layout.into().plan)?;
-        array.fill(value).map(|()| array)
-    }
-
-    /// An array with `element(index)` at each index, which each rank calls for its own. Collective.
-    pub fn from_shape_fn(
-        group: &Group,
-        layout: impl Into<Layout<D>>,
-        element: impl FnMut(D::Pattern) -> T,
-    ) -> Result<Self> {
-        let mut array = Self::unsynced(group, layout.into().plan)?;
-        array.fill_by_index(element).map(|()| array)
     }
 
     /// An array of zeros with the shape and group of `other`. Collective.
     ///
     /// If `other` is a whole array, the new one has its distribution and ghost cells too.
+    #[track_caller]
     pub fn zeros_like<U>(other: &Patch<U, D>) -> Result<Self> {
-        Self::unsynced(other.group(), other.window().plan_for_copy())?.settled()
+        let _call = Call::enter("zeros_like");
+        Self::unsynced(other.group(), other.region().plan_for_copy())?.synced()
     }
 
     /// The layout that the array was made with. Local.
     pub fn layout(&self) -> Layout<D> {
-        let (plan, dimension) = (self.window.store.plan.clone(), PhantomData);
+        let (plan, dimension) = (self.region.storage.plan.clone(), PhantomData);
         Layout { plan, dimension }
-    }
-}
-
-impl Window {
-    fn plan_for_copy(&self) -> Plan {
-        match self.is_whole() {
-            true => self.store.plan.clone(),
-            false => Layout::new(self.selection.shape()).plan,
-        }
     }
 }

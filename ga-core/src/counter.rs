@@ -2,9 +2,10 @@
 
 #![forbid(unsafe_code)]
 
+use crate::agreement::fingerprint;
 use crate::error::refuse;
-use crate::phase::fingerprint;
 use crate::{GlobalArray1, Group, Result};
+use rma_engine::Call;
 use std::marker::PhantomData;
 
 /// An iterator that gives each number below its limit to exactly one rank: whichever asks next.
@@ -27,7 +28,9 @@ pub struct TaskCounter {
 
 impl Group {
     /// A counter over `0..tasks`, kept on rank 0. Collective, and a sync.
+    #[track_caller]
     pub fn task_counter(&self, tasks: usize) -> Result<TaskCounter> {
+        let _call = Call::enter("task_counter");
         let name = || format!("task_counter({tasks})");
         self.agree(fingerprint(("task_counter", tasks)), 0, &name)?;
         if i64::try_from(tasks).is_err() {
@@ -43,7 +46,9 @@ impl Group {
 
 impl TaskCounter {
     /// Starts again from 0, once every rank has called this. Collective, and a sync.
+    #[track_caller]
     pub fn reset(&mut self) -> Result<()> {
+        let _call = Call::enter("reset");
         self.next.fill(0)
     }
 }

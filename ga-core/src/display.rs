@@ -22,14 +22,14 @@ impl<T: Pod + fmt::Display, D> fmt::Display for Patch<T, D> {
             );
         }
         let brief = !out.alternate() && self.len() >= MANY;
-        print(Patch::<T, IxDyn>::of(self.window()), 1, brief, out)
+        print(Patch::<T, IxDyn>::of(self.region()), 1, brief, out)
     }
 }
 
 /// Says which patch this is, and fetches nothing. Local.
 impl<T, D> fmt::Debug for Patch<T, D> {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        write!(out, "{} on {:?}", self.window(), self.group())
+        write!(out, "{} on {:?}", self.region(), self.group())
     }
 }
 

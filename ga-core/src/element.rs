@@ -8,9 +8,13 @@
 use bytemuck::Pod;
 use num_complex::{Complex32, Complex64};
 use rma_engine::Scale;
+use std::ops::Add;
+
+/// What [`Group::sum`](crate::Group::sum) adds: an [`Element`], or any other primitive integer.
+pub trait Summand: Pod + Send + Sync + sealed::Addition {}
 
 /// `i32`, `i64`, `f32`, `f64`, `Complex32` or `Complex64`. Integers wrap on overflow.
-pub trait Element: Pod + PartialEq + std::fmt::Debug + sealed::Arithmetic {}
+pub trait Element: Summand + PartialEq + std::fmt::Debug + sealed::Arithmetic {}
 
 /// An [`Element`] with an order: any but the complex types.
 pub trait Real: Element + PartialOrd {}
@@ -19,7 +23,7 @@ pub trait Real: Element + PartialOrd {}
 pub trait Integer: Real + sealed::Atomic {}
 
 /// An [`Element`] that is not an integer.
-pub trait Float: Element + sealed::Product {}
+pub trait Float: Element + sealed::Field {}
 
 pub(crate) mod sealed {
     pub(crate) trait Arithmetic: Copy {
@@ -29,7 +33,6 @@ pub(crate) mod sealed {
         /// The size of a real or imaginary part.
         const PART_BYTES: usize;
         fn as_scale(self) -> super::Scale;
-        fn plus(self, other: Self) -> Self;
         fn times(self, other: Self) -> Self;
         fn conjugated(self) -> Self;
         fn magnitude(self) -> f64;
@@ -39,22 +42,30 @@ pub(crate) mod sealed {
 
     pub(crate) trait Atomic: rma_engine::Integer {}
 
-    /// The start of a matrix, and the elements from one row and one column to the next.
-    pub(crate) type Matrix<T> = (*mut T, isize, isize);
+    pub(crate) trait Addition: Copy {
+        fn plus(self, other: Self) -> Self;
+    }
 
-    pub(crate) trait Product: Sized {
+    pub(crate) trait Field: Sized {
         fn mean_with(self, other: Self) -> Self;
-
-        /// `c = alpha * a * b + beta * c`, which does not read `c` if `beta` is 0.
-        ///
-        /// # Safety
-        /// The matrices are valid for the sizes `[m, k, n]`, and nothing else uses or aliases `c`.
-        unsafe fn product(sizes: [usize; 3], alpha_beta: [Self; 2], abc: [Matrix<Self>; 3]);
     }
 }
 
+macro_rules! summands {
+    ($plus:ident: $($type:ty),*) => {$(
+        impl Summand for $type {}
+        impl sealed::Addition for $type {
+            #[inline]
+            fn plus(self, other: Self) -> Self { self.$plus(other) }
+        }
+    )*};
+}
+
+summands!(wrapping_add: i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize);
+summands!(add: f32, f64, Complex32, Complex64);
+
 macro_rules! real {
-    ($($type:ty: $scale:ident, $numpy:literal, $plus:path, $times:path;)*) => {$(
+    ($($type:ty: $scale:ident, $numpy:literal, $times:path;)*) => {$(
         impl Element for $type {}
         impl Real for $type {}
         impl sealed::Arithmetic for $type {
@@ -63,8 +74,6 @@ macro_rules! real {
             const PART_BYTES: usize = size_of::<Self>();
             #[inline]
             fn as_scale(self) -> Scale { Scale::$scale(self) }
-            #[inline]
-            fn plus(self, other: Self) -> Self { $plus(self, other) }
             #[inline]
             fn times(self, other: Self) -> Self { $times(self, other) }
             #[inline]
@@ -78,10 +87,10 @@ macro_rules! real {
 }
 
 real! {
-    i32: I32, "i4", i32::wrapping_add, i32::wrapping_mul;
-    i64: I64, "i8", i64::wrapping_add, i64::wrapping_mul;
-    f32: F32, "f4", std::ops::Add::add, std::ops::Mul::mul;
-    f64: F64, "f8", std::ops::Add::add, std::ops::Mul::mul;
+    i32: I32, "i4", i32::wrapping_mul;
+    i64: I64, "i8", i64::wrapping_mul;
+    f32: F32, "f4", std::ops::Mul::mul;
+    f64: F64, "f8", std::ops::Mul::mul;
 }
 
 impl Integer for i32 {}
@@ -98,8 +107,6 @@ macro_rules! complex {
             const PART_BYTES: usize = size_of::<Self>() / 2;
             #[inline]
             fn as_scale(self) -> Scale { Scale::$scale(self) }
-            #[inline]
-            fn plus(self, other: Self) -> Self { self + other }
             #[inline]
             fn times(self, other: Self) -> Self { self * other }
             #[inline]
@@ -122,22 +129,9 @@ complex! {
 macro_rules! float {
     ($($type:ty: $mean:expr;)*) => {$(
         impl Float for $type {}
-        impl sealed::Product for $type {
+        impl sealed::Field for $type {
             #[inline]
             fn mean_with(self, other: Self) -> Self { $mean(self, other) }
-
-            unsafe fn product(sizes: [usize; 3], scalars: [Self; 2], abc: [sealed::Matrix<Self>; 3]) {
-                let ([m, k, n], [alpha, beta], [a, b, c]) = (sizes, scalars, abc);
-                let reads_c = beta != Self::default();
-                // SAFETY: the caller's contract. The crate takes the column stride first, and the
-                // factor of `c` before that of the product.
-                unsafe {
-                    gemm::gemm(
-                        m, n, k, c.0, c.2, c.1, reads_c, a.0, a.2, a.1, b.0, b.2, b.1,
-                        beta, alpha, false, false, false, gemm::Parallelism::None,
-                    )
-                }
-            }
         }
     )*};
 }

@@ -1,9 +1,9 @@
 //! Filling ghost cells from the blocks that they mirror.
 
 use crate::phase::Phase;
-use crate::view::Window;
+use crate::region::Region;
 use crate::{Axes, GlobalArray, MAX_AXES, Result};
-use rma_engine::Op;
+use rma_engine::{Call, Op};
 
 impl<T, D> GlobalArray<T, D> {
     /// Copies into every ghost cell, corners included, the element that it stands for. Collective.
@@ -24,16 +24,21 @@ impl<T, D> GlobalArray<T, D> {
     /// })?;
     /// # Ok::<(), ga_core::Error>(())
     /// ```
+    #[track_caller]
     pub fn update_ghosts(&mut self) -> Result<()> {
-        update(&self.window)
+        let _call = Call::enter("update_ghosts");
+        update(&self.region)
     }
 }
 
-fn update(window: &Window) -> Result<()> {
-    let phase = Phase::open("update_ghosts", &[window])?;
-    let (axes, ghosts) = (&window.store.distribution.axes, window.ghost_widths());
-    phase.finish(window.store.completing(|handle| {
-        window.padded_blocks(&mut |first, padded, memory| {
+fn update(region: &Region) -> Result<()> {
+    let phase = Phase::open("update_ghosts", &[region])?;
+    if !region.storage.distribution.has_ghosts() {
+        return Ok(());
+    }
+    let (axes, ghosts) = (&region.storage.distribution.axes, region.ghost_widths());
+    phase.finish(region.storage.completing(|handle| {
+        region.padded_blocks(&mut |first, padded, memory| {
             // The array's index of the first ghost cell, and the cells that stand for an element.
             let corner: Axes<_> = std::array::from_fn(|i| first[i] as isize - ghosts[i] as isize);
             let (mut low, mut high) = ([0; MAX_AXES], padded);
@@ -50,7 +55,7 @@ fn update(window: &Window) -> Result<()> {
                     let shape = std::array::from_fn(|i| high[i] - low[i]);
                     // SAFETY: the slab is ghost cells of this rank, which nothing else uses during
                     // the phase, and the get is complete before it closes.
-                    unsafe { window.wrapped(Op::Get, start, shape, &memory.at(&low), handle)? };
+                    unsafe { region.wrapped(Op::Get, start, shape, &memory.at(&low), handle)? };
                 }
                 (low[i], high[i]) = (inside.start, inside.end);
             }

@@ -3,9 +3,9 @@
 #![forbid(unsafe_code)]
 
 use crate::error::{engine, refuse};
-use crate::{Element, Result};
+use crate::{Result, Summand};
 use bytemuck::Pod;
-use rma_engine::{Rank, Route, Runtime};
+use rma_engine::{Call, Rank, Route, Runtime};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 /// The ranks that share arrays: all of them, from [`init`](crate::init), or a part of another group.
@@ -72,6 +72,7 @@ impl Group {
     }
 
     /// The group of the ranks that pass the same `color`, in their present order. Collective.
+    #[track_caller]
     pub fn split(&self, color: usize) -> Result<Group> {
         let colors = self.all_gather(color)?;
         let ranks = self.engine.ranks().iter().zip(colors);
@@ -86,7 +87,9 @@ impl Group {
     ///
     /// Afterwards every rank sees what any rank wrote before.
     #[inline]
+    #[track_caller]
     pub fn sync(&self) -> Result<()> {
+        let _call = Call::enter("sync");
         self.engine.sync().map_err(engine)
     }
 
@@ -101,41 +104,53 @@ impl Group {
     }
 
     /// The `value` of rank `root`. Collective.
+    #[track_caller]
     pub fn broadcast<T: Pod>(&self, root: usize, value: T) -> Result<T> {
+        let _call = Call::enter("broadcast");
         let mut values = [value];
         self.broadcast_slice(root, &mut values).map(|()| values[0])
     }
 
     /// Copies `values` from rank `root` to all. Collective. Unequal lengths end the job.
+    #[track_caller]
     pub fn broadcast_slice<T: Pod>(&self, root: usize, values: &mut [T]) -> Result<()> {
+        let _call = Call::enter("broadcast_slice");
         self.engine.broadcast(root, values).map_err(engine)
     }
 
     /// Combines every rank's `value`. Collective. All ranks get the same bits.
     ///
     /// `combine` must be associative and commutative, and must not call this crate.
+    #[track_caller]
     pub fn all_reduce<T: Pod>(&self, value: T, combine: impl Fn(T, T) -> T) -> Result<T> {
+        let _call = Call::enter("all_reduce");
         let mut values = [value];
         self.all_reduce_slice(&mut values, combine)
             .map(|()| values[0])
     }
 
     /// [`all_reduce`](Self::all_reduce) for each element. Collective. Unequal lengths end the job.
+    #[track_caller]
     pub fn all_reduce_slice<T: Pod>(
         &self,
         values: &mut [T],
         combine: impl Fn(T, T) -> T,
     ) -> Result<()> {
+        let _call = Call::enter("all_reduce_slice");
         self.engine.all_reduce(values, combine).map_err(engine)
     }
 
-    /// The sum of every rank's `value`. Collective.
-    pub fn sum<T: Element>(&self, value: T) -> Result<T> {
+    /// The sum of every rank's `value`. Collective. Integers wrap on overflow.
+    #[track_caller]
+    pub fn sum<T: Summand>(&self, value: T) -> Result<T> {
+        let _call = Call::enter("sum");
         self.all_reduce(value, T::plus)
     }
 
     /// Every rank's `value`, in the order of the ranks. Collective.
+    #[track_caller]
     pub fn all_gather<T: Pod>(&self, value: T) -> Result<Vec<T>> {
+        let _call = Call::enter("all_gather");
         self.engine.all_gather(&[value]).map_err(engine)
     }
 }

@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use crate::distribution::{Plan, Split};
+use crate::distribution::{Blocking, Plan};
 use ndarray::{Dimension, IntoDimension};
 use std::marker::PhantomData;
 
@@ -35,12 +35,9 @@ fn entries<D: Dimension>(of: impl IntoDimension<Dim = D>) -> Vec<usize> {
 }
 
 impl<D: Dimension> Layout<D> {
-    /// Regular blocks on all ranks, with no ghost cells. There are 1 to 7 axes, and any may be empty.
+    /// Regular blocks on all ranks, with no ghost cells. There are at most 7 axes, and any may be empty.
     pub fn new(shape: impl IntoDimension<Dim = D>) -> Self {
-        let plan = Plan {
-            shape: entries(shape),
-            ..Plan::default()
-        };
+        let plan = Plan::regular(&entries(shape));
         let dimension = PhantomData;
         Layout { plan, dimension }
     }
@@ -48,7 +45,7 @@ impl<D: Dimension> Layout<D> {
     /// Regular blocks that are at least this long on each axis. 0 leaves an axis free, and its
     /// length keeps it whole.
     pub fn chunks(mut self, least: impl IntoDimension<Dim = D>) -> Self {
-        self.plan.split = Split::Chunks(entries(least));
+        self.plan.blocking = Blocking::Chunks(entries(least));
         self
     }
 
@@ -57,13 +54,14 @@ impl<D: Dimension> Layout<D> {
     /// So `[vec![10], vec![]]` gives rows `..10` to rank 0 and rows `10..` to rank 1. Blocks go to
     /// ranks in row-major order, and may be empty. There may not be more blocks than ranks.
     pub fn cuts(mut self, cuts: impl IntoIterator<Item = impl AsRef<[usize]>>) -> Self {
-        self.plan.split = Split::Cuts(cuts.into_iter().map(|at| at.as_ref().into()).collect());
+        self.plan.blocking =
+            Blocking::Cuts(cuts.into_iter().map(|at| at.as_ref().into()).collect());
         self
     }
 
     /// Blocks of this shape, dealt in turn along each axis of a grid of ranks, as in ScaLAPACK.
     pub fn block_cyclic(mut self, block: impl IntoDimension<Dim = D>) -> Self {
-        self.plan.split = Split::Cyclic(entries(block));
+        self.plan.blocking = Blocking::Cyclic(entries(block));
         self
     }
 

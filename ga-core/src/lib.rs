@@ -1,26 +1,44 @@
 #![doc = include_str!("../README.md")]
 
-mod algorithms;
-mod array;
+// In layers, from the top. A module uses only those of later groups.
 mod counter;
+mod npy;
+
+mod algorithms;
+
+mod deref;
+mod ghosts;
+mod local;
+
 mod display;
+
+mod one_sided;
+
+mod array;
+mod view;
+
+mod patch;
+
+mod mutexes;
+mod phase;
+
+mod region;
+
+mod storage;
+
+mod agreement;
+mod layout;
+mod memory;
+mod start;
+
 mod distribution;
+mod group;
+
+mod product;
+mod selection;
+
 mod element;
 mod error;
-mod ghosts;
-mod group;
-mod layout;
-mod local;
-mod memory;
-mod mutexes;
-mod npy;
-mod one_sided;
-mod patch;
-mod phase;
-mod selection;
-mod start;
-mod store;
-mod view;
 
 #[cfg(doctest)]
 #[doc = include_str!("../misuses.md")]
@@ -28,7 +46,7 @@ struct Misuses;
 
 pub use array::{GlobalArray, GlobalArray1, GlobalArray2, GlobalArray3, GlobalArrayD};
 pub use counter::TaskCounter;
-pub use element::{Element, Float, Integer, Real};
+pub use element::{Element, Float, Integer, Real, Summand};
 pub use error::{Error, Result};
 pub use group::Group;
 pub use layout::Layout;

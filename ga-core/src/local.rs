@@ -1,13 +1,12 @@
 //! Views of a rank's own blocks, which exist only inside a phase.
 
-use crate::memory::Memory;
 use crate::phase::Phase;
 use crate::selection::dimension;
-use crate::view::Window;
-use crate::{Axes, GlobalArray, MAX_AXES, Result};
+use crate::{Axes, GlobalArray, Group, Layout, Result};
 use bytemuck::Pod;
 use ndarray::{ArrayBase, ArrayView, ArrayViewMut, Data, DataMut, Dimension, IntoDimension};
 use ndarray::{RawArrayViewMut, RawData, ShapeBuilder, Slice, ViewRepr};
+use rma_engine::Call;
 use std::ops::Range;
 
 /// One of this rank's blocks, in place. See [`Block`] and [`BlockMut`]. Every method is local.
@@ -83,35 +82,14 @@ impl<S: RawData, D: Dimension> std::fmt::Debug for BlockBase<S, D> {
     }
 }
 
-impl Window {
-    pub fn ghost_widths(&self) -> Axes<usize> {
-        let axes = &self.store.distribution.axes;
-        std::array::from_fn(|axis| axes.get(axis).map_or(0, |axis| axis.ghost))
-    }
-
-    /// Visits each own block of a whole array: its first index, and its shape and memory with ghosts.
-    pub fn padded_blocks(
-        &self,
-        visit: &mut dyn FnMut(Axes<usize>, Axes<usize>, Memory) -> Result<()>,
-    ) -> Result<()> {
-        let ghosts = self.ghost_widths();
-        self.store
-            .try_own_pieces(&self.selection, &mut |tile, memory| {
-                let shape = std::array::from_fn(|axis| tile.shape[axis] + 2 * ghosts[axis]);
-                let back: [_; MAX_AXES] = ghosts.map(usize::wrapping_neg);
-                visit(tile.first, shape, memory.at(&back))
-            })
-    }
-}
-
 impl<T: Pod, D: Dimension> GlobalArray<T, D> {
     fn each_block<S: RawData<Elem = T>>(
         &self,
         borrow: impl Fn(RawArrayViewMut<T, D>) -> ArrayBase<S, D>,
         mut visit: impl FnMut(BlockBase<S, D>),
     ) -> Result<()> {
-        let (ndim, ghosts) = (self.ndim(), self.window.ghost_widths());
-        self.window.padded_blocks(&mut |first, shape, memory| {
+        let (ndim, ghosts) = (self.ndim(), self.region.ghost_widths());
+        self.region.padded_blocks(&mut |first, shape, memory| {
             let strides = memory.strides.map(|bytes| bytes as usize / size_of::<T>());
             let shape = dimension::<D>(&shape[..ndim]).strides(dimension(&strides[..ndim]));
             // SAFETY: the block lies in this rank's slice, whose size was checked at its making.
@@ -135,10 +113,22 @@ impl<T: Pod, D: Dimension> GlobalArray<T, D> {
         Ok(blocks)
     }
 
+    /// An array with `element(index)` at each index, which each rank calls for its own. Collective.
+    #[track_caller]
+    pub fn from_shape_fn(
+        group: &Group,
+        layout: impl Into<Layout<D>>,
+        element: impl FnMut(D::Pattern) -> T,
+    ) -> Result<Self> {
+        let _call = Call::enter("from_shape_fn");
+        let mut array = Self::unsynced(group, layout.into().plan)?;
+        array.fill_by_index(element).map(|()| array)
+    }
+
     /// Sets each element to `element(index)`, one block at a time. Collective.
-    pub(crate) fn fill_by_index(&mut self, mut element: impl FnMut(D::Pattern) -> T) -> Result<()> {
-        let _phase = Phase::open("from_shape_fn", &[&self.window])?;
-        // SAFETY: as in `local_mut`.
+    fn fill_by_index(&mut self, mut element: impl FnMut(D::Pattern) -> T) -> Result<()> {
+        let _phase = Phase::open("from_shape_fn", &[&self.region])?;
+        // SAFETY: every rank holds `&mut self` until the phase closes, and blocks do not overlap.
         let borrow = |raw: RawArrayViewMut<T, D>| unsafe { raw.deref_into_view_mut() };
         self.each_block(borrow, |mut block| {
             (block.indexed_iter_mut()).for_each(|(index, cell)| *cell = element(index));
@@ -149,8 +139,10 @@ impl<T: Pod, D: Dimension> GlobalArray<T, D> {
     ///
     /// A rank has one block or none, unless the array is block-cyclic. Meanwhile any rank may get
     /// from this array, and do anything with others.
+    #[track_caller]
     pub fn local<R>(&self, read: impl FnOnce(&[Block<'_, T, D>]) -> R) -> Result<R> {
-        let _phase = Phase::open("local", &[&self.window])?;
+        let _call = Call::enter("local");
+        let _phase = Phase::open("local", &[&self.region])?;
         // SAFETY: every rank holds `&self` until the phase closes, so none writes.
         let blocks = self.blocks(|raw| unsafe { raw.deref_into_view() })?;
         Ok(read(&blocks))
@@ -170,11 +162,13 @@ impl<T: Pod, D: Dimension> GlobalArray<T, D> {
     /// assert_eq!(a.get_element((3, 3))?, a.owner((3, 3))? as i32);
     /// # Ok::<(), ga_core::Error>(())
     /// ```
+    #[track_caller]
     pub fn local_mut<R>(
         &mut self,
         write: impl FnOnce(&mut [BlockMut<'_, T, D>]) -> R,
     ) -> Result<R> {
-        let _phase = Phase::open("local_mut", &[&self.window])?;
+        let _call = Call::enter("local_mut");
+        let _phase = Phase::open("local_mut", &[&self.region])?;
         // SAFETY: every rank holds `&mut self` until the phase closes, and blocks do not overlap.
         let mut blocks = self.blocks(|raw| unsafe { raw.deref_into_view_mut() })?;
         Ok(write(&mut blocks))

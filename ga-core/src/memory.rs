@@ -78,7 +78,7 @@ struct Line(#[expect(dead_code, reason = "reached through pointers")] [u8; 64]);
 
 impl Buffer {
     /// Room for `bytes`, to be written before they are read. Earlier contents are lost.
-    pub fn room(&mut self, bytes: usize) -> *mut u8 {
+    pub fn reserve(&mut self, bytes: usize) -> *mut u8 {
         self.0.reserve_exact(bytes.div_ceil(size_of::<Line>()));
         self.0.as_mut_ptr().cast()
     }
@@ -117,7 +117,7 @@ pub(crate) unsafe fn copy(from: &Memory, to: &Memory, shape: &[usize], element: 
         let sizes = [shape[read], shape[written]];
         return each_index(&outer[..shape.len()], |index| {
             let (source, target) = (from.at(index).start, to.at(index).start);
-            // SAFETY: the caller's contract.
+            // SAFETY: the plane at `index` lies within both sides, which do not overlap.
             unsafe {
                 kernel(
                     source,
@@ -134,7 +134,7 @@ pub(crate) unsafe fn copy(from: &Memory, to: &Memory, shape: &[usize], element: 
         (level.count, level.local, level.remote) = (count, from.strides[along], to.strides[along]);
     }
     let (row, levels) = (element, &levels[..shape.len()]);
-    // SAFETY: the caller's contract.
+    // SAFETY: the levels name the elements of `shape`, for which both sides are valid.
     unsafe { rma_engine::copy_local(from.start, to.start, Shape { row, levels }) }
         .expect("the sizes of valid memory do not overflow");
 }

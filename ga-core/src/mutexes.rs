@@ -2,10 +2,10 @@
 
 #![forbid(unsafe_code)]
 
+use crate::agreement::fingerprint;
 use crate::error::{engine, refuse};
-use crate::phase::fingerprint;
 use crate::{Group, Result};
-use rma_engine::Rank;
+use rma_engine::{Call, Rank};
 use std::marker::PhantomData;
 
 /// Fair mutexes that any rank of a group can lock. They are spread over the ranks.
@@ -35,14 +35,16 @@ pub struct Mutexes {
 #[must_use = "the mutex is unlocked at once if the guard is not kept"]
 pub struct MutexGuard<'a> {
     set: &'a rma_engine::Mutexes,
-    place: (Rank, usize),
+    location: (Rank, usize),
     /// It stays on the thread that locked it, which is known to be allowed to call MPI.
     thread: PhantomData<*const ()>,
 }
 
 impl Group {
     /// Makes `count` mutexes, numbered from 0. Collective.
+    #[track_caller]
     pub fn mutexes(&self, count: usize) -> Result<Mutexes> {
+        let _call = Call::enter("mutexes");
         let name = || format!("mutexes({count})");
         self.agree(fingerprint(("mutexes", count)), 0, &name)?;
         let here = count / self.size() + usize::from(self.rank() < count % self.size());
@@ -55,7 +57,7 @@ impl Group {
 }
 
 impl Mutexes {
-    fn place(&self, index: usize) -> Result<(Rank, usize)> {
+    fn location(&self, index: usize) -> Result<(Rank, usize)> {
         if index >= self.count {
             refuse!("mutex {index} does not exist: there are {}", self.count);
         }
@@ -63,16 +65,20 @@ impl Mutexes {
         Ok((self.group.world_rank(index % size)?, index / size))
     }
 
-    fn guard(&self, place: (Rank, usize)) -> MutexGuard<'_> {
+    fn guard(&self, location: (Rank, usize)) -> MutexGuard<'_> {
         let (set, thread) = (&self.set, PhantomData);
-        MutexGuard { set, place, thread }
+        MutexGuard {
+            set,
+            location,
+            thread,
+        }
     }
 
     /// Waits for mutex `index`. One-sided. It is an error if this thread already holds it.
     pub fn lock(&self, index: usize) -> Result<MutexGuard<'_>> {
-        let place = self.place(index)?;
-        match self.set.lock(place.0, place.1) {
-            Ok(()) => Ok(self.guard(place)),
+        let location = self.location(index)?;
+        match self.set.lock(location.0, location.1) {
+            Ok(()) => Ok(self.guard(location)),
             Err(rma_engine::Error::BadMutex { problem, .. }) => refuse!("mutex {index} {problem}"),
             Err(other) => Err(engine(other)),
         }
@@ -80,15 +86,15 @@ impl Mutexes {
 
     /// Locks mutex `index` if it is free. One-sided.
     pub fn try_lock(&self, index: usize) -> Result<Option<MutexGuard<'_>>> {
-        let place = self.place(index)?;
-        let locked = self.set.try_lock(place.0, place.1).map_err(engine)?;
-        Ok(locked.then(|| self.guard(place)))
+        let location = self.location(index)?;
+        let locked = self.set.try_lock(location.0, location.1).map_err(engine)?;
+        Ok(locked.then(|| self.guard(location)))
     }
 }
 
 impl Drop for MutexGuard<'_> {
     fn drop(&mut self) {
         // It fails only once the runtime has stopped, when nobody is left waiting.
-        let _ = self.set.unlock(self.place.0, self.place.1);
+        let _ = self.set.unlock(self.location.0, self.location.1);
     }
 }

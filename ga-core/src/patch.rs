@@ -1,9 +1,9 @@
 //! What arrays and their views have in common: shape, slicing and ownership.
 
+use crate::region::Region;
 use crate::selection::dimension;
-use crate::view::Window;
-use crate::{GlobalView, GlobalViewMut, Group, Result};
-use ndarray::{Dimension, IntoDimension, SliceArg};
+use crate::{Group, Result};
+use ndarray::{Dimension, IntoDimension};
 use std::marker::PhantomData;
 use std::ops::Range;
 
@@ -28,7 +28,7 @@ use std::ops::Range;
 pub struct Patch<T, D> {
     elements: PhantomData<(T, D)>,
     /// Always one. Having no size keeps `mem::swap` from trading a view for an array.
-    window: [Window],
+    region: [Region],
 }
 
 /// The part of a patch that lies in one block.
@@ -43,30 +43,30 @@ pub struct Owned {
 
 impl<T, D> Patch<T, D> {
     #[inline(always)]
-    pub(crate) fn of(window: &Window) -> &Self {
+    pub(crate) fn of(region: &Region) -> &Self {
         // SAFETY: `Self` is a transparent wrapper of the slice.
-        unsafe { &*(std::ptr::from_ref(std::slice::from_ref(window)) as *const Self) }
+        unsafe { &*(std::ptr::from_ref(std::slice::from_ref(region)) as *const Self) }
     }
 
     #[inline(always)]
-    pub(crate) fn of_mut(window: &mut Window) -> &mut Self {
-        // SAFETY: as above.
-        unsafe { &mut *(std::ptr::from_mut(std::slice::from_mut(window)) as *mut Self) }
+    pub(crate) fn of_mut(region: &mut Region) -> &mut Self {
+        // SAFETY: `Self` is a transparent wrapper of the slice, which is borrowed mutably.
+        unsafe { &mut *(std::ptr::from_mut(std::slice::from_mut(region)) as *mut Self) }
     }
 
     #[inline(always)]
-    pub(crate) fn window(&self) -> &Window {
-        &self.window[0]
+    pub(crate) fn region(&self) -> &Region {
+        &self.region[0]
     }
 
     /// The group that the array lives on. Local.
     pub fn group(&self) -> &Group {
-        &self.window().store.group
+        &self.region().storage.group
     }
 
     /// The length of each axis. Local.
     pub fn shape(&self) -> &[usize] {
-        self.window().selection.shape()
+        self.region().selection.shape()
     }
 
     /// The number of axes. Local.
@@ -76,30 +76,17 @@ impl<T, D> Patch<T, D> {
 
     /// The number of elements. Local.
     pub fn len(&self) -> usize {
-        self.window().selection.len()
+        self.region().selection.len()
     }
 
     /// Whether there are no elements. Local.
     pub fn is_empty(&self) -> bool {
-        self.window().selection.is_empty()
-    }
-
-    /// The patch with its axes reversed, which transposes a matrix. Local, and copies nothing.
-    pub fn t(&self) -> GlobalView<'_, T, D> {
-        let window = self.window().with(self.window().selection.transposed());
-        let borrow = PhantomData;
-        GlobalView { window, borrow }
-    }
-
-    /// [`t`](Self::t), for writing. Local.
-    pub fn t_mut(&mut self) -> GlobalViewMut<'_, T, D> {
-        let (window, borrow) = (self.t().window, PhantomData);
-        GlobalViewMut { window, borrow }
+        self.region().selection.is_empty()
     }
 
     /// Every block's part of the patch, in row-major order. Local.
     pub fn owners(&self) -> Vec<Owned> {
-        owners(self.window(), None)
+        owners(self.region(), None)
     }
 
     /// The bounds of each part of the patch that `rank` owns. Local.
@@ -107,8 +94,8 @@ impl<T, D> Patch<T, D> {
     /// There is at most one, unless the array is block-cyclic.
     pub fn bounds(&self, rank: usize) -> Result<Vec<Vec<Range<usize>>>> {
         self.group().world_rank(rank)?;
-        let seat = self.window().store.distribution.seat_of(rank);
-        let parts = seat.map_or(Vec::new(), |_| owners(self.window(), seat));
+        let position = self.region().storage.distribution.position_of(rank);
+        let parts = position.map_or(Vec::new(), |_| owners(self.region(), position));
         Ok(parts.into_iter().map(|part| part.bounds).collect())
     }
 
@@ -129,36 +116,20 @@ impl<T, D: Dimension> Patch<T, D> {
         dimension(self.shape())
     }
 
-    /// The part that `s![..]` names, by `ndarray`'s rules. Local, and copies nothing.
-    pub fn slice<I: SliceArg<D>>(&self, info: I) -> Result<GlobalView<'_, T, I::OutDim>> {
-        let selection = self.window().selection.slice(info.as_ref())?;
-        let (window, borrow) = (self.window().with(selection), PhantomData);
-        Ok(GlobalView { window, borrow })
-    }
-
-    /// [`slice`](Self::slice), for writing. Local.
-    pub fn slice_mut<I: SliceArg<D>>(
-        &mut self,
-        info: I,
-    ) -> Result<GlobalViewMut<'_, T, I::OutDim>> {
-        let (window, borrow) = (self.slice(info)?.window, PhantomData);
-        Ok(GlobalViewMut { window, borrow })
-    }
-
     /// The rank that owns the element at `index`. Local.
     pub fn owner(&self, index: impl IntoDimension<Dim = D>) -> Result<usize> {
-        let Window { store, selection } = self.window();
+        let Region { storage, selection } = self.region();
         let index = selection.element(&index.into_dimension())?;
-        Ok((store.distribution).rank_in(store.distribution.find(&index).0))
+        Ok((storage.distribution).rank_at(storage.distribution.find(&index).0))
     }
 }
 
-fn owners(Window { store, selection }: &Window, seat: Option<usize>) -> Vec<Owned> {
-    let (distribution, mut parts) = (&store.distribution, Vec::new());
-    distribution.pieces(selection, seat, &mut |tile| {
+fn owners(Region { storage, selection }: &Region, position: Option<usize>) -> Vec<Owned> {
+    let (distribution, mut parts) = (&storage.distribution, Vec::new());
+    distribution.pieces(selection, position, &mut |tile| {
         let bounds = (0..selection.ndim).map(|i| tile.first[i]..tile.first[i] + tile.shape[i]);
         parts.push(Owned {
-            rank: distribution.rank_in(distribution.find(&selection.part(&tile).origin).0),
+            rank: distribution.rank_at(distribution.find(&selection.part(&tile).origin).0),
             bounds: bounds.collect(),
         });
     });

@@ -5,6 +5,7 @@ use crate::{Group, Result};
 use mpi::Threading;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator;
+use rma_engine::Call;
 use std::ffi::{c_int, c_void};
 use std::io::Write;
 use std::sync::{Once, OnceLock};
@@ -21,7 +22,9 @@ use std::sync::{Once, OnceLock};
 /// println!("rank {} of {}", world.rank(), world.size());
 /// # Ok::<(), ga_core::Error>(())
 /// ```
+#[track_caller]
 pub fn init() -> Result<Group> {
+    let _call = Call::enter("init");
     static WORLD: OnceLock<Result<Group>> = OnceLock::new();
     let start = || {
         let level = match rma_engine::wants_helper_thread() {
@@ -52,7 +55,9 @@ pub fn init() -> Result<Group> {
 /// world.sync()?;
 /// # Ok::<(), ga_core::Error>(())
 /// ```
+#[track_caller]
 pub fn adopt(communicator: &impl Communicator) -> Result<Group> {
+    let _call = Call::enter("adopt");
     static HOOK: Once = Once::new();
     let runtime = rma_engine::Runtime::start(communicator).map_err(engine)?;
     if has_peers() {

@@ -3,6 +3,7 @@
 mod algorithms;
 mod endings;
 mod examples;
+mod faults;
 mod files;
 mod local;
 mod matrices;

@@ -90,8 +90,7 @@ pub fn patches(world: &Group, random: &mut Random) -> Result<()> {
 pub fn layouts(world: &Group, _: &mut Random) -> Result<()> {
     let of = |shape: &[usize]| Layout::new(shape);
     for (layout, phrase) in [
-        (of(&[]), "1 to 7 axes, not 0"),
-        (of(&[1; 8]), "1 to 7 axes, not 8"),
+        (of(&[1; 8]), "at most 7 axes, not 8"),
         (
             of(&[1 << 31, 1 << 30]),
             "[2147483648, 1073741824] with 8-byte elements overflows",

@@ -4,14 +4,15 @@ use super::lanes::{Access, Lane, Order, lanes};
 use super::tiles::assign;
 use crate::error::same_shape;
 use crate::phase::Phase;
-use crate::view::Window;
-use crate::{Element, GlobalArray, Patch, Result};
+use crate::region::Region;
+use crate::{Element, GlobalArray, Group, Layout, Patch, Result};
 use bytemuck::Pod;
 use ndarray::Dimension;
+use rma_engine::Call;
 
 impl<'a> Phase<'a> {
     /// Opens a phase, and checks that the operands have one shape.
-    pub(super) fn in_step(name: &'static str, operands: &[&'a Window]) -> Result<Phase<'a>> {
+    pub(super) fn in_step(name: &'static str, operands: &[&'a Region]) -> Result<Phase<'a>> {
         let (phase, shape) = (Phase::open(name, operands)?, operands[0].selection.shape());
         (operands[1..].iter()).try_for_each(|other| same_shape(shape, other.selection.shape()))?;
         Ok(phase)
@@ -22,11 +23,11 @@ impl<'a> Phase<'a> {
 /// The caller has borrowed the first operand mutably.
 unsafe fn update(
     name: &'static str,
-    operands: &[&Window],
+    operands: &[&Region],
     kernel: &mut dyn FnMut(&Lane),
 ) -> Result<()> {
     let _phase = Phase::in_step(name, operands)?;
-    // SAFETY: the caller's contract, and the phase.
+    // SAFETY: the phase has checked the shapes, and every rank holds the first operand mutably.
     unsafe { lanes(operands, Access::Write, Order::Any, kernel) }
 }
 
@@ -50,7 +51,7 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     fn each(&mut self, name: &'static str, mut change: impl FnMut(T) -> T) -> Result<()> {
         // SAFETY: `self` is borrowed mutably, and holds `T`.
         unsafe {
-            update(name, &[self.window()], &mut |lane| {
+            update(name, &[self.region()], &mut |lane| {
                 lane.write()
                     .iter_mut()
                     .for_each(|cell| *cell = change(*cell));
@@ -66,7 +67,7 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     ) -> Result<()> {
         // SAFETY: `self` is borrowed mutably, and the operands hold `T` and `U`.
         unsafe {
-            update(name, &[self.window(), other.window()], &mut |lane| {
+            update(name, &[self.region(), other.region()], &mut |lane| {
                 let pairs = lane.write().iter_mut().zip(lane.read(1));
                 pairs.for_each(|(cell, other)| change(cell, other));
             })
@@ -74,27 +75,33 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     }
 
     /// Sets every element to `value`. Collective.
+    #[track_caller]
     pub fn fill(&mut self, value: T) -> Result<()> {
+        let _call = Call::enter("fill");
         self.each("fill", move |_| value)
     }
 
     /// Copies `source` here. Collective. With `source.t()` it transposes.
+    #[track_caller]
     pub fn assign(&mut self, source: &Patch<T, D>) -> Result<()> {
-        let _phase = Phase::in_step("assign", &[self.window(), source.window()])?;
-        // SAFETY: the phase, and the borrows and types in the signature.
-        unsafe { assign(self.window(), source.window()) }
+        let _call = Call::enter("assign");
+        let _phase = Phase::in_step("assign", &[self.region(), source.region()])?;
+        // SAFETY: the phase has checked the shapes, both hold `T`, and `self` is borrowed mutably.
+        unsafe { assign(self.region(), source.region()) }
     }
 
     /// A copy in a new array, laid out as by [`GlobalArray::zeros_like`]. Collective.
     ///
     /// That of a whole array has the values of its ghost cells too.
+    #[track_caller]
     pub fn duplicate(&self) -> Result<GlobalArray<T, D>> {
+        let _call = Call::enter("duplicate");
         let mut copy = GlobalArray::zeros_like(self)?;
-        if !self.window().is_whole() {
+        if !self.region().is_whole() {
             return copy.assign(self).map(|()| copy);
         }
-        let _phase = Phase::open("duplicate", &[self.window()])?;
-        let (from, to) = (&self.window().store, &copy.window.store);
+        let _phase = Phase::open("duplicate", &[self.region()])?;
+        let (from, to) = (&self.region().storage, &copy.region.storage);
         if let bytes @ 1.. = from.distribution.own_cells() * from.element {
             // SAFETY: the arrays are laid out alike, the phase borrows one, and no rank has the other.
             unsafe {
@@ -106,38 +113,46 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     }
 
     /// Replaces every element `x` with `change(x)`. Collective.
+    #[track_caller]
     pub fn mapv_inplace(&mut self, change: impl FnMut(T) -> T) -> Result<()> {
+        let _call = Call::enter("mapv_inplace");
         self.each("mapv_inplace", change)
     }
 
     /// A new array of `map(x)`, laid out as by [`GlobalArray::zeros_like`]. Collective.
+    #[track_caller]
     pub fn mapv<U: Pod>(&self, mut map: impl FnMut(T) -> U) -> Result<GlobalArray<U, D>> {
+        let _call = Call::enter("mapv");
         let mut mapped = GlobalArray::zeros_like(self)?;
         mapped.pairs("mapv", self, |cell, &x| *cell = map(x))?;
         Ok(mapped)
     }
 
     /// Calls `change` on each element, with the same element of `other`. Collective.
+    #[track_caller]
     pub fn zip_mut_with<U: Pod>(
         &mut self,
         other: &Patch<U, D>,
         change: impl FnMut(&mut T, &U),
     ) -> Result<()> {
+        let _call = Call::enter("zip_mut_with");
         self.pairs("zip_mut_with", other, change)
     }
 
     /// Sets each element to `combine` of the same elements of `a` and `b`. Collective.
+    #[track_caller]
     pub fn assign_zip<A: Pod, B: Pod>(
         &mut self,
         a: &Patch<A, D>,
         b: &Patch<B, D>,
         mut combine: impl FnMut(A, B) -> T,
     ) -> Result<()> {
+        let _call = Call::enter("assign_zip");
         // SAFETY: `self` is borrowed mutably, and the operands hold `T`, `A` and `B`.
         unsafe {
             update(
                 "assign_zip",
-                &[self.window(), a.window(), b.window()],
+                &[self.region(), a.region(), b.region()],
                 &mut |lane| {
                     let triples = lane.write().iter_mut().zip(lane.read(1)).zip(lane.read(2));
                     triples.for_each(|((cell, &a), &b)| *cell = combine(a, b));
@@ -147,20 +162,35 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     }
 }
 
+impl<T: Pod, D: Dimension> GlobalArray<T, D> {
+    /// An array with `value` in every element. Collective.
+    #[track_caller]
+    pub fn from_elem(group: &Group, layout: impl Into<Layout<D>>, value: T) -> Result<Self> {
+        let _call = Call::enter("from_elem");
+        let mut array = Self::unsynced(group, layout.into().plan)?;
+        array.fill(value).map(|()| array)
+    }
+}
+
 impl<T: Element, D: Dimension> Patch<T, D> {
     /// Multiplies every element by `alpha`. Collective.
+    #[track_caller]
     pub fn scale(&mut self, alpha: T) -> Result<()> {
+        let _call = Call::enter("scale");
         self.each("scale", move |x| alpha.times(x))
     }
 
     /// Adds `alpha * other`. Collective.
+    #[track_caller]
     pub fn scaled_add(&mut self, alpha: T, other: &Patch<T, D>) -> Result<()> {
+        let _call = Call::enter("scaled_add");
         self.pairs("scaled_add", other, move |y, &x| {
             *y = y.plus(alpha.times(x))
         })
     }
 
     /// Sets the patch to `alpha * a + beta * b`. Collective.
+    #[track_caller]
     pub fn assign_sum(
         &mut self,
         alpha: T,
@@ -168,6 +198,7 @@ impl<T: Element, D: Dimension> Patch<T, D> {
         beta: T,
         b: &Patch<T, D>,
     ) -> Result<()> {
+        let _call = Call::enter("assign_sum");
         self.assign_zip(a, b, move |a, b| alpha.times(a).plus(beta.times(b)))
     }
 }

@@ -5,8 +5,8 @@
 use super::tiles::tiles;
 use crate::Result;
 use crate::memory::{self, Buffer, Memory};
+use crate::region::Region;
 use crate::selection::{Selection, each_index};
-use crate::view::Window;
 
 const MOST: usize = 3;
 
@@ -37,7 +37,7 @@ impl Lane {
     /// The operand exists and holds `T`, and [`write`](Self::write) has not borrowed it.
     #[inline(always)]
     pub unsafe fn read<T>(&self, operand: usize) -> &[T] {
-        // SAFETY: the caller's contract, and that of `lanes`.
+        // SAFETY: `lanes` made these `len` elements contiguous, and its phase keeps writers away.
         unsafe { std::slice::from_raw_parts(self.starts[operand].cast(), self.len) }
     }
 
@@ -49,7 +49,7 @@ impl Lane {
         reason = "the other operands are borrowed beside it"
     )]
     pub unsafe fn write<T>(&self) -> &mut [T] {
-        // SAFETY: the caller's contract, and that of `lanes`.
+        // SAFETY: `lanes` made these `len` elements contiguous, and only their owner visits them.
         unsafe { std::slice::from_raw_parts_mut(self.starts[0].cast(), self.len) }
     }
 }
@@ -66,14 +66,14 @@ fn contiguous(memory: &Memory, shape: &[usize], element: usize) -> usize {
     run
 }
 
-/// Where `part` of `window` can be read in place, in lanes that are worth a call.
-fn in_place(window: &Window, part: &Selection) -> Option<Memory> {
-    let long = |memory: &Memory| contiguous(memory, part.shape(), window.store.element) > 1;
-    (window.store.mapped(part)).filter(|memory| part.len() == 1 || long(memory))
+/// Where `part` of `region` can be read in place, in lanes that are worth a call.
+fn in_place(region: &Region, part: &Selection) -> Option<Memory> {
+    let long = |memory: &Memory| contiguous(memory, part.shape(), region.storage.element) > 1;
+    (region.storage.mapped(part)).filter(|memory| part.len() == 1 || long(memory))
 }
 
 struct Walk<'a> {
-    operands: &'a [&'a Window],
+    operands: &'a [&'a Region],
     order: Order,
     kernel: &'a mut dyn FnMut(&Lane),
 }
@@ -82,7 +82,7 @@ impl Walk<'_> {
     /// `numbers` holds row-major positions in place of addresses.
     fn run(&mut self, shape: &[usize], sides: &[Memory; MOST], numbers: &Memory) {
         let operands = self.operands.iter().zip(sides);
-        let runs = operands.map(|(window, side)| contiguous(side, shape, window.store.element));
+        let runs = operands.map(|(region, side)| contiguous(side, shape, region.storage.element));
         let numbered = (self.order == Order::RowMajor).then(|| contiguous(numbers, shape, 1));
         let len = runs.chain(numbered).min().unwrap_or(1);
         let outer = (0..shape.len()).find(|&i| shape[i..].iter().product::<usize>() == len);
@@ -101,17 +101,17 @@ impl Walk<'_> {
 /// # Safety
 /// The operands have one shape. A phase borrows them all, the first mutably if it is written.
 pub(crate) unsafe fn lanes(
-    operands: &[&Window],
+    operands: &[&Region],
     access: Access,
     order: Order,
     kernel: &mut dyn FnMut(&Lane),
 ) -> Result<()> {
     let (lead, count) = (operands[0], operands.len());
     let operand = |number: usize| operands[number.min(count - 1)];
-    let distribution = &lead.store.distribution;
-    let alike = |other: &&Window| other.is_whole() && other.store.distribution == *distribution;
+    let distribution = &lead.storage.distribution;
+    let alike = |other: &&Region| other.is_whole() && other.storage.distribution == *distribution;
     if order == Order::Any && !distribution.has_ghosts() && operands.iter().all(alike) {
-        let starts = std::array::from_fn(|number| operand(number).store.own_start());
+        let starts = std::array::from_fn(|number| operand(number).storage.own_start());
         if let len @ 1.. = distribution.own_cells() {
             kernel(&Lane { starts, len, at: 0 });
         }
@@ -129,7 +129,7 @@ pub(crate) unsafe fn lanes(
         .find(|&axis| axis != last);
     let widest = operands
         .iter()
-        .fold(1, |most, window| window.store.element.max(most));
+        .fold(1, |most, region| region.storage.element.max(most));
     let numbers = Memory::dense(std::ptr::null_mut(), views[0].shape(), 1);
     let (mut buffers, mut spare) = (<[Buffer; MOST]>::default(), Buffer::default());
     let mut walk = Walk {
@@ -137,7 +137,7 @@ pub(crate) unsafe fn lanes(
         order,
         kernel,
     };
-    lead.store.try_own_pieces(&views[0], &mut |piece, own| {
+    lead.storage.try_own_pieces(&views[0], &mut |piece, own| {
         let (pieces, numbers) = (
             views.map(|view| view.part(&piece)),
             numbers.at(&piece.first),
@@ -148,6 +148,7 @@ pub(crate) unsafe fn lanes(
                 .map(|side| sides[i] = side)
                 .is_some()
         }) {
+            (1..count).for_each(|i| operands[i].storage.count_read(&pieces[i]));
             walk.run(pieces[0].shape(), &sides, &numbers);
             return Ok(());
         }
@@ -157,20 +158,22 @@ pub(crate) unsafe fn lanes(
             [last, crossing.unwrap_or(last)],
             &mut |tile| {
                 let (shape, own) = (&tile.shape[..views[0].ndim], own.at(&tile.first));
-                for (i, window) in operands.iter().enumerate() {
-                    let (part, element) = (pieces[i].part(&tile), window.store.element);
-                    if let Some(side) = in_place(window, &part) {
+                for (i, region) in operands.iter().enumerate() {
+                    let (part, element) = (pieces[i].part(&tile), region.storage.element);
+                    if let Some(side) = in_place(region, &part) {
+                        region.storage.count_read(&part);
                         sides[i] = side;
                         continue;
                     }
-                    sides[i] = Memory::dense(buffers[i].room(part.len() * element), shape, element);
-                    // SAFETY: the caller's contract, and the buffer has room for the tile.
-                    unsafe { window.store.fetch(&part, &sides[i], &mut spare)? };
+                    sides[i] =
+                        Memory::dense(buffers[i].reserve(part.len() * element), shape, element);
+                    // SAFETY: a phase borrows the operand, and the buffer has room for the tile.
+                    unsafe { region.storage.fetch(&part, &sides[i], &mut spare)? };
                 }
                 walk.run(shape, &sides, &numbers.at(&tile.first));
                 if access == Access::Write && sides[0].start != own.start {
                     // SAFETY: the tile is this rank's own, and was copied into the buffer above.
-                    unsafe { memory::copy(&sides[0], &own, shape, lead.store.element) };
+                    unsafe { memory::copy(&sides[0], &own, shape, lead.storage.element) };
                 }
                 Ok(())
             },

@@ -3,18 +3,19 @@
 use crate::error::{refuse, same_shape};
 use crate::memory::Memory;
 use crate::phase::Phase;
-use crate::view::Window;
+use crate::region::Region;
 use crate::{Element, Float, GlobalArray1, Patch, Result};
 use ndarray::{Array1, Ix1, Ix2, s};
+use rma_engine::Call;
 use std::ops::Range;
 
 /// Visits each stretch of the diagonal that this rank owns, with memory that steps along it.
 fn own_diagonal(
-    matrix: &Window,
+    matrix: &Region,
     visit: &mut dyn FnMut(Range<usize>, Memory) -> Result<()>,
 ) -> Result<()> {
     matrix
-        .store
+        .storage
         .try_own_pieces(&matrix.selection, &mut |piece, memory| {
             let ([top, left, ..], [rows, columns, ..]) = (piece.first, piece.shape);
             let stretch = top.max(left)..(top + rows).min(left + columns);
@@ -53,11 +54,11 @@ impl<T: Element> Patch<T, Ix2> {
         vector: Option<&Patch<T, Ix1>>,
         change: &dyn Fn(T, T) -> T,
     ) -> Result<()> {
-        let operands = [self.window(), vector.map_or(self.window(), Patch::window)];
+        let operands = [self.region(), vector.map_or(self.region(), Patch::region)];
         let phase = Phase::open(name, &operands[..=usize::from(vector.is_some())])?;
         (vector.iter())
             .try_for_each(|vector| same_shape(&[self.diagonal_len()], vector.shape()))?;
-        phase.finish(own_diagonal(self.window(), &mut |stretch, line| {
+        phase.finish(own_diagonal(self.region(), &mut |stretch, line| {
             let values = vector
                 .map(|vector| vector.get(s![stretch.clone()]))
                 .transpose()?;
@@ -74,30 +75,40 @@ impl<T: Element> Patch<T, Ix2> {
     }
 
     /// Sets the diagonal to `value`. Collective.
+    #[track_caller]
     pub fn fill_diag(&mut self, value: T) -> Result<()> {
+        let _call = Call::enter("fill_diag");
         self.update_diag("fill_diag", None, &|_, _| value)
     }
 
     /// Adds `value` to each element of the diagonal. Collective.
+    #[track_caller]
     pub fn shift_diag(&mut self, value: T) -> Result<()> {
+        let _call = Call::enter("shift_diag");
         self.update_diag("shift_diag", None, &|old, _| old.plus(value))
     }
 
     /// Copies `vector` to the diagonal. Collective.
+    #[track_caller]
     pub fn assign_diag(&mut self, vector: &Patch<T, Ix1>) -> Result<()> {
+        let _call = Call::enter("assign_diag");
         self.update_diag("assign_diag", Some(vector), &|_, new| new)
     }
 
     /// Adds `vector` to the diagonal. Collective.
+    #[track_caller]
     pub fn add_diag(&mut self, vector: &Patch<T, Ix1>) -> Result<()> {
+        let _call = Call::enter("add_diag");
         self.update_diag("add_diag", Some(vector), &T::plus)
     }
 
     /// A copy of the diagonal, in a new array. Collective.
+    #[track_caller]
     pub fn diag(&self) -> Result<GlobalArray1<T>> {
+        let _call = Call::enter("diag");
         let mut vector = GlobalArray1::zeros(self.group(), self.diagonal_len())?;
-        let phase = Phase::open("diag", &[self.window()])?;
-        phase.finish(own_diagonal(self.window(), &mut |stretch, line| {
+        let phase = Phase::open("diag", &[self.region()])?;
+        phase.finish(own_diagonal(self.region(), &mut |stretch, line| {
             // SAFETY: the element is this rank's own, and the phase borrows the matrix.
             let read = |i| unsafe { line.at(&[i]).start.cast::<T>().read() };
             vector.put(
@@ -109,17 +120,23 @@ impl<T: Element> Patch<T, Ix2> {
     }
 
     /// The sum of the diagonal. Collective.
+    #[track_caller]
     pub fn trace(&self) -> Result<T> {
+        let _call = Call::enter("trace");
         self.diag()?.sum()
     }
 
     /// Multiplies row `i` by `factors[i]`. Collective.
+    #[track_caller]
     pub fn scale_rows(&mut self, factors: &Patch<T, Ix1>) -> Result<()> {
+        let _call = Call::enter("scale_rows");
         self.scale_along("scale_rows", 0, factors)
     }
 
     /// Multiplies column `j` by `factors[j]`. Collective.
+    #[track_caller]
     pub fn scale_columns(&mut self, factors: &Patch<T, Ix1>) -> Result<()> {
+        let _call = Call::enter("scale_columns");
         self.scale_along("scale_columns", 1, factors)
     }
 
@@ -129,18 +146,18 @@ impl<T: Element> Patch<T, Ix2> {
         axis: usize,
         factors: &Patch<T, Ix1>,
     ) -> Result<()> {
-        let Window { store, selection } = self.window();
-        let phase = Phase::open(name, &[self.window(), factors.window()])?;
+        let Region { storage, selection } = self.region();
+        let phase = Phase::open(name, &[self.region(), factors.region()])?;
         same_shape(&self.shape()[axis..=axis], factors.shape())?;
         let [slow, fast, ..] = selection.memory_order();
-        phase.finish(store.try_own_pieces(selection, &mut |piece, memory| {
+        phase.finish(storage.try_own_pieces(selection, &mut |piece, memory| {
             let factors =
                 factors.get(s![piece.first[axis]..piece.first[axis] + piece.shape[axis]])?;
             let mut index = [0; 2];
             for outer in 0..piece.shape[slow] {
                 for inner in 0..piece.shape[fast] {
                     (index[slow], index[fast]) = (outer, inner);
-                    // SAFETY: as in `update_diag`.
+                    // SAFETY: the element is this rank's own, and the phase borrows the matrix mutably.
                     let cell = unsafe { &mut *memory.at(&index).start.cast::<T>() };
                     *cell = cell.times(factors[index[axis]]);
                 }
@@ -152,11 +169,13 @@ impl<T: Element> Patch<T, Ix2> {
     /// Replaces a square matrix `A` with `(A + Aᵀ) / 2`, and does not conjugate. Collective.
     ///
     /// It needs room for a second copy.
+    #[track_caller]
     pub fn symmetrize(&mut self) -> Result<()>
     where
         T: Float,
     {
-        drop(Phase::open("symmetrize", &[self.window()])?);
+        let _call = Call::enter("symmetrize");
+        drop(Phase::open("symmetrize", &[self.region()])?);
         if self.shape()[0] != self.shape()[1] {
             refuse!("a matrix of shape {:?} is not square", self.shape());
         }

@@ -2,16 +2,16 @@
 //! time, and fetches the next panels while it multiplies.
 
 use super::lanes::{Access, Order, lanes};
-use crate::element::sealed::Matrix;
 use crate::error::same_shape;
 use crate::memory::{Buffer, Memory};
 use crate::one_sided::InFlight;
 use crate::phase::Phase;
+use crate::product::{self, Matrix};
+use crate::region::Region;
 use crate::selection::{Selection, Tile};
-use crate::view::Window;
 use crate::{Float, GlobalArray2, Patch, Result};
 use ndarray::{Ix1, Ix2, NewAxis, s};
-use rma_engine::{Handle, Op};
+use rma_engine::{Call, Handle, Op};
 use std::ops::Range;
 
 /// The most rows or columns of the result, and steps of the inner axis, in one local product.
@@ -27,7 +27,7 @@ fn width(band: &Band) -> usize {
     band.iter().map(Range::len).sum()
 }
 
-fn rectangle(matrix: &Window, rows: &Range<usize>, columns: &Range<usize>) -> Selection {
+fn rectangle(matrix: &Region, rows: &Range<usize>, columns: &Range<usize>) -> Selection {
     let mut tile = Tile::default();
     tile.first[..2].copy_from_slice(&[rows.start, columns.start]);
     tile.shape[..2].copy_from_slice(&[rows.len(), columns.len()]);
@@ -35,8 +35,8 @@ fn rectangle(matrix: &Window, rows: &Range<usize>, columns: &Range<usize>) -> Se
 }
 
 /// Groups this rank's `ranges` on one axis of `c`. Small cyclic blocks thus make one large product.
-fn bands(c: &Window, along: usize, ranges: &Band) -> Vec<Vec<Range<usize>>> {
-    let adjoining = c.selection.steps[along].abs() == 1 && !c.store.distribution.has_ghosts();
+fn bands(c: &Region, along: usize, ranges: &Band) -> Vec<Vec<Range<usize>>> {
+    let adjoining = c.selection.steps[along].abs() == 1 && !c.storage.distribution.has_ghosts();
     let (mut bands, mut room) = (Vec::<Vec<_>>::new(), 0);
     for range in ranges {
         for start in range.clone().step_by(BAND) {
@@ -53,10 +53,15 @@ fn bands(c: &Window, along: usize, ranges: &Band) -> Vec<Vec<Range<usize>>> {
 }
 
 /// Cuts the inner axis, which is the second of both `factors`.
-fn panels(factors: [&Window; 2]) -> Vec<Range<usize>> {
+fn panels(factors: [&Region; 2]) -> Vec<Range<usize>> {
     let (mut panels, mut start, len) = (Vec::new(), 0, factors[0].selection.shape[1]);
     while start < len {
-        let blocks = factors.map(|f| f.store.distribution.stretch(&f.selection, 1, start).0);
+        let blocks = factors.map(|f| {
+            f.storage
+                .distribution
+                .run_in_block(&f.selection, 1, start)
+                .0
+        });
         let long = blocks.into_iter().filter(|&block| block >= SHORT_PANEL);
         let end = start + long.fold(PANEL.min(len - start), usize::min);
         panels.push(start..end);
@@ -70,23 +75,28 @@ fn panels(factors: [&Window; 2]) -> Vec<Range<usize>> {
 /// # Safety
 /// A phase borrows `factor`, and `buffer` is left alone until `handle` is complete.
 unsafe fn provide(
-    factor: &Window,
+    factor: &Region,
     band: &Band,
     panel: &Range<usize>,
     buffer: &mut Buffer,
     handle: &mut Handle,
 ) -> Result<Memory> {
-    let (store, mut all) = (&factor.store, rectangle(factor, &band[0], panel));
-    if let (1, Some(memory)) = (band.len(), store.mapped(&all)) {
+    let (storage, mut all) = (&factor.storage, rectangle(factor, &band[0], panel));
+    if let (1, Some(memory)) = (band.len(), storage.mapped(&all)) {
+        storage.count_read(&all);
         return Ok(memory);
     }
     all.shape[0] = width(band);
-    let memory = Memory::like(buffer.room(all.len() * store.element), &all, store.element);
+    let memory = Memory::like(
+        buffer.reserve(all.len() * storage.element),
+        &all,
+        storage.element,
+    );
     let mut done = 0;
     for range in band {
         // SAFETY: the caller's contract, and the buffer has room for the whole band.
         unsafe {
-            store.start(
+            storage.start(
                 Op::Get,
                 &rectangle(factor, range, panel),
                 &memory.at(&[done]),
@@ -103,16 +113,16 @@ type Product<'a> = dyn Fn([usize; 3], bool, [Memory; 3]) + 'a;
 
 /// # Safety
 /// The shapes agree and are not empty, and a phase borrows the `factors` and, mutably, `c`.
-unsafe fn multiply(c: &Window, factors: [&Window; 2], product: &Product) -> Result<()> {
-    let distribution = &c.store.distribution;
-    let Some(seat) = distribution.seat else {
+unsafe fn multiply(c: &Region, factors: [&Region; 2], product: &Product) -> Result<()> {
+    let distribution = &c.storage.distribution;
+    let Some(position) = distribution.position else {
         return Ok(());
     };
-    let ranges = distribution.ranges(&c.selection, Some(seat));
+    let ranges = distribution.ranges(&c.selection, Some(position));
     let [rows, columns] = [0, 1].map(|along| bands(c, along, &ranges[along]));
     // Ranks start at different panels, so that they do not all turn to the same owner.
     let mut panels = panels(factors);
-    let turn = panels.len() * seat / distribution.seats();
+    let turn = panels.len() * position / distribution.grid_size();
     panels.rotate_left(turn);
 
     let mut buffers = <[[Buffer; 2]; 2]>::default();
@@ -125,11 +135,11 @@ unsafe fn multiply(c: &Window, factors: [&Window; 2], product: &Product) -> Resu
         .iter()
         .flat_map(|r| columns.iter().map(move |c| (r, c)))
     {
-        let own = c.store.mapped(&rectangle(c, &rows[0], &columns[0]));
+        let own = c.storage.mapped(&rectangle(c, &rows[0], &columns[0]));
         let own = own.expect("this rank maps its own blocks");
         for (number, panel) in panels.iter().enumerate() {
             buffers.swap(0, 1);
-            let ([left, right], mut arriving) = (&mut buffers[0], InFlight::new(&c.store));
+            let ([left, right], mut arriving) = (&mut buffers[0], InFlight::new(&c.storage));
             // SAFETY: the caller's contract. These buffers' last product has been finished.
             let sides = unsafe {
                 let a = provide(factors[0], rows, panel, left, &mut arriving.handle)?;
@@ -164,8 +174,10 @@ impl<T: Float> Patch<T, Ix2> {
     /// assert_eq!(c.to_array()?, array![[9.0, 15.0], [15.0, 27.0]]);
     /// # Ok::<(), ga_core::Error>(())
     /// ```
+    #[track_caller]
     pub fn gemm(&mut self, alpha: T, a: &Self, b: &Self, beta: T) -> Result<()> {
-        let _phase = Phase::open("gemm", &[self.window(), a.window(), b.window()])?;
+        let _call = Call::enter("gemm");
+        let _phase = Phase::open("gemm", &[self.region(), a.region(), b.region()])?;
         let ((m, k), n) = (a.dim(), b.dim().1);
         same_shape(&[k, n], b.shape())?;
         same_shape(&[m, n], self.shape())?;
@@ -183,23 +195,25 @@ impl<T: Float> Patch<T, Ix2> {
         // SAFETY: the phase, the shapes, and the borrows and types in the signature.
         unsafe {
             if m == 0 || k == 0 || n == 0 {
-                return lanes(&[self.window()], Access::Write, Order::Any, &mut |lane| {
+                return lanes(&[self.region()], Access::Write, Order::Any, &mut |lane| {
                     lane.write().iter_mut().for_each(scaled)
                 });
             }
             multiply(
-                self.window(),
-                [a.window(), b.t().window()],
+                self.region(),
+                [a.region(), b.t().region()],
                 &|sizes, new, [a, b, c]| {
                     let matrices = [matrix(a, [0, 1]), matrix(b, [1, 0]), matrix(c, [0, 1])];
-                    T::product(sizes, [alpha, if new { beta } else { T::UNIT }], matrices)
+                    product::product(sizes, [alpha, if new { beta } else { T::UNIT }], matrices)
                 },
             )
         }
     }
 
     /// The product `self * other`, in a new array of regular blocks. Collective.
+    #[track_caller]
     pub fn matmul(&self, other: &Self) -> Result<GlobalArray2<T>> {
+        let _call = Call::enter("matmul");
         let mut product = GlobalArray2::zeros(self.group(), (self.dim().0, other.dim().1))?;
         product.gemm(T::UNIT, self, other, T::zeroed())?;
         Ok(product)
@@ -208,7 +222,9 @@ impl<T: Float> Patch<T, Ix2> {
 
 impl<T: Float> Patch<T, Ix1> {
     /// Sets the vector to `alpha * a * x + beta * self`. Collective.
+    #[track_caller]
     pub fn gemv(&mut self, alpha: T, a: &Patch<T, Ix2>, x: &Self, beta: T) -> Result<()> {
+        let _call = Call::enter("gemv");
         let column = s![.., NewAxis];
         (self.slice_mut(column)?).gemm(alpha, a, &*x.slice(column)?, beta)
     }

@@ -7,6 +7,7 @@ use crate::selection::dimension;
 use crate::{Element, MAX_AXES, Patch, Real, Result};
 use bytemuck::{Pod, bytes_of, bytes_of_mut, pod_read_unaligned};
 use ndarray::Dimension;
+use rma_engine::Call;
 
 /// Independent partial results, which the compiler turns into vectors.
 const WAYS: usize = 16;
@@ -62,9 +63,9 @@ impl<T: Element, D: Dimension> Patch<T, D> {
         join: impl Fn(V, V) -> V,
     ) -> Result<V> {
         let (last, mut total) = (usize::from(other.is_some()), V::zeroed());
-        let operands = &[self.window(), other.unwrap_or(self).window()][..=last];
+        let operands = &[self.region(), other.unwrap_or(self).region()][..=last];
         let phase = Phase::in_step(name, operands)?;
-        // SAFETY: the phase, and both operands hold `T`.
+        // SAFETY: the phase borrows the operands and has checked their shapes, and both operands hold `T`.
         unsafe {
             lanes(operands, Access::Read, Order::Any, &mut |lane| {
                 total = fold(total, [lane.read(0), lane.read(last)], &term, &join);
@@ -74,19 +75,25 @@ impl<T: Element, D: Dimension> Patch<T, D> {
     }
 
     /// The sum of the elements. Collective.
+    #[track_caller]
     pub fn sum(&self) -> Result<T> {
+        let _call = Call::enter("sum");
         self.reduce("sum", None, |x, _| x, T::plus)
     }
 
     /// The sum of the products of the same elements, for any number of axes. Collective.
     ///
     /// Complex numbers are not conjugated. For a product of matrices, see [`gemm`](Patch::gemm).
+    #[track_caller]
     pub fn dot(&self, other: &Self) -> Result<T> {
+        let _call = Call::enter("dot");
         self.reduce("dot", Some(other), T::times, T::plus)
     }
 
     /// [`dot`](Self::dot), with the elements of `self` conjugated. Collective.
+    #[track_caller]
     pub fn conj_dot(&self, other: &Self) -> Result<T> {
+        let _call = Call::enter("conj_dot");
         self.reduce(
             "conj_dot",
             Some(other),
@@ -96,12 +103,16 @@ impl<T: Element, D: Dimension> Patch<T, D> {
     }
 
     /// The sum of the magnitudes. Collective.
+    #[track_caller]
     pub fn norm_l1(&self) -> Result<f64> {
+        let _call = Call::enter("norm_l1");
         self.reduce("norm_l1", None, |x, _| x.magnitude(), |a, b| a + b)
     }
 
     /// The Euclidean or Frobenius norm, even where the squares would overflow or vanish. Collective.
+    #[track_caller]
     pub fn norm_l2(&self) -> Result<f64> {
+        let _call = Call::enter("norm_l2");
         let scaled = |by: f64| {
             let squares = self.reduce("norm_l2", None, |x, _| x.scaled_square(by), |a, b| a + b);
             squares.map(|squares| squares.sqrt() / by)
@@ -114,7 +125,9 @@ impl<T: Element, D: Dimension> Patch<T, D> {
     }
 
     /// The greatest magnitude, 0 if there are no elements, or NaN if any is. Collective.
+    #[track_caller]
     pub fn norm_max(&self) -> Result<f64> {
+        let _call = Call::enter("norm_max");
         self.reduce("norm_max", None, |x, _| x.magnitude(), greater)
     }
 }
@@ -126,12 +139,16 @@ impl<T: Real, D: Dimension> Patch<T, D> {
     /// The least element and its index. Collective.
     ///
     /// As in NumPy, a NaN wins, and a tie goes to the first in row-major order. An empty patch is an error.
+    #[track_caller]
     pub fn min(&self) -> Result<(T, D::Pattern)> {
+        let _call = Call::enter("min");
         self.extreme("min", |a, b| a < b)
     }
 
     /// The greatest element and its index, by the rules of [`min`](Self::min). Collective.
+    #[track_caller]
     pub fn max(&self) -> Result<(T, D::Pattern)> {
+        let _call = Call::enter("max");
         self.extreme("max", |a, b| a > b)
     }
 
@@ -140,7 +157,7 @@ impl<T: Real, D: Dimension> Patch<T, D> {
         name: &'static str,
         beyond: impl Fn(T, T) -> bool,
     ) -> Result<(T, D::Pattern)> {
-        let phase = Phase::open(name, &[self.window()])?;
+        let phase = Phase::open(name, &[self.region()])?;
         if self.is_empty() {
             refuse!("a patch of shape {:?} has no {name}", self.shape());
         }
@@ -166,8 +183,8 @@ impl<T: Real, D: Dimension> Patch<T, D> {
                 best = better(best, [bits, at as u64]);
             }
         };
-        // SAFETY: the phase.
-        unsafe { lanes(&[self.window()], Access::Read, Order::RowMajor, &mut search)? };
+        // SAFETY: the phase borrows the patch, which is only read.
+        unsafe { lanes(&[self.region()], Access::Read, Order::RowMajor, &mut search)? };
         let best = phase.close_with(best, &better);
         let (mut index, mut at) = ([0; MAX_AXES], best[1] as usize);
         for (index, len) in index.iter_mut().zip(self.shape()).rev() {

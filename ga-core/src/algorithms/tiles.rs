@@ -1,9 +1,9 @@
 //! Cutting a piece into tiles that fit a cache, and copying patches in any order of axes.
 
 use crate::memory::{self, Buffer, Memory};
+use crate::region::Region;
 use crate::selection::{Selection, Tile, each_index};
-use crate::store::Store;
-use crate::view::Window;
+use crate::storage::Storage;
 use crate::{MAX_AXES, Result};
 use rma_engine::Op;
 
@@ -50,11 +50,11 @@ pub(super) fn tiles(
     outcome
 }
 
-impl Store {
+impl Storage {
     /// Gets a tile. One that must be transposed travels in its own order, and is turned here.
     ///
     /// # Safety
-    /// As for [`Store::transfer`], inside a phase that borrows this array.
+    /// As for [`Storage::transfer`], inside a phase that borrows this array.
     pub(super) unsafe fn fetch(
         &self,
         tile: &Selection,
@@ -65,12 +65,15 @@ impl Store {
         // SAFETY: the caller's contract, and `spare` has room for the tile.
         unsafe {
             let from = match self.mapped(tile) {
-                Some(from) => from,
+                Some(from) => {
+                    self.count_read(tile);
+                    from
+                }
                 None if to.fast_axis(shape, element) == Some(tile.fast_axis()) => {
                     return self.transfer(Op::Get, tile, to);
                 }
                 None => {
-                    let staged = Memory::like(spare.room(tile.len() * element), tile, element);
+                    let staged = Memory::like(spare.reserve(tile.len() * element), tile, element);
                     self.transfer(Op::Get, tile, &staged).map(|()| staged)?
                 }
             };
@@ -84,20 +87,20 @@ impl Store {
 ///
 /// # Safety
 /// The shapes and element types are equal, and a phase borrows `to` mutably and `from`.
-pub(super) unsafe fn assign(to: &Window, from: &Window) -> Result<()> {
-    let fast = [to, from].map(|window| window.selection.fast_axis());
-    let (store, mut spare) = (&from.store, Buffer::default());
-    store.completing(|handle| {
-        to.store
+pub(super) unsafe fn assign(to: &Region, from: &Region) -> Result<()> {
+    let fast = [to, from].map(|region| region.selection.fast_axis());
+    let (storage, mut spare) = (&from.storage, Buffer::default());
+    storage.completing(|handle| {
+        to.storage
             .try_own_pieces(&to.selection, &mut |piece, memory| {
                 let piece = from.selection.part(&piece);
                 if fast[0] == fast[1] {
                     // SAFETY: the caller's contract.
-                    return unsafe { store.start(Op::Get, &piece, &memory, handle) };
+                    return unsafe { storage.start(Op::Get, &piece, &memory, handle) };
                 }
                 // SAFETY: the caller's contract.
-                tiles(piece.shape(), store.element, fast, &mut |tile| unsafe {
-                    store.fetch(&piece.part(&tile), &memory.at(&tile.first), &mut spare)
+                tiles(piece.shape(), storage.element, fast, &mut |tile| unsafe {
+                    storage.fetch(&piece.part(&tile), &memory.at(&tile.first), &mut spare)
                 })
             })
     })

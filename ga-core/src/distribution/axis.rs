@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 #[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Axis {
+pub(crate) struct AxisMap {
     pub len: usize,
     pub ghost: usize,
     pub periodic: bool,
@@ -21,17 +21,17 @@ pub(crate) enum Rule {
 }
 
 /// Where an index lies.
-pub(crate) struct Spot {
+pub(crate) struct Location {
     pub part: usize,
-    /// Its position among the part's cells.
+    /// Its offset among the part's cells.
     pub cell: usize,
     pub block: Range<usize>,
 }
 
-impl Spot {
+impl Location {
     /// How many of `index`, `index + step` and so on lie in the block.
     #[inline(always)]
-    pub fn room(&self, index: usize, step: isize) -> usize {
+    pub fn remaining(&self, index: usize, step: isize) -> usize {
         match step {
             1 => self.block.end - index,
             ..=-1 => (index - self.block.start) / step.unsigned_abs() + 1,
@@ -40,9 +40,15 @@ impl Spot {
     }
 }
 
-impl Axis {
+impl AxisMap {
     /// `None` if a part's extent overflows.
-    pub fn new(len: usize, rule: Rule, parts: usize, ghost: usize, periodic: bool) -> Option<Axis> {
+    pub fn new(
+        len: usize,
+        rule: Rule,
+        parts: usize,
+        ghost: usize,
+        periodic: bool,
+    ) -> Option<AxisMap> {
         let extent = |part: usize| {
             let (cells, blocks) = match rule {
                 Rule::Ends(ref ends) => {
@@ -58,7 +64,7 @@ impl Axis {
             };
             cells.checked_add(ghost.checked_mul(2)?.checked_mul(blocks)?)
         };
-        Some(Axis {
+        Some(AxisMap {
             extents: (0..parts).map(extent).collect::<Option<_>>()?,
             len,
             ghost,
@@ -74,7 +80,7 @@ impl Axis {
 
     /// `index` is in bounds.
     #[inline(always)]
-    pub fn find(&self, index: usize) -> Spot {
+    pub fn find(&self, index: usize) -> Location {
         let (part, before, block) = match self.rule {
             Rule::Ends(ref ends) => {
                 let part = ends.partition_point(|&end| end <= index);
@@ -88,7 +94,7 @@ impl Axis {
                 (number % parts, before, start..self.len.min(start + block))
             }
         };
-        Spot {
+        Location {
             part,
             cell: before + self.ghost + index - block.start,
             block,
@@ -108,10 +114,10 @@ mod tests {
             Rule::Cyclic(5),
         ];
         for rule in rules {
-            let axis = Axis::new(23, rule, 3, 2, false).unwrap();
+            let axis = AxisMap::new(23, rule, 3, 2, false).unwrap();
             let mut next = [0; 3];
             for index in 0..23 {
-                let Spot { part, cell, block } = axis.find(index);
+                let Location { part, cell, block } = axis.find(index);
                 next[part] += 2 * usize::from(index == block.start);
                 assert_eq!(cell, next[part]);
                 next[part] += 1 + 2 * usize::from(index + 1 == block.end);

@@ -1,14 +1,14 @@
 //! Turns a layout into a distribution. Every extent and overflow is checked here, once.
 
-use super::{Axis, Distribution, Rule};
+use super::{AxisMap, Distribution, Rule};
 use crate::error::refuse;
 use crate::{Axes, Error, MAX_AXES, Result};
 
-/// A [`Layout`](crate::Layout) without its type.
+/// A `Layout` without its type.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Plan {
     pub shape: Vec<usize>,
-    pub split: Split,
+    pub blocking: Blocking,
     pub grid: Option<Vec<usize>>,
     pub ranks: Option<Vec<usize>>,
     pub ghosts: Option<Vec<usize>>,
@@ -16,7 +16,7 @@ pub(crate) struct Plan {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) enum Split {
+pub(crate) enum Blocking {
     #[default]
     Regular,
     Chunks(Vec<usize>),
@@ -25,9 +25,24 @@ pub(crate) enum Split {
 }
 
 impl Plan {
+    pub fn regular(shape: &[usize]) -> Plan {
+        Plan {
+            shape: shape.into(),
+            ..Plan::default()
+        }
+    }
+
     /// The distribution over `size` ranks, as rank `me` sees it.
     pub fn resolve(&self, size: usize, me: usize, element_bytes: usize) -> Result<Distribution> {
         self.check_axes()?;
+        if self.shape.is_empty() {
+            // The one element is stored as a vector's, on an axis that no selection steps along.
+            let vector = Plan {
+                ranks: self.ranks.clone(),
+                ..Plan::regular(&[1])
+            };
+            return vector.resolve(size, me, element_bytes);
+        }
         let grid = self.grid(self.check_ranks(size)?)?;
         let overflow = || Error::Overflow {
             shape: self.shape.clone(),
@@ -38,14 +53,14 @@ impl Plan {
         let mut axes = Vec::with_capacity(self.shape.len());
         for (axis, (&len, parts)) in self.shape.iter().zip(grid).enumerate() {
             let even = |part| (len as u128 * part as u128).div_ceil(parts as u128) as usize;
-            let rule = match &self.split {
-                Split::Cuts(cuts) => Rule::Ends([&cuts[axis][..], &[len]].concat().into()),
-                Split::Cyclic(block) => Rule::Cyclic(block[axis].min(len).max(1)),
+            let rule = match &self.blocking {
+                Blocking::Cuts(cuts) => Rule::Ends([&cuts[axis][..], &[len]].concat().into()),
+                Blocking::Cyclic(block) => Rule::Cyclic(block[axis].min(len).max(1)),
                 _ => Rule::Ends((1..=parts).map(even).collect()),
             };
             let ghost = self.ghosts.as_ref().map_or(0, |widths| widths[axis]);
             let periodic = self.periodic.as_ref().is_some_and(|wraps| wraps[axis]);
-            let axis = Axis::new(len, rule, parts, ghost, periodic).ok_or_else(overflow)?;
+            let axis = AxisMap::new(len, rule, parts, ghost, periodic).ok_or_else(overflow)?;
             let mut extents = axis.extents.iter();
             let cells = extents.try_fold(0_isize, |sum, &extent| sum.checked_add_unsigned(extent));
             bytes = bytes.and_then(|bytes| bytes.checked_mul(cells?.max(1)));
@@ -57,15 +72,17 @@ impl Plan {
 
     fn check_axes(&self) -> Result<()> {
         let ndim = self.shape.len();
-        if !(1..=MAX_AXES).contains(&ndim) {
-            refuse!("an array has 1 to {MAX_AXES} axes, not {ndim}");
+        if ndim > MAX_AXES {
+            refuse!("an array has at most {MAX_AXES} axes, not {ndim}");
         }
-        let split = match &self.split {
-            Split::Regular => ("", None),
-            Split::Chunks(least) => ("chunks", Some(least.len())),
-            Split::Cuts(cuts) => ("cuts", Some(cuts.len())),
-            Split::Cyclic(block) if block.contains(&0) => refuse!("a block of {block:?} is empty"),
-            Split::Cyclic(block) => ("block_cyclic", Some(block.len())),
+        let split = match &self.blocking {
+            Blocking::Regular => ("", None),
+            Blocking::Chunks(least) => ("chunks", Some(least.len())),
+            Blocking::Cuts(cuts) => ("cuts", Some(cuts.len())),
+            Blocking::Cyclic(block) if block.contains(&0) => {
+                refuse!("a block of {block:?} is empty")
+            }
+            Blocking::Cyclic(block) => ("block_cyclic", Some(block.len())),
         };
         for (name, given) in [
             split,
@@ -101,9 +118,9 @@ impl Plan {
 
     fn grid(&self, ranks: usize) -> Result<Axes<usize>> {
         let mut grid = [1; MAX_AXES];
-        match (&self.split, &self.grid) {
-            (Split::Cuts(_), Some(_)) => refuse!("cuts already fix the grid"),
-            (Split::Cuts(cuts), None) => {
+        match (&self.blocking, &self.grid) {
+            (Blocking::Cuts(_), Some(_)) => refuse!("cuts already fix the grid"),
+            (Blocking::Cuts(cuts), None) => {
                 for (axis, (cuts, len)) in cuts.iter().zip(&self.shape).enumerate() {
                     if !cuts.is_sorted() || cuts.last() > Some(len) {
                         refuse!("the cuts {cuts:?} of axis {axis} do not ascend within 0..={len}");
@@ -114,10 +131,10 @@ impl Plan {
             (_, Some(given)) => grid[..given.len()].copy_from_slice(given),
             (_, None) => return Ok(self.choose_grid(ranks)),
         }
-        let seats = grid.into_iter().fold(1, usize::saturating_mul);
-        if !(1..=ranks).contains(&seats) {
+        let positions = grid.into_iter().fold(1, usize::saturating_mul);
+        if !(1..=ranks).contains(&positions) {
             let grid = &grid[..self.shape.len()];
-            refuse!("a grid of {grid:?} needs {seats} ranks, but must use 1 to {ranks}");
+            refuse!("a grid of {grid:?} needs {positions} ranks, but must use 1 to {ranks}");
         }
         Ok(grid)
     }
@@ -125,9 +142,9 @@ impl Plan {
     /// Gives each prime factor of `ranks`, largest first, to the axis with the longest blocks among
     /// those that can use the most of it. Ties go to the first axis, which keeps rows whole.
     fn choose_grid(&self, mut ranks: usize) -> Axes<usize> {
-        let most = |axis: usize| match (&self.split, self.shape[axis]) {
-            (Split::Chunks(least), len) => len / least[axis].max(1),
-            (Split::Cyclic(block), len) => len.div_ceil(block[axis]),
+        let most = |axis: usize| match (&self.blocking, self.shape[axis]) {
+            (Blocking::Chunks(least), len) => len / least[axis].max(1),
+            (Blocking::Cyclic(block), len) => len.div_ceil(block[axis]),
             (_, len) => len,
         };
         let mut grid = [1; MAX_AXES];
@@ -159,7 +176,7 @@ fn largest_prime_factor(mut number: usize) -> usize {
 
 impl std::fmt::Display for Plan {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(out, "{:?}, {:?}", self.shape, self.split)?;
+        write!(out, "{:?}, {:?}", self.shape, self.blocking)?;
         let lists = [&self.grid, &self.ranks, &self.ghosts];
         for (name, list) in ["grid", "ranks", "ghosts"].into_iter().zip(lists) {
             (list.iter()).try_for_each(|list| write!(out, ", {name} {list:?}"))?;
@@ -170,20 +187,23 @@ impl std::fmt::Display for Plan {
 
 #[cfg(test)]
 mod tests {
-    use crate::Layout;
+    use super::{Blocking, Plan};
 
     #[test]
     fn grids_use_the_ranks_and_respect_chunks() {
-        let square = || Layout::new((1024, 1024));
-        for (layout, ranks, grid) in [
-            (square(), 2, [2, 1]),
-            (square(), 12, [3, 4]),
-            (square().chunks((1024, 0)), 6, [1, 6]),
-            (square().chunks((300, 400)), 64, [3, 2]),
-            (square().block_cyclic((512, 8)), 7, [1, 7]),
-            (Layout::new((3, 0)), 7, [3, 1]),
+        for (shape, blocking, ranks, grid) in [
+            ([1024; 2], Blocking::Regular, 2, [2, 1]),
+            ([1024; 2], Blocking::Regular, 12, [3, 4]),
+            ([1024; 2], Blocking::Chunks(vec![1024, 0]), 6, [1, 6]),
+            ([1024; 2], Blocking::Chunks(vec![300, 400]), 64, [3, 2]),
+            ([1024; 2], Blocking::Cyclic(vec![512, 8]), 7, [1, 7]),
+            ([3, 0], Blocking::Regular, 7, [3, 1]),
         ] {
-            assert_eq!(layout.plan.choose_grid(ranks)[..2], grid, "{layout:?}");
+            let plan = Plan {
+                blocking,
+                ..Plan::regular(&shape)
+            };
+            assert_eq!(plan.choose_grid(ranks)[..2], grid, "{plan}");
         }
     }
 }

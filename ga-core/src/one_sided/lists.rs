@@ -1,8 +1,8 @@
 //! Gathers and scatters: single elements, sorted by owner.
 
 use crate::error::{engine, same_shape};
-use crate::store::Store;
-use crate::view::Window;
+use crate::region::Region;
+use crate::storage::Storage;
 use crate::{Element, Patch, Result, memory};
 use bytemuck::Pod;
 use ndarray::{Dimension, IntoDimension};
@@ -14,9 +14,9 @@ const BATCH: usize = 1 << 14;
 
 #[derive(Default)]
 struct Lists {
-    /// Each element's seat and cell, in the caller's order.
-    places: Vec<(usize, usize)>,
-    /// For each seat, where its next element goes in the two lists below.
+    /// Each element's position and cell, in the caller's order.
+    cells: Vec<(usize, usize)>,
+    /// For each position, where its next element goes in the two lists below.
     next: Vec<usize>,
     local: Vec<usize>,
     remote: Vec<usize>,
@@ -25,40 +25,43 @@ struct Lists {
 thread_local!(static SPARE: Cell<Lists> = Cell::default());
 
 impl Lists {
-    /// Starts to move the elements at `places` to or from consecutive ones at `values`.
+    /// Starts to move the elements at `cells` to or from consecutive ones at `values`.
     unsafe fn start(
         &mut self,
-        store: &Store,
+        storage: &Storage,
         op: Op,
         values: usize,
         handle: &mut Handle,
     ) -> Result<()> {
         let Lists {
-            places,
+            cells,
             next,
             local,
             remote,
         } = self;
         next.clear();
-        next.resize(store.distribution.seats() + 1, 0);
-        places.iter().for_each(|&(seat, _)| next[seat + 1] += 1);
-        (1..next.len()).for_each(|seat| next[seat] += next[seat - 1]);
-        local.resize(places.len(), 0);
-        remote.resize(places.len(), 0);
-        let bytes = store.element;
-        for (number, &(seat, cell)) in places.iter().enumerate() {
-            (local[next[seat]], remote[next[seat]]) = (values + number * bytes, cell * bytes);
-            next[seat] += 1;
+        next.resize(storage.distribution.grid_size() + 1, 0);
+        cells
+            .iter()
+            .for_each(|&(position, _)| next[position + 1] += 1);
+        (1..next.len()).for_each(|position| next[position] += next[position - 1]);
+        local.resize(cells.len(), 0);
+        remote.resize(cells.len(), 0);
+        let bytes = storage.element;
+        for (number, &(position, cell)) in cells.iter().enumerate() {
+            (local[next[position]], remote[next[position]]) =
+                (values + number * bytes, cell * bytes);
+            next[position] += 1;
         }
-        // Each rank starts after its own seat, so that they do not all turn to the same owner.
-        let turn = store.distribution.seat.map_or(0, |own| own + 1);
-        for seat in (turn..store.distribution.seats()).chain(0..turn) {
+        // Each rank starts after its own position, so that they do not all turn to the same owner.
+        let turn = storage.distribution.position.map_or(0, |own| own + 1);
+        for position in (turn..storage.distribution.grid_size()).chain(0..turn) {
             let (first, end) = (
-                seat.checked_sub(1).map_or(0, |before| next[before]),
-                next[seat],
+                position.checked_sub(1).map_or(0, |before| next[before]),
+                next[position],
             );
             if end > first {
-                let (rank, address) = store.home(seat);
+                let (rank, address) = storage.base(position);
                 remote[first..end].iter_mut().for_each(|at| *at += address);
                 let (local, remote) = (&local[first..end], &remote[first..end]);
                 let lists = [Segments {
@@ -66,9 +69,9 @@ impl Lists {
                     local,
                     remote,
                 }];
-                // SAFETY: the contract of `start_list`.
+                // SAFETY: the cells lie in the owner's slice, and `start_list` keeps the values valid.
                 unsafe {
-                    (store.group.runtime()).transfer_segments(op, rank, &lists, Some(handle))
+                    (storage.group.runtime()).transfer_segments(op, rank, &lists, Some(handle))
                 }
                 .map_err(engine)?;
             }
@@ -77,11 +80,11 @@ impl Lists {
     }
 }
 
-impl Window {
+impl Region {
     /// Checks every index, and starts to move those elements to or from `values`.
     ///
     /// # Safety
-    /// As for [`Store::start`], with `values` as the memory.
+    /// As for [`Storage::start`], with `values` as the memory.
     pub unsafe fn start_list<T>(
         &self,
         op: Op,
@@ -100,13 +103,13 @@ impl Window {
         }
         let mut lists = SPARE.take();
         for (number, batch) in indices.chunks(BATCH).enumerate() {
-            lists.places.clear();
+            lists.cells.clear();
             for index in batch {
-                (lists.places).push(self.store.distribution.find(&element(index)?));
+                (lists.cells).push(self.storage.distribution.find(&element(index)?));
             }
             let values = values.cast::<T>().wrapping_add(number * BATCH) as usize;
-            // SAFETY: the caller's contract.
-            unsafe { lists.start(&self.store, op, values, handle)? };
+            // SAFETY: each cell is in bounds, and this batch of `values` is valid until `handle` completes.
+            unsafe { lists.start(&self.storage, op, values, handle)? };
         }
         SPARE.set(lists);
         Ok(())
@@ -123,10 +126,10 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
         indices: &[impl IntoDimension + Clone],
         values: *const [T],
     ) -> Result<()> {
-        let window = self.window();
-        // SAFETY: the contract of `start_list`, which the caller keeps until this returns.
-        (window.store)
-            .completing(|handle| unsafe { window.start_list(op, indices, values, handle) })
+        let region = self.region();
+        // SAFETY: the caller has borrowed `values` and the array, and the transfer ends before this returns.
+        (region.storage)
+            .completing(|handle| unsafe { region.start_list(op, indices, values, handle) })
     }
 
     /// The elements at `indices`, in that order. One-sided.
@@ -167,7 +170,7 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     where
         T: Element,
     {
-        // SAFETY: as in `scatter`.
+        // SAFETY: `values` is borrowed for the whole transfer, and is only read.
         unsafe { self.move_list(Op::Accumulate(alpha.as_scale()), indices, values) }
     }
 }

@@ -2,18 +2,18 @@
 
 use crate::error::{engine, same_shape};
 use crate::memory::{self, Memory};
+use crate::region::Region;
 use crate::selection::dimension;
-use crate::view::Window;
 use crate::{Element, Integer, Patch, Result};
 use bytemuck::Pod;
 use ndarray::{Array, ArrayRef, Dimension, IntoDimension, SliceArg, SliceInfoElem};
 use rma_engine::{Address, Handle, Op, Rank, Rmw, Shape};
 
-impl Window {
+impl Region {
     /// Checks that `info` names a patch of `shape`, and starts to move it.
     ///
     /// # Safety
-    /// As for [`Store::start`](crate::store::Store::start), with `memory` valid for `shape`.
+    /// As for [`Storage::start`](crate::storage::Storage::start), with `memory` valid for `shape`.
     pub unsafe fn start(
         &self,
         op: Op,
@@ -23,8 +23,8 @@ impl Window {
     ) -> Result<()> {
         let selection = self.selection.slice(info)?;
         same_shape(selection.shape(), shape)?;
-        // SAFETY: the caller's contract.
-        unsafe { self.store.start(op, &selection, memory, handle) }
+        // SAFETY: the selection has the shape for which `memory` is valid.
+        unsafe { self.storage.start(op, &selection, memory, handle) }
     }
 
     #[inline(always)]
@@ -34,16 +34,16 @@ impl Window {
         info: &[SliceInfoElem],
         local: (&[usize], &Memory),
     ) -> Result<()> {
-        // SAFETY: the contract of `start`, which the caller keeps until this returns.
-        (self.store).completing(|handle| unsafe { self.start(op, info, local, handle) })
+        // SAFETY: the caller has borrowed the memory and the array, and the transfer ends before this returns.
+        (self.storage).completing(|handle| unsafe { self.start(op, info, local, handle) })
     }
 
     #[inline(always)]
     fn address<D: Dimension>(&self, index: &D) -> Result<(Rank, Address)> {
         let index = self.selection.element(index)?;
-        let (seat, cell) = self.store.distribution.find(&index);
-        let (rank, address) = self.store.home(seat);
-        Ok((rank, address + cell * self.store.element))
+        let (position, cell) = self.storage.distribution.find(&index);
+        let (rank, address) = self.storage.base(position);
+        Ok((rank, address + cell * self.storage.element))
     }
 }
 
@@ -60,12 +60,12 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
 
     /// A copy of the whole patch in this rank's memory. One-sided.
     pub fn to_array(&self) -> Result<Array<T, D>> {
-        let (Window { store, selection }, mut values) =
-            (self.window(), memory::zeros(self.group(), self.len())?);
+        let (Region { storage, selection }, mut values) =
+            (self.region(), memory::zeros(self.group(), self.len())?);
         let start = <[T]>::as_mut_ptr(&mut values).cast();
         let memory = Memory::dense(start, self.shape(), size_of::<T>());
         // SAFETY: `values` has room for the patch, and any bytes are a `T`.
-        unsafe { store.transfer(Op::Get, selection, &memory)? };
+        unsafe { storage.transfer(Op::Get, selection, &memory)? };
         let array = Array::from_shape_vec(dimension::<D>(self.shape()), values);
         Ok(array.expect("the size was checked when the array was made"))
     }
@@ -79,7 +79,7 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     ) -> Result<()> {
         let memory = Memory::of_mut(out);
         // SAFETY: `out` is borrowed for the whole transfer, and any bytes are a `T`.
-        unsafe { (self.window()).transfer(Op::Get, info.as_ref(), (out.shape(), &memory)) }
+        unsafe { (self.region()).transfer(Op::Get, info.as_ref(), (out.shape(), &memory)) }
     }
 
     /// Copies `values`, which may be any view, to the part that `s![..]` names. One-sided.
@@ -96,7 +96,7 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     pub fn put<I: SliceArg<D>>(&mut self, info: I, values: &ArrayRef<T, I::OutDim>) -> Result<()> {
         let local = (values.shape(), &Memory::of(values));
         // SAFETY: `values` is borrowed for the whole transfer, and is only read.
-        unsafe { self.window().transfer(Op::Put, info.as_ref(), local) }
+        unsafe { self.region().transfer(Op::Put, info.as_ref(), local) }
     }
 
     /// Adds `alpha * values` to the part that `s![..]` names. One-sided.
@@ -122,12 +122,12 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
         T: Element,
     {
         let (op, memory) = (Op::Accumulate(alpha.as_scale()), Memory::of(values));
-        // SAFETY: as in `put`.
-        unsafe { (self.window()).transfer(op, info.as_ref(), (values.shape(), &memory)) }
+        // SAFETY: `values` is borrowed for the whole transfer, and is only read.
+        unsafe { (self.region()).transfer(op, info.as_ref(), (values.shape(), &memory)) }
     }
 
     fn move_element(&self, op: Op, index: D, mut value: T) -> Result<T> {
-        let (rank, address) = self.window().address(&index)?;
+        let (rank, address) = self.region().address(&index)?;
         let (local, shape) = ((&raw mut value).cast(), Shape::bytes(size_of::<T>()));
         // SAFETY: `value` outlives the blocking transfer, and callers borrow the array as `op` needs.
         unsafe { (self.group().runtime()).transfer(op, local, rank, address, shape, None) }
@@ -151,7 +151,7 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     where
         T: Integer,
     {
-        let (rank, address) = self.window().address(&index.into_dimension())?;
+        let (rank, address) = self.region().address(&index.into_dimension())?;
         // SAFETY: the array is alive, and `&mut self` rules out views of it on every rank.
         unsafe { (self.group().runtime()).read_modify_write(Rmw::FetchAdd(by), rank, address) }
             .map_err(engine)

@@ -2,18 +2,18 @@
 
 use crate::error::refuse;
 use crate::memory::Memory;
+use crate::region::Region;
 use crate::selection::{Tile, each_index, wrong_axes};
-use crate::view::Window;
 use crate::{Axes, Element, MAX_AXES, Patch, Result};
 use bytemuck::Pod;
 use ndarray::{ArrayRef, Dimension};
 use rma_engine::{Handle, Op};
 
-impl Window {
+impl Region {
     /// Starts to move a box of `shape` from `start`, where indices count modulo each axis's length.
     ///
     /// # Safety
-    /// As for [`Store::start`](crate::store::Store::start), with `memory` valid for `shape`.
+    /// As for [`Storage::start`](crate::storage::Storage::start), with `memory` valid for `shape`.
     pub unsafe fn wrapped(
         &self,
         op: Op,
@@ -43,8 +43,8 @@ impl Window {
             }
             if outcome.is_ok() {
                 let part = self.selection.part(&tile);
-                // SAFETY: the caller's contract.
-                outcome = unsafe { self.store.start(op, &part, &memory.at(&done), handle) };
+                // SAFETY: the tile lies in the array, and at `done` within the shape that `memory` holds.
+                outcome = unsafe { self.storage.start(op, &part, &memory.at(&done), handle) };
             }
         });
         outcome
@@ -68,8 +68,9 @@ impl Window {
         }
         let start = std::array::from_fn(|axis| start.get(axis).copied().unwrap_or(0));
         let shape = std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(0));
-        // SAFETY: the contract of `wrapped`, which the caller keeps until this returns.
-        (self.store).completing(|handle| unsafe { self.wrapped(op, start, shape, memory, handle) })
+        // SAFETY: the caller has borrowed the memory and the array, and the transfer ends before this returns.
+        (self.storage)
+            .completing(|handle| unsafe { self.wrapped(op, start, shape, memory, handle) })
     }
 }
 
@@ -92,13 +93,13 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     pub fn get_periodic(&self, start: &[isize], out: &mut ArrayRef<T, D>) -> Result<()> {
         let memory = Memory::of_mut(out);
         // SAFETY: `out` is borrowed for the whole transfer, and any bytes are a `T`.
-        unsafe { self.window().periodic(Op::Get, start, out.shape(), &memory) }
+        unsafe { self.region().periodic(Op::Get, start, out.shape(), &memory) }
     }
 
     /// Copies `values` to a patch that wraps, and is no larger than the array. One-sided.
     pub fn put_periodic(&mut self, start: &[isize], values: &ArrayRef<T, D>) -> Result<()> {
         // SAFETY: `values` is borrowed for the whole transfer, and is only read.
-        unsafe { (self.window()).periodic(Op::Put, start, values.shape(), &Memory::of(values)) }
+        unsafe { (self.region()).periodic(Op::Put, start, values.shape(), &Memory::of(values)) }
     }
 
     /// Adds `alpha * values` to a patch that wraps, any number of times. One-sided.
@@ -112,7 +113,7 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
         T: Element,
     {
         let op = Op::Accumulate(alpha.as_scale());
-        // SAFETY: as in `put_periodic`.
-        unsafe { (self.window()).periodic(op, start, values.shape(), &Memory::of(values)) }
+        // SAFETY: `values` is borrowed for the whole transfer, and is only read.
+        unsafe { (self.region()).periodic(op, start, values.shape(), &Memory::of(values)) }
     }
 }

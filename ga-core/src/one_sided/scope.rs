@@ -2,8 +2,8 @@
 
 use crate::error::{engine, refuse};
 use crate::memory::Memory;
+use crate::region::Region;
 use crate::start::end_job;
-use crate::view::Window;
 use crate::{Element, Group, Patch, Result};
 use bytemuck::Pod;
 use ndarray::{ArrayView, ArrayViewMut, ArrayViewMut1, Dimension, IntoDimension, SliceArg};
@@ -73,11 +73,11 @@ impl Drop for Scope<'_> {
 impl<'env> Scope<'env> {
     fn request<B>(
         &self,
-        window: &Window,
+        region: &Region,
         buffer: B,
         issue: impl FnOnce(&B, &mut Handle) -> Result<()>,
     ) -> Result<Request<'_, B>> {
-        if window.store.group.runtime_number != self.group.runtime_number {
+        if region.storage.group.runtime_number != self.group.runtime_number {
             refuse!("the array and the scope belong to different runtimes");
         }
         let (group, pending, mut handle) = (&self.group, &self.pending, Handle::default());
@@ -100,10 +100,10 @@ impl<'env> Scope<'env> {
         info: I,
         mut out: ArrayViewMut<'env, T, I::OutDim>,
     ) -> Result<Request<'_, ArrayViewMut<'env, T, I::OutDim>>> {
-        let (window, memory) = (array.window(), Memory::of_mut(&mut out));
+        let (region, memory) = (array.region(), Memory::of_mut(&mut out));
         // SAFETY: `out` stays borrowed past the scope's end, and only a wait gives it back sooner.
-        self.request(window, out, |out, handle| unsafe {
-            window.start(Op::Get, info.as_ref(), (out.shape(), &memory), handle)
+        self.request(region, out, |out, handle| unsafe {
+            region.start(Op::Get, info.as_ref(), (out.shape(), &memory), handle)
         })
     }
 
@@ -114,10 +114,10 @@ impl<'env> Scope<'env> {
         info: I,
         values: ArrayView<'env, T, I::OutDim>,
     ) -> Result<Request<'_, ()>> {
-        let (window, local) = (array.window(), (values.shape(), &Memory::of(&values)));
+        let (region, local) = (array.region(), (values.shape(), &Memory::of(&values)));
         // SAFETY: `values` stays borrowed past the scope's end. A later phase syncs before its views.
-        self.request(window, (), |(), handle| unsafe {
-            window.start(op, info.as_ref(), local, handle)
+        self.request(region, (), |(), handle| unsafe {
+            region.start(op, info.as_ref(), local, handle)
         })
     }
 
@@ -149,11 +149,11 @@ impl<'env> Scope<'env> {
         indices: &[impl IntoDimension<Dim = D> + Clone],
         out: &'env mut [T],
     ) -> Result<Request<'_, ArrayViewMut1<'env, T>>> {
-        let (window, mut out) = (array.window(), ArrayViewMut1::from(out));
+        let (region, mut out) = (array.region(), ArrayViewMut1::from(out));
         let values = std::ptr::slice_from_raw_parts_mut(out.as_mut_ptr(), out.len());
-        // SAFETY: as in `get_into`.
-        self.request(window, out, |_, handle| unsafe {
-            window.start_list(Op::Get, indices, values, handle)
+        // SAFETY: `out` stays borrowed past the scope's end, and only a wait gives it back sooner.
+        self.request(region, out, |_, handle| unsafe {
+            region.start_list(Op::Get, indices, values, handle)
         })
     }
 
@@ -164,9 +164,9 @@ impl<'env> Scope<'env> {
         indices: &[impl IntoDimension + Clone],
         values: &'env [T],
     ) -> Result<Request<'_, ()>> {
-        // SAFETY: as in `send`.
-        self.request(array.window(), (), |(), handle| unsafe {
-            array.window().start_list(op, indices, values, handle)
+        // SAFETY: `values` stays borrowed past the scope's end. A later phase syncs before its views.
+        self.request(array.region(), (), |(), handle| unsafe {
+            array.region().start_list(op, indices, values, handle)
         })
     }
 

@@ -4,7 +4,7 @@ use crate::distribution::Rule;
 use crate::error::engine;
 use crate::memory::Memory;
 use crate::selection::Selection;
-use crate::store::Store;
+use crate::storage::Storage;
 use crate::{MAX_AXES, Result};
 use rma_engine::{Handle, Level, MAX_LEVELS, Op, Runtime, Shape};
 
@@ -18,8 +18,8 @@ struct Line {
     local: isize,
 }
 
-struct Walk<'a> {
-    store: &'a Store,
+struct Splitter<'a> {
+    storage: &'a Storage,
     op: Op,
     lines: [Line; MAX_AXES + 1],
     levels: [Level; MAX_LEVELS],
@@ -30,9 +30,9 @@ struct Walk<'a> {
 #[derive(Clone, Copy)]
 struct Piece {
     local: *mut u8,
-    seat: usize,
-    /// The seats, and the owner's bytes, that one step on the next axis passes.
-    seats: usize,
+    position: usize,
+    /// The positions, and the owner's bytes, that one step on the next axis passes.
+    positions: usize,
     pitch: usize,
     offset: usize,
     row: usize,
@@ -47,8 +47,8 @@ pub(crate) struct InFlight<'a> {
 
 impl<'a> InFlight<'a> {
     #[inline(always)]
-    pub fn new(store: &'a Store) -> Self {
-        let (runtime, handle) = (store.group.runtime(), Handle::default());
+    pub fn new(storage: &'a Storage) -> Self {
+        let (runtime, handle) = (storage.group.runtime(), Handle::default());
         InFlight { runtime, handle }
     }
 }
@@ -61,7 +61,7 @@ impl Drop for InFlight<'_> {
     }
 }
 
-impl Store {
+impl Storage {
     /// Runs `issue`, and waits for what it issued even if it fails or panics.
     #[inline(always)]
     pub fn completing(&self, issue: impl FnOnce(&mut Handle) -> Result<()>) -> Result<()> {
@@ -74,7 +74,7 @@ impl Store {
     /// As for `start`.
     #[inline(always)]
     pub unsafe fn transfer(&self, op: Op, selection: &Selection, memory: &Memory) -> Result<()> {
-        // SAFETY: the caller's contract.
+        // SAFETY: `memory` is valid during this call, and the transfer ends before it returns.
         self.completing(|handle| unsafe { self.start(op, selection, memory, handle) })
     }
 
@@ -90,8 +90,8 @@ impl Store {
         memory: &Memory,
         handle: &mut Handle,
     ) -> Result<()> {
-        let mut walk = Walk {
-            store: self,
+        let mut splitter = Splitter {
+            storage: self,
             op,
             lines: selection.origin.map(|start| Line {
                 start,
@@ -105,7 +105,7 @@ impl Store {
         let mut local = memory.start;
         for (along, &count) in selection.shape().iter().enumerate() {
             let (line, step) = (
-                &mut walk.lines[selection.axis(along)],
+                &mut splitter.lines[selection.axis(along)],
                 selection.steps[along],
             );
             match count {
@@ -122,27 +122,29 @@ impl Store {
         }
         let piece = Piece {
             local,
-            seat: 0,
-            seats: 1,
+            position: 0,
+            positions: 1,
             pitch: self.element,
             offset: 0,
             row: self.element,
             depth: 0,
         };
-        // SAFETY: the caller's contract.
-        unsafe { walk.descend(self.distribution.axes.len() - 1, &piece) }.map_err(engine)
+        // SAFETY: the lines name the selection's elements, and the same ones of `memory`.
+        unsafe { splitter.descend(self.distribution.axes.len() - 1, &piece) }.map_err(engine)
     }
 }
 
-impl Walk<'_> {
+impl Splitter<'_> {
     /// Moves every piece that the axes up to `number` cut out of `outer`.
     unsafe fn descend(&mut self, number: usize, outer: &Piece) -> rma_engine::Result<()> {
-        let (axis, line) = (&self.store.distribution.axes[number], self.lines[number]);
+        let (axis, line) = (&self.storage.distribution.axes[number], self.lines[number]);
         let (mut done, mut rounds, mut round_end) = (0, Level::default(), 0);
         while done < line.count {
             let index = line.start + done * line.step;
-            let spot = axis.find(index);
-            let count = spot.room(index, line.step as isize).min(line.count - done);
+            let location = axis.find(index);
+            let count = location
+                .remaining(index, line.step as isize)
+                .min(line.count - done);
             // An owner's whole blocks of a cyclic axis go as one piece, if a level is spare.
             if let Rule::Cyclic(block) = axis.rule
                 && (rounds.count, line.step, count) == (0, 1, block)
@@ -158,10 +160,10 @@ impl Walk<'_> {
             }
             let mut piece = Piece {
                 local: outer.local.wrapping_offset(done as isize * line.local),
-                seat: outer.seat + spot.part * outer.seats,
-                seats: outer.seats * axis.parts(),
-                pitch: outer.pitch * axis.extents[spot.part],
-                offset: outer.offset + spot.cell * outer.pitch,
+                position: outer.position + location.part * outer.positions,
+                positions: outer.positions * axis.parts(),
+                pitch: outer.pitch * axis.extents[location.part],
+                offset: outer.offset + location.cell * outer.pitch,
                 ..*outer
             };
             let (local, remote) = (line.local, line.step.wrapping_mul(outer.pitch) as isize);
@@ -174,7 +176,7 @@ impl Walk<'_> {
                 },
             );
             self.repeat(&mut piece, rounds);
-            // SAFETY: the contract of `start`. The selection is in bounds, so the piece is too.
+            // SAFETY: the piece is a part of the selection and of its memory, cut at a block's edge.
             unsafe {
                 match number {
                     0 => self.send(&piece)?,
@@ -204,10 +206,13 @@ impl Walk<'_> {
 
     #[inline(always)]
     unsafe fn send(&mut self, piece: &Piece) -> rma_engine::Result<()> {
-        let ((rank, address), runtime) = (self.store.home(piece.seat), self.store.group.runtime());
+        let ((rank, address), runtime) = (
+            self.storage.base(piece.position),
+            self.storage.group.runtime(),
+        );
         let (row, levels) = (piece.row, &self.levels[..piece.depth]);
         let (remote, shape) = (address + piece.offset, Shape { row, levels });
-        // SAFETY: the contract of `start`.
+        // SAFETY: the piece lies in one owner's slice, and `start` keeps its local side valid.
         unsafe { runtime.transfer(self.op, piece.local, rank, remote, shape, Some(self.handle)) }
     }
 }

@@ -1,15 +1,15 @@
 //! An array without its type: global memory, and the distribution that gives it meaning.
 
+use crate::agreement::fingerprint;
 use crate::distribution::{Distribution, Plan};
 use crate::error::engine;
 use crate::memory::Memory;
-use crate::phase::fingerprint;
 use crate::selection::{Selection, Tile};
 use crate::{Group, MAX_AXES, Result};
-use rma_engine::{Address, Allocation, Rank, Route};
+use rma_engine::{Address, Allocation, Call, Rank, Route};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-pub(crate) struct Store {
+pub(crate) struct Storage {
     pub group: Group,
     pub plan: Plan,
     pub distribution: Distribution,
@@ -20,9 +20,11 @@ pub(crate) struct Store {
     allocation: Allocation,
 }
 
-impl Store {
+impl Storage {
     /// Collective. The cells hold arbitrary bytes, and the caller syncs once it has set them.
-    pub fn new(group: &Group, plan: Plan, type_name: &str, element: usize) -> Result<Store> {
+    #[track_caller]
+    pub fn new(group: &Group, plan: Plan, type_name: &str, element: usize) -> Result<Storage> {
+        let _call = Call::enter("new");
         static MADE: AtomicU64 = AtomicU64::new(0);
         let share = fingerprint((group.runtime().rank(), MADE.fetch_add(1, Ordering::Relaxed)));
         let id = group.agree(fingerprint((&plan, type_name, element)), share, &|| {
@@ -30,7 +32,7 @@ impl Store {
         })?;
         let distribution = plan.resolve(group.size(), group.rank(), element)?;
         let bytes = distribution.own_cells() * element;
-        Ok(Store {
+        Ok(Storage {
             allocation: group.engine.allocate(bytes).map_err(engine)?,
             group: group.clone(),
             plan,
@@ -40,10 +42,10 @@ impl Store {
         })
     }
 
-    /// The rank in `seat`, and the address of its first cell.
+    /// The rank at `position` in the grid, and the address of its first cell.
     #[inline(always)]
-    pub fn home(&self, seat: usize) -> (Rank, Address) {
-        let rank = self.distribution.rank_in(seat);
+    pub fn base(&self, position: usize) -> (Rank, Address) {
+        let rank = self.distribution.rank_at(position);
         let address = self.allocation.address(rank);
         (self.group.engine.ranks()[rank], address)
     }
@@ -55,34 +57,44 @@ impl Store {
 
     /// Where `selection`, which is not empty, is mapped here, if it lies in one block of this host.
     pub fn mapped(&self, selection: &Selection) -> Option<Memory> {
-        let (mut spots, mut pitch) = ([const { None }; MAX_AXES + 1], self.element);
+        let (mut locations, mut pitch) = ([const { None }; MAX_AXES + 1], self.element);
         for (number, axis) in self.distribution.axes.iter().enumerate().rev() {
-            let spot = axis.find(selection.origin[number]);
-            let extent = axis.extents[spot.part];
-            spots[number] = Some((spot, pitch as isize));
+            let location = axis.find(selection.origin[number]);
+            let extent = axis.extents[location.part];
+            locations[number] = Some((location, pitch as isize));
             pitch *= extent;
         }
         let mut strides = [0; MAX_AXES];
         for (along, &len) in selection.shape().iter().enumerate() {
             let (axis, step) = (selection.axis(along), selection.steps[along]);
-            if let Some((spot, pitch)) = &spots[axis] {
-                if len > spot.room(selection.origin[axis], step) {
+            if let Some((location, pitch)) = &locations[axis] {
+                if len > location.remaining(selection.origin[axis], step) {
                     return None;
                 }
                 strides[along] = pitch.wrapping_mul(step);
             }
         }
-        let (seat, cell) = self.distribution.find(&selection.origin);
-        let (rank, address) = self.home(seat);
+        let (position, cell) = self.distribution.find(&selection.origin);
+        let (rank, address) = self.base(position);
         let start = (address + cell * self.element) as *mut u8;
-        let near = self.group.one_host || self.group.runtime().route(rank) == Ok(Route::Shared);
-        near.then_some(Memory { start, strides })
+        let same_host =
+            self.group.one_host || self.group.runtime().route(rank) == Ok(Route::Shared);
+        same_host.then_some(Memory { start, strides })
+    }
+
+    /// Tells the profile that `selection` is read where it is [`mapped`](Self::mapped).
+    pub fn count_read(&self, selection: &Selection) {
+        let position = self.distribution.find(&selection.origin).0;
+        if Some(position) != self.distribution.position {
+            let bytes = selection.len() * self.element;
+            (self.group.runtime()).count_mapped_read(self.base(position).0, bytes);
+        }
     }
 
     /// Visits the parts of `selection` in each of this rank's blocks.
     pub fn own_pieces(&self, selection: &Selection, visit: &mut dyn FnMut(Tile, Memory)) {
-        if let seat @ Some(_) = self.distribution.seat {
-            self.distribution.pieces(selection, seat, &mut |tile| {
+        if let position @ Some(_) = self.distribution.position {
+            self.distribution.pieces(selection, position, &mut |tile| {
                 let memory = self.mapped(&selection.part(&tile));
                 visit(tile, memory.expect("this rank maps its own blocks"))
             });

@@ -1,0 +1,124 @@
+//! How ranks find out that they are in the same call, and agree on its outcome.
+
+#![forbid(unsafe_code)]
+
+use crate::error::engine;
+use crate::{Error, Group, Result};
+use bytemuck::{Pod, bytes_of, bytes_of_mut, pod_read_unaligned};
+use rma_engine::Call;
+use std::fmt::Display;
+use std::hash::{Hash, Hasher};
+
+/// A fingerprint, then a value. One size for all calls, so that a mismatch can be reported.
+type Message = [u64; 4];
+
+#[derive(Default)]
+struct Fingerprint(u64);
+
+impl Hasher for Fingerprint {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) {
+        let (words, rest) = bytes.as_chunks();
+        let rest = rest.iter().fold(1, |all, &byte| all << 8 | u64::from(byte));
+        for word in words.iter().map(|&w| u64::from_ne_bytes(w)).chain([rest]) {
+            self.write_u64(word);
+        }
+    }
+
+    #[inline]
+    fn write_u64(&mut self, word: u64) {
+        let mixed = (self.0 ^ word ^ 0x2545_f491_4f6c_dd1d).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        self.0 = mixed ^ mixed >> 29;
+    }
+
+    #[inline]
+    fn write_usize(&mut self, word: usize) {
+        self.write_u64(word as u64);
+    }
+
+    #[inline]
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
+pub(crate) fn fingerprint(of: impl Hash) -> u64 {
+    let mut hasher = Fingerprint::default();
+    (of, 0_u64, 0_u64).hash(&mut hasher);
+    hasher.finish()
+}
+
+impl Group {
+    /// A sync that also combines `value`. `None` if the ranks' fingerprints differ.
+    pub(crate) fn exchange<V: Pod>(
+        &self,
+        call: u64,
+        value: V,
+        combine: &dyn Fn(V, V) -> V,
+    ) -> Result<Option<V>> {
+        const { assert!(size_of::<V>() < size_of::<Message>() - 7) };
+        let field = 8..8 + size_of::<V>();
+        let pack = |call, value: V| {
+            let mut message: Message = [call, 0, 0, 0];
+            bytes_of_mut(&mut message)[field.clone()].copy_from_slice(bytes_of(&value));
+            message
+        };
+        let read = |message: Message| pod_read_unaligned(&bytes_of(&message)[field.clone()]);
+        let join =
+            |a: Message, b: Message| pack(a[0].wrapping_add(b[0]), combine(read(a), read(b)));
+        let message = self.sync_message(pack(call, value), &join)?;
+        Ok((message[0] == call.wrapping_mul(self.size() as u64)).then(|| read(message)))
+    }
+
+    fn sync_message(
+        &self,
+        own: Message,
+        join: &dyn Fn(Message, Message) -> Message,
+    ) -> Result<Message> {
+        let mut message = [own];
+        self.engine
+            .sync_reduce(&mut message, join)
+            .map_err(engine)?;
+        Ok(message[0])
+    }
+
+    /// Syncs, checks that all ranks pass the same `call`, and returns the sum of their `numbers`.
+    pub(crate) fn agree(&self, call: u64, number: u64, name: &dyn Fn() -> String) -> Result<u64> {
+        if let Some(sum) = self.exchange(call, number, &u64::wrapping_add)? {
+            return Ok(sum);
+        }
+        let calls = self.all_gather(call)?;
+        let rank = calls.iter().position(|&call| call != calls[0]).unwrap_or(0);
+        let name = || Call::current().map_or(name(), |site| format!("{} in {site}", name()));
+        Err(Error::Disagreement {
+            first: self.text_of(0, name())?,
+            rank,
+            other: self.text_of(rank, name())?,
+        })
+    }
+
+    /// Why the `outcome` of `rank` is a failure. Collective.
+    pub(crate) fn cause_on<V>(
+        &self,
+        rank: usize,
+        outcome: Result<V, impl Display>,
+    ) -> Result<String> {
+        let own = outcome
+            .err()
+            .map_or(String::new(), |error| error.to_string());
+        let cause = self.text_of(rank, own)?;
+        Ok(if rank == 0 {
+            cause
+        } else {
+            format!("{cause} (on rank {rank})")
+        })
+    }
+
+    /// The `text` of rank `root`. Collective.
+    fn text_of(&self, root: usize, text: String) -> Result<String> {
+        let mut bytes = text.into_bytes();
+        bytes.resize(self.broadcast(root, bytes.len())?, 0);
+        self.engine.broadcast(root, &mut bytes).map_err(engine)?;
+        Ok(String::from_utf8_lossy(&bytes).into())
+    }
+}

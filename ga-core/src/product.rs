@@ -1,0 +1,77 @@
+//! The product of two matrices in this process's memory, by the `gemm` crate.
+
+use crate::Float;
+use std::sync::Once;
+
+/// The start of a matrix, and the elements from one row and one column to the next.
+pub(crate) type Matrix<T> = (*mut T, isize, isize);
+
+/// `c = alpha * a * b + beta * c`, which does not read `c` if `beta` is 0.
+///
+/// # Safety
+/// The matrices are valid for the sizes `[m, k, n]`, and nothing else uses or aliases `c`.
+pub(crate) unsafe fn product<T: Float>(
+    [m, k, n]: [usize; 3],
+    [alpha, beta]: [T; 2],
+    [a, b, c]: [Matrix<T>; 3],
+) {
+    prepare_gemm();
+    let (reads_c, threads) = (beta != T::zeroed(), gemm::Parallelism::None);
+    // SAFETY: the matrices are valid and `c` is exclusive, by this function's contract. The crate
+    // takes the column stride first, and the factor of `c` before that of the product.
+    #[rustfmt::skip]
+    unsafe {
+        gemm::gemm(
+            m, n, k, c.0, c.2, c.1, reads_c, a.0, a.2, a.1, b.0, b.2, b.1,
+            beta, alpha, false, false, false, threads,
+        )
+    };
+}
+
+/// Comes before any use of the `gemm` crate, whether direct or through `faer`.
+///
+/// Version 0.19 reads the caches' sizes from `/sys` once, and panics on a cache of level 4. It has
+/// no setting for this. If it cannot open files, though, it asks the processor and gets them right.
+/// So on such a machine it reads them on a thread that can open none.
+pub(crate) fn prepare_gemm() {
+    static PREPARED: Once = Once::new();
+    PREPARED.call_once(|| {
+        let path = |index| format!("/sys/devices/system/cpu/cpu0/cache/index{index}/level");
+        let mut levels = (0..).map_while(|index| std::fs::read_to_string(path(index)).ok());
+        if levels.any(|level| level.trim().parse().is_ok_and(|level: u8| level > 3)) {
+            let first = std::thread::spawn(|| {
+                deny_opening_files();
+                let _ = *gemm_common::cache::CACHE_INFO;
+            });
+            first.join().expect("gemm has read the sizes of the caches");
+        }
+    });
+}
+
+/// Makes `openat` fail on the calling thread, and on no other.
+fn deny_opening_files() {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
+    let step = |code: u32, k: u32, jf: u8| libc::sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf,
+        k,
+    };
+    let mut filter = [
+        // Loads the system call's number.
+        step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
+        step(BPF_JMP | BPF_JEQ, libc::SYS_openat as u32, 1),
+        step(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EACCES as u32, 0),
+        step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+    ];
+    let program = libc::sock_fprog {
+        len: filter.len() as u16,
+        filter: filter.as_mut_ptr(),
+    };
+    let mode = libc::c_ulong::from(libc::SECCOMP_MODE_FILTER);
+    // SAFETY: the kernel only reads the program, which outlives the call.
+    unsafe {
+        libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1_u64, 0_u64, 0_u64, 0_u64);
+        libc::prctl(libc::PR_SET_SECCOMP, mode, &raw const program);
+    }
+}
