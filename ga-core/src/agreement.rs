@@ -1,4 +1,4 @@
-//! How ranks find out that they are in the same call, and agree on its outcome.
+//! How ranks find out that they are in the same call.
 
 #![forbid(unsafe_code)]
 
@@ -6,7 +6,6 @@ use crate::error::engine;
 use crate::{Error, Group, Result};
 use bytemuck::{Pod, bytes_of, bytes_of_mut, pod_read_unaligned};
 use rma_engine::Call;
-use std::fmt::Display;
 use std::hash::{Hash, Hasher};
 
 /// A fingerprint, then a value. One size for all calls, so that a mismatch can be reported.
@@ -95,30 +94,5 @@ impl Group {
             rank,
             other: self.text_of(rank, name())?,
         })
-    }
-
-    /// Why the `outcome` of `rank` is a failure. Collective.
-    pub(crate) fn cause_on<V>(
-        &self,
-        rank: usize,
-        outcome: Result<V, impl Display>,
-    ) -> Result<String> {
-        let own = outcome
-            .err()
-            .map_or(String::new(), |error| error.to_string());
-        let cause = self.text_of(rank, own)?;
-        Ok(if rank == 0 {
-            cause
-        } else {
-            format!("{cause} (on rank {rank})")
-        })
-    }
-
-    /// The `text` of rank `root`. Collective.
-    fn text_of(&self, root: usize, text: String) -> Result<String> {
-        let mut bytes = text.into_bytes();
-        bytes.resize(self.broadcast(root, bytes.len())?, 0);
-        self.engine.broadcast(root, &mut bytes).map_err(engine)?;
-        Ok(String::from_utf8_lossy(&bytes).into())
     }
 }

@@ -1,16 +1,14 @@
 //! Sharing out tasks as ranks become free.
 
-#![forbid(unsafe_code)]
-
 use crate::agreement::fingerprint;
 use crate::error::refuse;
 use crate::{GlobalArray1, Group, Result};
 use rma_engine::Call;
-use std::marker::PhantomData;
 
 /// An iterator that gives each number below its limit to exactly one rank: whichever asks next.
 ///
-/// Drawing a number is one-sided. It panics if MPI has been finalised.
+/// Drawing a number is one-sided. `&TaskCounter` is an iterator too, so threads can share a counter.
+/// A draw panics if MPI has been finalised, or was started at a level that does not let this thread call it.
 ///
 /// ```
 /// # let world = ga_core::init()?;
@@ -22,8 +20,6 @@ use std::marker::PhantomData;
 pub struct TaskCounter {
     next: GlobalArray1<i64>,
     tasks: usize,
-    /// It stays on the thread that made it, which is known to be allowed to call MPI.
-    thread: PhantomData<*const ()>,
 }
 
 impl Group {
@@ -39,7 +35,6 @@ impl Group {
         Ok(TaskCounter {
             next: GlobalArray1::zeros(self, 1)?,
             tasks,
-            thread: PhantomData,
         })
     }
 }
@@ -58,7 +53,17 @@ impl Iterator for TaskCounter {
 
     #[inline]
     fn next(&mut self) -> Option<usize> {
-        let task = self.next.read_inc(0, 1).expect("cannot draw a task") as usize;
-        (task < self.tasks).then_some(task)
+        Iterator::next(&mut &*self)
+    }
+}
+
+impl Iterator for &TaskCounter {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        // SAFETY: the array holds `i64`, and only `reset`, which takes `&mut`, makes a view of it.
+        let task = unsafe { self.next.region.fetch_add(&ndarray::Ix1(0), 1_i64) };
+        Some(task.expect("cannot draw a task") as usize).filter(|&task| task < self.tasks)
     }
 }

@@ -23,15 +23,25 @@ pub trait Real: Element + PartialOrd {}
 pub trait Integer: Real + sealed::Atomic {}
 
 /// An [`Element`] that is not an integer.
-pub trait Float: Element + sealed::Field {}
+pub trait Float: Element + sealed::Field {
+    /// The type of the real part, and of a Hermitian matrix's eigenvalues.
+    type RealPart: Float + Real;
+}
+
+#[inline]
+pub(crate) fn is_nan<T: Real>(x: T) -> bool {
+    x.partial_cmp(&x).is_none()
+}
 
 pub(crate) mod sealed {
     pub(crate) trait Arithmetic: Copy {
         const UNIT: Self;
         /// NumPy's name, without the byte order.
         const NUMPY: &str;
-        /// The size of a real or imaginary part.
-        const PART_BYTES: usize;
+        /// The real and the imaginary part.
+        fn parts(self) -> [f64; 2];
+        /// Rounds or saturates, as `as` does.
+        fn from_parts(parts: [f64; 2]) -> Self;
         fn as_scale(self) -> super::Scale;
         fn times(self, other: Self) -> Self;
         fn conjugated(self) -> Self;
@@ -47,8 +57,14 @@ pub(crate) mod sealed {
     }
 
     pub(crate) trait Field: Sized {
+        type Double: Double;
         fn mean_with(self, other: Self) -> Self;
     }
+
+    /// The types that matrices are factorised in.
+    pub(crate) trait Double: super::Float + faer::traits::ComplexField {}
+    impl Double for f64 {}
+    impl Double for super::Complex64 {}
 }
 
 macro_rules! summands {
@@ -71,7 +87,10 @@ macro_rules! real {
         impl sealed::Arithmetic for $type {
             const UNIT: Self = 1 as $type;
             const NUMPY: &str = $numpy;
-            const PART_BYTES: usize = size_of::<Self>();
+            #[inline]
+            fn parts(self) -> [f64; 2] { [self as f64, 0.0] }
+            #[inline]
+            fn from_parts([re, _]: [f64; 2]) -> Self { re as Self }
             #[inline]
             fn as_scale(self) -> Scale { Scale::$scale(self) }
             #[inline]
@@ -104,7 +123,10 @@ macro_rules! complex {
         impl sealed::Arithmetic for $type {
             const UNIT: Self = Self::new(1.0, 0.0);
             const NUMPY: &str = $numpy;
-            const PART_BYTES: usize = size_of::<Self>() / 2;
+            #[inline]
+            fn parts(self) -> [f64; 2] { [self.re.into(), self.im.into()] }
+            #[inline]
+            fn from_parts([re, im]: [f64; 2]) -> Self { Self::new(re as _, im as _) }
             #[inline]
             fn as_scale(self) -> Scale { Scale::$scale(self) }
             #[inline]
@@ -127,9 +149,12 @@ complex! {
 }
 
 macro_rules! float {
-    ($($type:ty: $mean:expr;)*) => {$(
-        impl Float for $type {}
+    ($($type:ty: $real:ty, $double:ty, $mean:expr;)*) => {$(
+        impl Float for $type {
+            type RealPart = $real;
+        }
         impl sealed::Field for $type {
+            type Double = $double;
             #[inline]
             fn mean_with(self, other: Self) -> Self { $mean(self, other) }
         }
@@ -137,8 +162,8 @@ macro_rules! float {
 }
 
 float! {
-    f32: f32::midpoint;
-    f64: f64::midpoint;
-    Complex32: |a: Self, b: Self| Self::new(a.re.midpoint(b.re), a.im.midpoint(b.im));
-    Complex64: |a: Self, b: Self| Self::new(a.re.midpoint(b.re), a.im.midpoint(b.im));
+    f32: f32, f64, f32::midpoint;
+    f64: f64, f64, f64::midpoint;
+    Complex32: f32, Complex64, |a: Self, b: Self| Self::new(a.re.midpoint(b.re), a.im.midpoint(b.im));
+    Complex64: f64, Complex64, |a: Self, b: Self| Self::new(a.re.midpoint(b.re), a.im.midpoint(b.im));
 }

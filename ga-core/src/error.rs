@@ -2,7 +2,8 @@
 
 #![forbid(unsafe_code)]
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 
 /// The result of a call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -68,10 +69,43 @@ pub enum Error {
     #[error("{0}")]
     BadArgument(String),
 
-    /// A file could not be saved or loaded.
+    /// A file could not be saved or loaded. Its `kind` is `InvalidData` for a wrong format or type, and
+    /// `UnexpectedEof` if it is truncated.
     #[error("{}: {cause}", path.display())]
     #[non_exhaustive]
-    File { path: PathBuf, cause: String },
+    File {
+        path: PathBuf,
+        cause: String,
+        kind: io::ErrorKind,
+    },
+
+    /// The program's own `io::Error`, which `?` has converted. No call of this crate returns it.
+    #[error("{cause}")]
+    #[non_exhaustive]
+    Io { cause: String, kind: io::ErrorKind },
+
+    /// A matrix is singular or lacks full rank, as far as double precision can tell.
+    #[error("the matrix is singular to working precision")]
+    Singular,
+
+    /// A matrix that must be positive definite is not.
+    #[error("the matrix is not positive definite")]
+    NotPositiveDefinite,
+
+    /// A matrix that is to be factorised, or a right-hand side, holds an infinity or a NaN.
+    #[error("an element is infinite or NaN")]
+    NotFinite,
+
+    /// An eigensolver gave up.
+    #[error("the eigenvalues did not converge")]
+    NoConvergence,
+
+    /// Rank 0 has no room for a whole matrix, or for the workspace that factorises it.
+    #[error(
+        "the matrix is too large to gather: rank 0 has no room for {bytes} bytes, so use the feature `scalapack`"
+    )]
+    #[non_exhaustive]
+    TooLargeToGather { bytes: usize },
 
     /// The runtime could not start, has stopped, or was refused something by Linux or MPI.
     #[error("{0}")]
@@ -82,6 +116,18 @@ impl std::fmt::Debug for Error {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         std::fmt::Display::fmt(self, out)
     }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Error {
+        let (cause, kind) = (error.to_string(), error.kind());
+        Error::Io { cause, kind }
+    }
+}
+
+pub(crate) fn file_error(path: &Path, error: &io::Error) -> Error {
+    let (path, cause, kind) = (path.into(), error.to_string(), error.kind());
+    Error::File { path, cause, kind }
 }
 
 /// Not a `From`, so that the engine's types stay out of this crate's interface.
@@ -122,3 +168,10 @@ macro_rules! refuse {
     };
 }
 pub(crate) use refuse;
+
+pub(crate) fn require_square(shape: &[usize]) -> Result<()> {
+    if shape[0] != shape[1] {
+        refuse!("a matrix of shape {shape:?} is not square");
+    }
+    Ok(())
+}

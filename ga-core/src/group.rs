@@ -83,6 +83,21 @@ impl Group {
         Ok(Group { engine, ..*self })
     }
 
+    /// For each rank, the number of its host. Local.
+    ///
+    /// Ranks with one number share memory. Hosts count from 0, in the order of their first ranks.
+    pub fn hosts(&self) -> Vec<usize> {
+        let (leaders, mut numbers) = (
+            self.runtime().setup().hosts,
+            std::collections::HashMap::new(),
+        );
+        let number = |rank: &Rank| {
+            let next = numbers.len();
+            *numbers.entry(leaders[rank.index()]).or_insert(next)
+        };
+        self.engine.ranks().iter().map(number).collect()
+    }
+
     /// Completes this rank's operations, and waits until all ranks have done so. Collective.
     ///
     /// Afterwards every rank sees what any rank wrote before.

@@ -2,13 +2,20 @@
 
 // In layers, from the top. A module uses only those of later groups.
 mod counter;
-mod npy;
+mod files;
+mod linalg;
+
+mod contraction;
+mod sparse;
 
 mod algorithms;
-
-mod deref;
 mod ghosts;
+mod lending;
+
+mod axes;
+mod deref;
 mod local;
+mod shared;
 
 mod display;
 
@@ -31,6 +38,11 @@ mod layout;
 mod memory;
 mod start;
 
+#[cfg(feature = "scalapack")]
+mod communicators;
+mod failure;
+mod threads;
+
 mod distribution;
 mod group;
 
@@ -39,29 +51,39 @@ mod selection;
 
 mod element;
 mod error;
+mod tile;
 
 #[cfg(doctest)]
 #[doc = include_str!("../misuses.md")]
 struct Misuses;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/tutorial.md")]
+struct Tutorial;
+
 pub use array::{GlobalArray, GlobalArray1, GlobalArray2, GlobalArray3, GlobalArrayD};
 pub use counter::TaskCounter;
 pub use element::{Element, Float, Integer, Real, Summand};
 pub use error::{Error, Result};
+pub use files::{Checkpoint, NpyHeader, NpzReader};
+pub use ghosts::GhostUpdate;
 pub use group::Group;
 pub use layout::Layout;
+pub use lending::Arrays;
 pub use local::{Block, BlockBase, BlockMut};
 pub use mutexes::{MutexGuard, Mutexes};
 pub use one_sided::{Request, Scope};
 pub use patch::{Owned, Patch};
+pub use shared::SharedView;
+pub use sparse::SparseMatrix;
 pub use start::{adopt, init};
 pub use view::{GlobalView, GlobalViewMut};
 pub use {bytemuck, mpi, ndarray, num_complex};
 
 /// What most programs need, with `ndarray`'s own prelude.
 pub mod prelude {
+    pub use crate::{Checkpoint, Group, Layout, NpzReader, Patch, SparseMatrix};
     pub use crate::{GlobalArray, GlobalArray1, GlobalArray2, GlobalArray3, GlobalArrayD};
-    pub use crate::{Group, Layout, Patch};
     pub use ndarray::Zip;
     pub use ndarray::prelude::*;
     pub use num_complex::{Complex32, Complex64};

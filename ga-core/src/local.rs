@@ -1,7 +1,7 @@
 //! Views of a rank's own blocks, which exist only inside a phase.
 
 use crate::phase::Phase;
-use crate::selection::dimension;
+use crate::tile::dimension;
 use crate::{Axes, GlobalArray, Group, Layout, Result};
 use bytemuck::Pod;
 use ndarray::{ArrayBase, ArrayView, ArrayViewMut, Data, DataMut, Dimension, IntoDimension};
@@ -72,6 +72,31 @@ impl<T, S: DataMut<Elem = T>, D: Dimension> BlockBase<S, D> {
     }
 }
 
+impl<S: RawData, D: Dimension> BlockBase<S, D> {
+    /// The same block, as if it had no ghost cells.
+    pub(crate) fn without_ghosts(mut self) -> Self {
+        self.padded
+            .slice_each_axis_inplace(interior(std::mem::take(&mut self.ghosts)));
+        self
+    }
+
+    pub(crate) fn map_view<R: RawData>(
+        self,
+        map: impl FnOnce(ArrayBase<S, D>) -> ArrayBase<R, D>,
+    ) -> BlockBase<R, D> {
+        let BlockBase {
+            padded,
+            first,
+            ghosts,
+        } = self;
+        BlockBase {
+            padded: map(padded),
+            first,
+            ghosts,
+        }
+    }
+}
+
 fn interior(ghosts: Axes<usize>) -> impl Fn(ndarray::AxisDescription) -> Slice {
     move |axis| Slice::from(ghosts[axis.axis.0]..axis.len - ghosts[axis.axis.0])
 }
@@ -104,13 +129,13 @@ impl<T: Pod, D: Dimension> GlobalArray<T, D> {
         })
     }
 
-    fn blocks<S: RawData<Elem = T>>(
+    pub(crate) fn blocks<S: RawData<Elem = T>>(
         &self,
         borrow: impl Fn(RawArrayViewMut<T, D>) -> ArrayBase<S, D>,
-    ) -> Result<Vec<BlockBase<S, D>>> {
+    ) -> Vec<BlockBase<S, D>> {
         let mut blocks = Vec::new();
-        self.each_block(borrow, |block| blocks.push(block))?;
-        Ok(blocks)
+        (self.each_block(borrow, |block| blocks.push(block))).expect("listing a block cannot fail");
+        blocks
     }
 
     /// An array with `element(index)` at each index, which each rank calls for its own. Collective.
@@ -144,7 +169,7 @@ impl<T: Pod, D: Dimension> GlobalArray<T, D> {
         let _call = Call::enter("local");
         let _phase = Phase::open("local", &[&self.region])?;
         // SAFETY: every rank holds `&self` until the phase closes, so none writes.
-        let blocks = self.blocks(|raw| unsafe { raw.deref_into_view() })?;
+        let blocks = self.blocks(|raw| unsafe { raw.deref_into_view() });
         Ok(read(&blocks))
     }
 
@@ -170,7 +195,7 @@ impl<T: Pod, D: Dimension> GlobalArray<T, D> {
         let _call = Call::enter("local_mut");
         let _phase = Phase::open("local_mut", &[&self.region])?;
         // SAFETY: every rank holds `&mut self` until the phase closes, and blocks do not overlap.
-        let mut blocks = self.blocks(|raw| unsafe { raw.deref_into_view_mut() })?;
+        let mut blocks = self.blocks(|raw| unsafe { raw.deref_into_view_mut() });
         Ok(write(&mut blocks))
     }
 }

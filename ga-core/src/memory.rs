@@ -1,6 +1,7 @@
 //! Strided memory of this process, without its type, and copies within it.
 
-use crate::selection::{Selection, each_index};
+use crate::selection::{NEW, Selection};
+use crate::tile::each_index;
 use crate::{Axes, Error, Group, MAX_AXES, Result};
 use bytemuck::Pod;
 use ndarray::{ArrayRef, Dimension};
@@ -39,9 +40,15 @@ impl Memory {
         Memory::ordered(start, shape, element, std::array::from_fn(|along| along))
     }
 
-    /// With no gaps, and its axes in the order that `selection`'s have in global memory.
-    pub fn like(start: *mut u8, selection: &Selection, element: usize) -> Memory {
-        Memory::ordered(start, selection.shape(), element, selection.memory_order())
+    /// Room in `buffer` for `selection`'s elements, once each and in their order in global memory.
+    pub fn staging(buffer: &mut Buffer, selection: &Selection, element: usize) -> Memory {
+        let distinct = selection.unbroadcast();
+        let start = buffer.reserve(distinct.len() * element);
+        let mut memory = Memory::ordered(start, distinct.shape(), element, distinct.memory_order());
+        for along in (0..selection.ndim).filter(|&along| selection.axis(along) == NEW) {
+            memory.strides[along] = 0;
+        }
+        memory
     }
 
     fn ordered(start: *mut u8, shape: &[usize], mut bytes: usize, order: Axes<usize>) -> Memory {
@@ -84,14 +91,20 @@ impl Buffer {
     }
 }
 
-pub(crate) fn zeros<T: Pod>(group: &Group, len: usize) -> Result<Vec<T>> {
-    /// Linux grants more than it has, and then kills. Beside this many bytes, asking it costs little.
+/// Linux grants more than it has, and then kills. So a large buffer is checked first.
+pub(crate) fn check_room(group: &Group, bytes: usize) -> Result<()> {
+    /// Beside this many bytes, asking costs little.
     const ASK_FROM: usize = 64 << 20;
-    let (mut values, bytes) = (Vec::new(), len.saturating_mul(size_of::<T>()));
-    let fits = bytes < ASK_FROM || bytes as u64 <= group.runtime().setup().available_bytes;
-    if !fits || values.try_reserve_exact(len).is_err() {
-        return Err(Error::NoRoomForCopy { bytes });
+    match bytes < ASK_FROM || bytes as u64 <= group.runtime().setup().available_bytes {
+        true => Ok(()),
+        false => Err(Error::NoRoomForCopy { bytes }),
     }
+}
+
+pub(crate) fn zeros<T: Pod>(group: &Group, len: usize) -> Result<Vec<T>> {
+    let (mut values, bytes) = (Vec::new(), len.saturating_mul(size_of::<T>()));
+    check_room(group, bytes)?;
+    (values.try_reserve_exact(len)).map_err(|_| Error::NoRoomForCopy { bytes })?;
     values.resize(len, T::zeroed());
     Ok(values)
 }

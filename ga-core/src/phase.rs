@@ -8,12 +8,14 @@
 #![forbid(unsafe_code)]
 
 use crate::agreement::fingerprint;
-use crate::error::refuse;
+use crate::error::{refuse, same_shape};
 use crate::region::Region;
 use crate::start::end_job;
-use crate::{Error, Group, Result};
+use crate::{Group, Result};
 use bytemuck::Pod;
 use rma_engine::Call;
+use std::fmt::Debug;
+use std::hash::Hash;
 
 /// An open phase. Dropping it closes it.
 #[must_use]
@@ -28,36 +30,68 @@ impl<'a> Phase<'a> {
     ///
     /// Checks of the arguments come after this, so that they fail on all ranks or on none.
     pub fn open(name: &'static str, operands: &[&'a Region]) -> Result<Phase<'a>> {
-        let group = &operands[0].storage.group;
-        let call = fingerprint((name, operands));
+        Phase::on(&operands[0].storage.group, name, operands, &())
+    }
+
+    /// [`open`](Self::open), for a call with other `arguments` that the ranks must agree on.
+    pub fn on<A: Hash + Debug>(
+        group: &'a Group,
+        name: &'static str,
+        operands: &[&'a Region],
+        arguments: &A,
+    ) -> Result<Phase<'a>> {
+        let call = fingerprint((name, operands, arguments));
         group.agree(call, 0, &|| {
-            let operands: Vec<_> = operands.iter().map(ToString::to_string).collect();
-            format!("{name}({})", operands.join(", "))
+            let others = (size_of::<A>() != 0).then(|| format!("{arguments:?}"));
+            let all: Vec<_> = operands
+                .iter()
+                .map(ToString::to_string)
+                .chain(others)
+                .collect();
+            format!("{name}({})", all.join(", "))
         })?;
-        if operands.iter().any(|other| other.storage.group != *group) {
-            refuse!("{name} needs arrays of one group");
+        let phase = Phase { group, name, call };
+        (operands.iter()).try_for_each(|operand| phase.check_group(&operand.storage.group))?;
+        Ok(phase)
+    }
+
+    /// Opens a phase, and checks that the operands have one shape.
+    pub fn in_step(name: &'static str, operands: &[&'a Region]) -> Result<Phase<'a>> {
+        let (phase, shape) = (Phase::open(name, operands)?, operands[0].selection.shape());
+        (operands[1..].iter()).try_for_each(|other| same_shape(shape, other.selection.shape()))?;
+        Ok(phase)
+    }
+
+    pub fn check_group(&self, group: &Group) -> Result<()> {
+        if group != self.group {
+            refuse!("{} needs arrays of one group", self.name);
         }
-        Ok(Phase { group, name, call })
+        Ok(())
+    }
+
+    /// Syncs within the phase after work that can fail on one rank, and gives all the first error.
+    pub fn step<V>(&self, outcome: Result<V>) -> Result<V> {
+        let own = outcome.as_ref().map_or(self.group.rank(), |_| usize::MAX);
+        let failed = self.sync(self.call.rotate_left(1), own, &usize::min);
+        self.group.unless_failed(failed, outcome)
     }
 
     /// Closes the phase after work that can fail on one rank, and gives all the first error.
     pub fn finish(self, outcome: Result<()>) -> Result<()> {
         let group = self.group;
         let own = outcome.as_ref().map_or(group.rank(), |()| usize::MAX);
-        match self.close_with(own, &usize::min) {
-            usize::MAX => Ok(()),
-            rank => Err(Error::Runtime(group.cause_on(rank, outcome)?)),
-        }
+        group.unless_failed(self.close_with(own, &usize::min), outcome)
     }
 
     /// Closes the phase, and combines every rank's `value` in the same exchange.
     pub fn close_with<V: Pod>(self, value: V, combine: &dyn Fn(V, V) -> V) -> V {
-        std::mem::ManuallyDrop::new(self).leave(value, combine)
+        let phase = std::mem::ManuallyDrop::new(self);
+        phase.sync(!phase.call, value, combine)
     }
 
     /// Another rank may still hold a view if this fails, so this rank must not go on.
-    fn leave<V: Pod>(&self, value: V, combine: &dyn Fn(V, V) -> V) -> V {
-        let cause = match self.group.exchange(!self.call, value, combine) {
+    fn sync<V: Pod>(&self, call: u64, value: V, combine: &dyn Fn(V, V) -> V) -> V {
+        let cause = match self.group.exchange(call, value, combine) {
             Ok(Some(all)) => return all,
             Ok(None) => "another rank is in a different collective call".into(),
             Err(error) => error.to_string(),
@@ -70,7 +104,7 @@ impl<'a> Phase<'a> {
 impl Drop for Phase<'_> {
     fn drop(&mut self) {
         match std::thread::panicking() {
-            false => self.leave((), &|(), ()| ()),
+            false => self.sync(!self.call, (), &|(), ()| ()),
             // Reached only if the program has replaced the panic hook.
             true if self.group.size() > 1 => end_job(&format!("panicked in {}", self.name), 101),
             true => (),

@@ -16,7 +16,11 @@ pub(crate) unsafe fn product<T: Float>(
     [a, b, c]: [Matrix<T>; 3],
 ) {
     prepare_gemm();
-    let (reads_c, threads) = (beta != T::zeroed(), gemm::Parallelism::None);
+    #[cfg(feature = "rayon")]
+    let threads = gemm::Parallelism::Rayon(0);
+    #[cfg(not(feature = "rayon"))]
+    let threads = gemm::Parallelism::None;
+    let reads_c = beta != T::zeroed();
     // SAFETY: the matrices are valid and `c` is exclusive, by this function's contract. The crate
     // takes the column stride first, and the factor of `c` before that of the product.
     #[rustfmt::skip]

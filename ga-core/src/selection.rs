@@ -3,10 +3,12 @@
 #![forbid(unsafe_code)]
 
 use crate::error::refuse;
+use crate::tile::Tile;
 use crate::{Axes, Error, MAX_AXES, Result};
 use ndarray::{Dimension, SliceInfoElem};
+use std::ops::Range;
 
-/// Stands for the array's axis under a `NewAxis`.
+/// Stands for the array's axis under a new or a broadcast axis, whose elements are all the same one.
 pub(crate) const NEW: usize = MAX_AXES;
 
 /// Each axis of the view steps along a different axis of the array. The others stay fixed.
@@ -15,16 +17,9 @@ pub(crate) struct Selection {
     pub ndim: usize,
     pub shape: Axes<usize>,
     pub steps: Axes<isize>,
-    axes: Axes<u8>,
+    pub axes: Axes<u8>,
     /// The array's index of the view's first element, and a spare entry for [`NEW`].
     pub origin: [usize; MAX_AXES + 1],
-}
-
-/// A box within a selection.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Tile {
-    pub first: Axes<usize>,
-    pub shape: Axes<usize>,
 }
 
 impl Selection {
@@ -155,8 +150,35 @@ impl Selection {
     /// The view's axes, from the slowest in memory to the fastest.
     pub fn memory_order(&self) -> Axes<usize> {
         let mut order = std::array::from_fn(|along| along);
-        order[..self.ndim].sort_by_key(|&along| (self.shape[along] > 1, self.axes[along]));
+        order[..self.ndim].sort_by_key(|&along| self.depth(along));
         order
+    }
+
+    /// Greater for an axis that is faster in memory.
+    pub fn depth(&self, along: usize) -> (bool, usize) {
+        (self.shape[along] > 1, (self.axis(along) + 1) % (NEW + 1))
+    }
+
+    /// The axis along which elements are nearest in global memory.
+    pub fn fast_axis(&self) -> usize {
+        self.memory_order()[self.ndim.saturating_sub(1)]
+    }
+
+    /// `range` is in bounds.
+    pub fn narrowed(&self, along: usize, range: Range<usize>) -> Selection {
+        let mut tile = Tile::whole(self.shape());
+        (tile.first[along], tile.shape[along]) = (range.start, range.len());
+        self.part(&tile)
+    }
+
+    /// With each element once.
+    pub fn unbroadcast(mut self) -> Selection {
+        for along in 0..self.ndim {
+            if self.axis(along) == NEW {
+                self.shape[along] = self.shape[along].min(1);
+            }
+        }
+        self
     }
 }
 
@@ -171,31 +193,11 @@ fn absolute(index: isize, axis: usize, len: usize, bound: bool) -> Result<usize>
 }
 
 #[cold]
-fn out_of_bounds(axis: usize, index: i128, len: usize) -> Error {
+pub(crate) fn out_of_bounds(axis: usize, index: i128, len: usize) -> Error {
     Error::OutOfBounds { axis, index, len }
 }
 
 #[cold]
 pub(crate) fn wrong_axes(what: &str, given: usize, ndim: usize) -> Error {
     Error::BadArgument(format!("the {what} has {given} axes, not {ndim}"))
-}
-
-/// Visits every index of `shape` in row-major order.
-#[inline]
-pub(crate) fn each_index(shape: &[usize], mut visit: impl FnMut(&Axes<usize>)) {
-    let (mut index, mut more) = ([0; MAX_AXES], !shape.contains(&0));
-    while more {
-        visit(&index);
-        more = index.iter_mut().zip(shape).rev().any(|(index, &len)| {
-            *index = if *index + 1 < len { *index + 1 } else { 0 };
-            *index != 0
-        });
-    }
-}
-
-/// `entries` as an `ndarray` shape or index, whose type allows that many.
-pub(crate) fn dimension<D: Dimension>(entries: &[usize]) -> D {
-    let mut dimension = D::zeros(entries.len());
-    (entries.iter().enumerate()).for_each(|(axis, &entry)| dimension[axis] = entry);
-    dimension
 }

@@ -69,7 +69,10 @@ pub fn adopt(communicator: &impl Communicator) -> Result<Group> {
             }));
         });
     }
-    Ok(Group::of(&runtime))
+    let group = Group::of(&runtime);
+    #[cfg(feature = "scalapack")]
+    crate::communicators::keep(&group, communicator);
+    Ok(group)
 }
 
 fn has_peers() -> bool {

@@ -4,7 +4,9 @@ use crate::agreement::fingerprint;
 use crate::distribution::{Distribution, Plan};
 use crate::error::engine;
 use crate::memory::Memory;
-use crate::selection::{Selection, Tile};
+use crate::selection::Selection;
+use crate::threads::Share;
+use crate::tile::Tile;
 use crate::{Group, MAX_AXES, Result};
 use rma_engine::{Address, Allocation, Call, Rank, Route};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -99,6 +101,23 @@ impl Storage {
                 visit(tile, memory.expect("this rank maps its own blocks"))
             });
         }
+    }
+
+    /// [`try_own_pieces`](Self::try_own_pieces), for a share of each.
+    pub fn share_of_pieces(
+        &self,
+        share: Share,
+        selection: &Selection,
+        visit: &mut dyn FnMut(Tile, Memory) -> Result<()>,
+    ) -> Result<()> {
+        self.try_own_pieces(selection, &mut |piece, memory| {
+            share
+                .of_box(&piece.shape[..selection.ndim])
+                .map_or(Ok(()), |part| {
+                    let first = std::array::from_fn(|along| piece.first[along] + part.first[along]);
+                    visit(Tile { first, ..part }, memory.at(&part.first))
+                })
+        })
     }
 
     /// [`own_pieces`](Self::own_pieces) that stops at the first error.

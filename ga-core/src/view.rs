@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 use crate::region::Region;
+use crate::selection::Selection;
 use crate::{Patch, Result};
 use ndarray::{Dimension, SliceArg};
 use std::marker::PhantomData;
@@ -24,27 +25,35 @@ pub struct GlobalViewMut<'a, T, D> {
     pub(crate) borrow: PhantomData<&'a mut (T, D)>,
 }
 
+impl<'a, T, D> GlobalView<'a, T, D> {
+    /// For a view of elements that the caller has borrowed mutably.
+    pub(crate) fn assume_mut(self) -> GlobalViewMut<'a, T, D> {
+        let (region, borrow) = (self.region, PhantomData);
+        GlobalViewMut { region, borrow }
+    }
+}
+
 impl<T, D> Patch<T, D> {
+    pub(crate) fn view_of<E>(&self, selection: Selection) -> GlobalView<'_, T, E> {
+        let (region, borrow) = (self.region().with(selection), PhantomData);
+        GlobalView { region, borrow }
+    }
+
     /// The patch with its axes reversed, which transposes a matrix. Local, and copies nothing.
     pub fn t(&self) -> GlobalView<'_, T, D> {
-        let region = self.region().with(self.region().selection.transposed());
-        let borrow = PhantomData;
-        GlobalView { region, borrow }
+        self.view_of(self.region().selection.transposed())
     }
 
     /// [`t`](Self::t), for writing. Local.
     pub fn t_mut(&mut self) -> GlobalViewMut<'_, T, D> {
-        let (region, borrow) = (self.t().region, PhantomData);
-        GlobalViewMut { region, borrow }
+        self.t().assume_mut()
     }
 }
 
 impl<T, D: Dimension> Patch<T, D> {
     /// The part that `s![..]` names, by `ndarray`'s rules. Local, and copies nothing.
     pub fn slice<I: SliceArg<D>>(&self, info: I) -> Result<GlobalView<'_, T, I::OutDim>> {
-        let selection = self.region().selection.slice(info.as_ref())?;
-        let (region, borrow) = (self.region().with(selection), PhantomData);
-        Ok(GlobalView { region, borrow })
+        Ok(self.view_of(self.region().selection.slice(info.as_ref())?))
     }
 
     /// [`slice`](Self::slice), for writing. Local.
@@ -52,7 +61,6 @@ impl<T, D: Dimension> Patch<T, D> {
         &mut self,
         info: I,
     ) -> Result<GlobalViewMut<'_, T, I::OutDim>> {
-        let (region, borrow) = (self.slice(info)?.region, PhantomData);
-        Ok(GlobalViewMut { region, borrow })
+        self.slice(info).map(GlobalView::assume_mut)
     }
 }

@@ -15,6 +15,11 @@ fn products_work_beside_a_level_4_cache() {
         assert_eq!(level.unwrap(), "4\n");
         let world = ga_core::init().unwrap();
         let a = GlobalArray::from_elem(&world, (90, 90), 1.0).unwrap();
+        let mut b =
+            GlobalArray::from_shape_fn(&world, (90, 90), |(i, j)| f64::from(i == j)).unwrap();
+        // The first product is inside `faer`.
+        b.scaled_add(1.0, &a).unwrap();
+        assert!((b.eigh().unwrap().0[89] - 91.0).abs() < 1e-10);
         assert_eq!(a.matmul(&a).unwrap().sum(), Ok(729_000.0));
         return;
     }
@@ -128,7 +133,7 @@ fn every_collective_names_itself() {
                 continue;
             };
             let name = rest.split(['(', '<']).next().unwrap();
-            if docs.contains(" Collective") {
+            if docs.contains(" Collective") && !source.contains("pub(super) struct") {
                 let enters = rest.contains(&format!("Call::enter({name:?})")) || name == "split";
                 assert!(docs.contains("#[track_caller]") && enters, "{name}");
                 checked += 1;

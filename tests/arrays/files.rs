@@ -73,7 +73,12 @@ assert np.load('ours-empty.npy').shape == (4, 0)
 assert np.array_equal(np.load('ours-vector.npy'), model('f8')[1, 2, ::-2])
 ";
 
-fn numpy(folder: &Path, script: &str) {
+pub fn has_numpy() -> bool {
+    let probe = Command::new(PYTHON).args(["-c", "import numpy"]).output();
+    probe.is_ok_and(|probe| probe.status.success())
+}
+
+pub fn numpy(folder: &Path, script: &str) {
     run_tool(
         Command::new(PYTHON)
             .current_dir(folder)
@@ -108,8 +113,8 @@ fn with_numpys_files(world: &Group) -> Result<()> {
     let mut a = GlobalArray3::<f64>::load(world, "f8C<1.npy")?;
     for (name, phrase) in [
         (
-            "f4C<1.npy",
-            "wrong type: the file holds '<f4', but the array holds '<f8'",
+            "i8C<1.npy",
+            "wrong type: the file holds '<i8', but the array holds '<f8'",
         ),
         ("records.npy", "wrong type: the file holds [('x', '<f8')]"),
         (
@@ -144,8 +149,7 @@ fn with_numpys_files(world: &Group) -> Result<()> {
 fn numpy_reads_ours_and_we_read_numpys() {
     let folder = new_folder("numpy");
     if env::var_os(FOLDER).is_none() {
-        let probe = Command::new(PYTHON).args(["-c", "import numpy"]).output();
-        if !probe.is_ok_and(|probe| probe.status.success()) {
+        if !has_numpy() {
             return harness::skip("python3-numpy is not installed");
         }
         numpy(&folder, WRITE);

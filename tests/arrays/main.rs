@@ -1,9 +1,12 @@
 //! `ga-core` on real ranks, against plain `ndarray`.
 
 mod algorithms;
+mod archives;
+mod contractions;
 mod endings;
 mod examples;
 mod faults;
+mod features;
 mod files;
 mod local;
 mod matrices;
@@ -12,6 +15,10 @@ mod random;
 mod readme;
 mod refusals;
 mod sharing;
+mod solvers;
+mod sparse;
+mod tensors;
+mod threads;
 
 use ga_core::Result;
 use ga_core::prelude::*;
@@ -39,6 +46,36 @@ const CASES: &[(&str, Case, usize)] = &[
     ("diagonals", matrices::diagonals, 20),
     ("products", matrices::products, 10),
     ("products of many panels", matrices::many_panels, 2),
+    ("views along axes", tensors::views, 30),
+    ("axis reductions and reshaping", tensors::reductions, 20),
+    (
+        "axis reductions of many tiles",
+        tensors::large_reductions,
+        1,
+    ),
+    ("copies between groups", tensors::between_groups, 15),
+    ("bad axes", tensors::refusals, 1),
+    ("contractions of any indices", contractions::any_indices, 40),
+    ("contractions of any shapes", contractions::any_shapes, 5),
+    (
+        "contractions that accumulate",
+        contractions::many_accumulated_tiles,
+        2,
+    ),
+    ("bad contractions", contractions::refusals, 1),
+    ("solvers", solvers::small, 1),
+    ("bad matrices", solvers::refusals, 1),
+    ("sparse products", sparse::products, 15),
+    ("scans and packing", sparse::scans, 12),
+    ("vectors of many chunks", sparse::many_chunks, 1),
+    ("bad sparse matrices and masks", sparse::refusals, 1),
+    ("threads", threads::sharing, 1),
+    (
+        "several arrays and overlapped ghosts",
+        threads::one_phase,
+        8,
+    ),
+    ("checkpoints", archives::round_trip, 3),
     ("files", files::round_trip, 6),
     ("atomics, counters and mutexes", sharing::contention, 1),
     ("groups", sharing::groups, 1),
@@ -59,6 +96,10 @@ fn all_cases() {
         eprintln!("in {:?}", RUNNING.get());
         hook(panic)
     }));
+    assert!(
+        CASES.iter().any(|case| case.0.contains(&only)),
+        "no case is named {only:?}"
+    );
     for &(name, case, rounds) in CASES.iter().filter(|case| case.0.contains(&only)) {
         for round in 0..rounds * factor {
             RUNNING.set((name, round));

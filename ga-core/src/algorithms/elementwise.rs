@@ -1,35 +1,12 @@
 //! Algorithms that set each element from the same element of other patches.
 
-use super::lanes::{Access, Lane, Order, lanes};
 use super::tiles::assign;
-use crate::error::same_shape;
+use super::update::{par_update, update};
 use crate::phase::Phase;
-use crate::region::Region;
 use crate::{Element, GlobalArray, Group, Layout, Patch, Result};
 use bytemuck::Pod;
 use ndarray::Dimension;
 use rma_engine::Call;
-
-impl<'a> Phase<'a> {
-    /// Opens a phase, and checks that the operands have one shape.
-    pub(super) fn in_step(name: &'static str, operands: &[&'a Region]) -> Result<Phase<'a>> {
-        let (phase, shape) = (Phase::open(name, operands)?, operands[0].selection.shape());
-        (operands[1..].iter()).try_for_each(|other| same_shape(shape, other.selection.shape()))?;
-        Ok(phase)
-    }
-}
-
-/// # Safety
-/// The caller has borrowed the first operand mutably.
-unsafe fn update(
-    name: &'static str,
-    operands: &[&Region],
-    kernel: &mut dyn FnMut(&Lane),
-) -> Result<()> {
-    let _phase = Phase::in_step(name, operands)?;
-    // SAFETY: the phase has checked the shapes, and every rank holds the first operand mutably.
-    unsafe { lanes(operands, Access::Write, Order::Any, kernel) }
-}
 
 /// # Element-wise algorithms
 ///
@@ -48,37 +25,17 @@ unsafe fn update(
 /// # Ok::<(), ga_core::Error>(())
 /// ```
 impl<T: Pod, D: Dimension> Patch<T, D> {
-    fn each(&mut self, name: &'static str, mut change: impl FnMut(T) -> T) -> Result<()> {
-        // SAFETY: `self` is borrowed mutably, and holds `T`.
-        unsafe {
-            update(name, &[self.region()], &mut |lane| {
-                lane.write()
-                    .iter_mut()
-                    .for_each(|cell| *cell = change(*cell));
-            })
-        }
-    }
-
-    fn pairs<U>(
-        &mut self,
-        name: &'static str,
-        other: &Patch<U, D>,
-        mut change: impl FnMut(&mut T, &U),
-    ) -> Result<()> {
-        // SAFETY: `self` is borrowed mutably, and the operands hold `T` and `U`.
-        unsafe {
-            update(name, &[self.region(), other.region()], &mut |lane| {
-                let pairs = lane.write().iter_mut().zip(lane.read(1));
-                pairs.for_each(|(cell, other)| change(cell, other));
-            })
-        }
-    }
-
     /// Sets every element to `value`. Collective.
     #[track_caller]
     pub fn fill(&mut self, value: T) -> Result<()> {
         let _call = Call::enter("fill");
-        self.each("fill", move |_| value)
+        let bytes = bytemuck::bytes_of(&value);
+        // SAFETY: `self` is borrowed mutably and holds `T`. Other threads only copy bytes.
+        unsafe {
+            par_update("fill", &[self.region()], &|lane| {
+                lane.write::<T>().fill(bytemuck::pod_read_unaligned(bytes))
+            })
+        }
     }
 
     /// Copies `source` here. Collective. With `source.t()` it transposes.
@@ -114,9 +71,14 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
 
     /// Replaces every element `x` with `change(x)`. Collective.
     #[track_caller]
-    pub fn mapv_inplace(&mut self, change: impl FnMut(T) -> T) -> Result<()> {
+    pub fn mapv_inplace(&mut self, mut change: impl FnMut(T) -> T) -> Result<()> {
         let _call = Call::enter("mapv_inplace");
-        self.each("mapv_inplace", change)
+        // SAFETY: `self` is borrowed mutably, and holds `T`.
+        unsafe {
+            update("mapv_inplace", &[self.region()], &mut |lane| {
+                lane.map(&mut change)
+            })
+        }
     }
 
     /// A new array of `map(x)`, laid out as by [`GlobalArray::zeros_like`]. Collective.
@@ -124,7 +86,7 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     pub fn mapv<U: Pod>(&self, mut map: impl FnMut(T) -> U) -> Result<GlobalArray<U, D>> {
         let _call = Call::enter("mapv");
         let mut mapped = GlobalArray::zeros_like(self)?;
-        mapped.pairs("mapv", self, |cell, &x| *cell = map(x))?;
+        mapped.zip_mut_with(self, |cell, &x| *cell = map(x))?;
         Ok(mapped)
     }
 
@@ -133,10 +95,12 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     pub fn zip_mut_with<U: Pod>(
         &mut self,
         other: &Patch<U, D>,
-        change: impl FnMut(&mut T, &U),
+        mut change: impl FnMut(&mut T, &U),
     ) -> Result<()> {
         let _call = Call::enter("zip_mut_with");
-        self.pairs("zip_mut_with", other, change)
+        let operands = [self.region(), other.region()];
+        // SAFETY: `self` is borrowed mutably, and the operands hold `T` and `U`.
+        unsafe { update("zip_mut_with", &operands, &mut |lane| lane.zip(&mut change)) }
     }
 
     /// Sets each element to `combine` of the same elements of `a` and `b`. Collective.
@@ -148,17 +112,44 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
         mut combine: impl FnMut(A, B) -> T,
     ) -> Result<()> {
         let _call = Call::enter("assign_zip");
+        let operands = [self.region(), a.region(), b.region()];
         // SAFETY: `self` is borrowed mutably, and the operands hold `T`, `A` and `B`.
         unsafe {
-            update(
-                "assign_zip",
-                &[self.region(), a.region(), b.region()],
-                &mut |lane| {
-                    let triples = lane.write().iter_mut().zip(lane.read(1)).zip(lane.read(2));
-                    triples.for_each(|((cell, &a), &b)| *cell = combine(a, b));
-                },
-            )
+            update("assign_zip", &operands, &mut |lane| {
+                lane.combine(&mut combine)
+            })
         }
+    }
+}
+
+/// # On several threads
+///
+/// With the feature `rayon`, these share each rank's elements among its threads. So do the algorithms
+/// that take no closure.
+impl<T: Pod + Send, D: Dimension> Patch<T, D> {
+    /// [`mapv_inplace`](Self::mapv_inplace), for a closure that threads can share. Collective.
+    #[track_caller]
+    pub fn par_mapv_inplace(&mut self, change: impl Fn(T) -> T + Sync) -> Result<()> {
+        let _call = Call::enter("par_mapv_inplace");
+        // SAFETY: `self` is borrowed mutably, and holds `T`, which is `Send`.
+        unsafe {
+            par_update("par_mapv_inplace", &[self.region()], &|lane| {
+                lane.map(&change)
+            })
+        }
+    }
+
+    /// [`zip_mut_with`](Self::zip_mut_with), for a closure that threads can share. Collective.
+    #[track_caller]
+    pub fn par_zip_mut_with<U: Pod + Sync>(
+        &mut self,
+        other: &Patch<U, D>,
+        change: impl Fn(&mut T, &U) + Sync,
+    ) -> Result<()> {
+        let _call = Call::enter("par_zip_mut_with");
+        let operands = [self.region(), other.region()];
+        // SAFETY: `self` is borrowed mutably, and the operands hold `T` and `U`, which threads may use.
+        unsafe { par_update("par_zip_mut_with", &operands, &|lane| lane.zip(&change)) }
     }
 }
 
@@ -177,16 +168,25 @@ impl<T: Element, D: Dimension> Patch<T, D> {
     #[track_caller]
     pub fn scale(&mut self, alpha: T) -> Result<()> {
         let _call = Call::enter("scale");
-        self.each("scale", move |x| alpha.times(x))
+        // SAFETY: `self` is borrowed mutably, and holds `T`, which is `Send`.
+        unsafe {
+            par_update("scale", &[self.region()], &|lane| {
+                lane.map(move |x| alpha.times(x))
+            })
+        }
     }
 
     /// Adds `alpha * other`. Collective.
     #[track_caller]
     pub fn scaled_add(&mut self, alpha: T, other: &Patch<T, D>) -> Result<()> {
         let _call = Call::enter("scaled_add");
-        self.pairs("scaled_add", other, move |y, &x| {
-            *y = y.plus(alpha.times(x))
-        })
+        let add = move |y: &mut T, x: &T| *y = y.plus(alpha.times(*x));
+        // SAFETY: `self` is borrowed mutably, and both hold `T`, which threads may use.
+        unsafe {
+            par_update("scaled_add", &[self.region(), other.region()], &|lane| {
+                lane.zip(add)
+            })
+        }
     }
 
     /// Sets the patch to `alpha * a + beta * b`. Collective.
@@ -199,6 +199,10 @@ impl<T: Element, D: Dimension> Patch<T, D> {
         b: &Patch<T, D>,
     ) -> Result<()> {
         let _call = Call::enter("assign_sum");
-        self.assign_zip(a, b, move |a, b| alpha.times(a).plus(beta.times(b)))
+        let (operands, sum) = ([self.region(), a.region(), b.region()], move |a, b| {
+            alpha.times(a).plus(beta.times(b))
+        });
+        // SAFETY: `self` is borrowed mutably, and all hold `T`, which threads may use.
+        unsafe { par_update("assign_sum", &operands, &|lane| lane.combine(sum)) }
     }
 }

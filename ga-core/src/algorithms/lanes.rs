@@ -6,7 +6,10 @@ use super::tiles::tiles;
 use crate::Result;
 use crate::memory::{self, Buffer, Memory};
 use crate::region::Region;
-use crate::selection::{Selection, each_index};
+use crate::selection::Selection;
+use crate::storage::Storage;
+use crate::threads::{Share, in_shares};
+use crate::tile::each_index;
 
 const MOST: usize = 3;
 
@@ -55,7 +58,7 @@ impl Lane {
 }
 
 /// The elements from the start of `memory` that are contiguous in row-major order.
-fn contiguous(memory: &Memory, shape: &[usize], element: usize) -> usize {
+pub(super) fn contiguous(memory: &Memory, shape: &[usize], element: usize) -> usize {
     let mut run = 1;
     for (&len, &stride) in shape.iter().zip(&memory.strides).rev() {
         if len > 1 && stride != (run * element) as isize {
@@ -64,6 +67,12 @@ fn contiguous(memory: &Memory, shape: &[usize], element: usize) -> usize {
         run *= len;
     }
     run
+}
+
+/// The first axes of `shape`, outside its last `len` elements.
+pub(super) fn outside(shape: &[usize], len: usize) -> &[usize] {
+    let outer = (0..shape.len()).find(|&i| shape[i..].iter().product::<usize>() == len);
+    &shape[..outer.unwrap_or(shape.len())]
 }
 
 /// Where `part` of `region` can be read in place, in lanes that are worth a call.
@@ -85,8 +94,7 @@ impl Walk<'_> {
         let runs = operands.map(|(region, side)| contiguous(side, shape, region.storage.element));
         let numbered = (self.order == Order::RowMajor).then(|| contiguous(numbers, shape, 1));
         let len = runs.chain(numbered).min().unwrap_or(1);
-        let outer = (0..shape.len()).find(|&i| shape[i..].iter().product::<usize>() == len);
-        let outer = &shape[..outer.unwrap_or(shape.len())];
+        let outer = outside(shape, len);
         each_index(outer, |index| {
             let index = &index[..outer.len()];
             let starts = sides.each_ref().map(|side| side.at(index).start);
@@ -106,13 +114,64 @@ pub(crate) unsafe fn lanes(
     order: Order,
     kernel: &mut dyn FnMut(&Lane),
 ) -> Result<()> {
+    // SAFETY: one share is all of them, so each element is visited once.
+    unsafe { share_of_lanes(Share::ALL, operands, access, order, kernel) }
+}
+
+/// [`lanes`] in any order, on this rank's threads. Each folds its lanes into a copy of `init`.
+///
+/// # Safety
+/// As for `lanes`, and other threads may use the elements.
+pub(super) unsafe fn fold_lanes<V: Copy + Send + Sync>(
+    operands: &[&Region],
+    access: Access,
+    init: V,
+    kernel: &(dyn Fn(V, &Lane) -> V + Sync),
+) -> Result<Vec<V>> {
+    let (Region { storage, selection }, task) = (operands[0], |share| {
+        let mut total = init;
+        let kernel = &mut |lane: &Lane| total = kernel(total, lane);
+        // SAFETY: each share is taken once, and shares have no element in common.
+        unsafe { share_of_lanes(share, operands, access, Order::Any, kernel) }.map(|()| total)
+    });
+    let elements = selection.len().min(storage.distribution.own_cells());
+    in_shares(&storage.group, elements, &task)
+        .into_iter()
+        .collect()
+}
+
+/// [`fold_lanes`] for a kernel that writes.
+///
+/// # Safety
+/// As for `fold_lanes`.
+pub(crate) unsafe fn update_lanes(
+    operands: &[&Region],
+    kernel: &(dyn Fn(&Lane) + Sync),
+) -> Result<()> {
+    // SAFETY: the operands are borrowed as `fold_lanes` needs, by this function's contract.
+    unsafe { fold_lanes(operands, Access::Write, (), &|(), lane| kernel(lane)) }.map(drop)
+}
+
+unsafe fn share_of_lanes(
+    share: Share,
+    operands: &[&Region],
+    access: Access,
+    order: Order,
+    kernel: &mut dyn FnMut(&Lane),
+) -> Result<()> {
     let (lead, count) = (operands[0], operands.len());
     let operand = |number: usize| operands[number.min(count - 1)];
     let distribution = &lead.storage.distribution;
     let alike = |other: &&Region| other.is_whole() && other.storage.distribution == *distribution;
     if order == Order::Any && !distribution.has_ghosts() && operands.iter().all(alike) {
-        let starts = std::array::from_fn(|number| operand(number).storage.own_start());
-        if let len @ 1.. = distribution.own_cells() {
+        let cells = share.of(distribution.own_cells());
+        let start = |storage: &Storage| {
+            storage
+                .own_start()
+                .wrapping_add(cells.start * storage.element)
+        };
+        let starts = std::array::from_fn(|number| start(&operand(number).storage));
+        if let len @ 1.. = cells.len() {
             kernel(&Lane { starts, len, at: 0 });
         }
         return Ok(());
@@ -137,46 +196,47 @@ pub(crate) unsafe fn lanes(
         order,
         kernel,
     };
-    lead.storage.try_own_pieces(&views[0], &mut |piece, own| {
-        let (pieces, numbers) = (
-            views.map(|view| view.part(&piece)),
-            numbers.at(&piece.first),
-        );
-        let mut sides = [own; MOST];
-        if (0..count).all(|i| {
-            in_place(operands[i], &pieces[i])
-                .map(|side| sides[i] = side)
-                .is_some()
-        }) {
-            (1..count).for_each(|i| operands[i].storage.count_read(&pieces[i]));
-            walk.run(pieces[0].shape(), &sides, &numbers);
-            return Ok(());
-        }
-        tiles(
-            pieces[0].shape(),
-            widest,
-            [last, crossing.unwrap_or(last)],
-            &mut |tile| {
-                let (shape, own) = (&tile.shape[..views[0].ndim], own.at(&tile.first));
-                for (i, region) in operands.iter().enumerate() {
-                    let (part, element) = (pieces[i].part(&tile), region.storage.element);
-                    if let Some(side) = in_place(region, &part) {
-                        region.storage.count_read(&part);
-                        sides[i] = side;
-                        continue;
+    lead.storage
+        .share_of_pieces(share, &views[0], &mut |piece, own| {
+            let (pieces, numbers) = (
+                views.map(|view| view.part(&piece)),
+                numbers.at(&piece.first),
+            );
+            let mut sides = [own; MOST];
+            if (0..count).all(|i| {
+                in_place(operands[i], &pieces[i])
+                    .map(|side| sides[i] = side)
+                    .is_some()
+            }) {
+                (1..count).for_each(|i| operands[i].storage.count_read(&pieces[i]));
+                walk.run(pieces[0].shape(), &sides, &numbers);
+                return Ok(());
+            }
+            tiles(
+                pieces[0].shape(),
+                widest,
+                [last, crossing.unwrap_or(last)],
+                &mut |tile| {
+                    let (shape, own) = (&tile.shape[..views[0].ndim], own.at(&tile.first));
+                    for (i, region) in operands.iter().enumerate() {
+                        let (part, element) = (pieces[i].part(&tile), region.storage.element);
+                        if let Some(side) = in_place(region, &part) {
+                            region.storage.count_read(&part);
+                            sides[i] = side;
+                            continue;
+                        }
+                        sides[i] =
+                            Memory::dense(buffers[i].reserve(part.len() * element), shape, element);
+                        // SAFETY: a phase borrows the operand, and the buffer has room for the tile.
+                        unsafe { region.storage.fetch(&part, &sides[i], &mut spare)? };
                     }
-                    sides[i] =
-                        Memory::dense(buffers[i].reserve(part.len() * element), shape, element);
-                    // SAFETY: a phase borrows the operand, and the buffer has room for the tile.
-                    unsafe { region.storage.fetch(&part, &sides[i], &mut spare)? };
-                }
-                walk.run(shape, &sides, &numbers.at(&tile.first));
-                if access == Access::Write && sides[0].start != own.start {
-                    // SAFETY: the tile is this rank's own, and was copied into the buffer above.
-                    unsafe { memory::copy(&sides[0], &own, shape, lead.storage.element) };
-                }
-                Ok(())
-            },
-        )
-    })
+                    walk.run(shape, &sides, &numbers.at(&tile.first));
+                    if access == Access::Write && sides[0].start != own.start {
+                        // SAFETY: the tile is this rank's own, and was copied into the buffer above.
+                        unsafe { memory::copy(&sides[0], &own, shape, lead.storage.element) };
+                    }
+                    Ok(())
+                },
+            )
+        })
 }

@@ -1,6 +1,6 @@
 //! Diagonals, rows and columns of matrices.
 
-use crate::error::{refuse, same_shape};
+use crate::error::{require_square, same_shape};
 use crate::memory::Memory;
 use crate::phase::Phase;
 use crate::region::Region;
@@ -176,9 +176,7 @@ impl<T: Element> Patch<T, Ix2> {
     {
         let _call = Call::enter("symmetrize");
         drop(Phase::open("symmetrize", &[self.region()])?);
-        if self.shape()[0] != self.shape()[1] {
-            refuse!("a matrix of shape {:?} is not square", self.shape());
-        }
+        require_square(self.shape())?;
         let copy = self.duplicate()?;
         self.zip_mut_with(&copy.t(), |cell, &mirror| *cell = cell.mean_with(mirror))
     }

@@ -2,11 +2,16 @@
 //! on the elements that it owns of the first operand. It reads the others in place where its host
 //! maps them, and otherwise fetches them a tile at a time.
 
+mod along_axis;
+mod between_groups;
 mod elementwise;
 mod lanes;
 mod matrix;
-mod multiply;
 mod reduce;
+mod reshape;
+mod scan;
+mod slabs;
 mod tiles;
+mod update;
 
-pub(crate) use lanes::{Access, Order, lanes};
+pub(crate) use lanes::{Access, Order, lanes, update_lanes};

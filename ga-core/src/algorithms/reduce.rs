@@ -1,10 +1,11 @@
 //! Algorithms that turn patches into one value, which every rank gets with the same bits.
 
-use super::lanes::{Access, Lane, Order, lanes};
+use super::lanes::{Access, Lane, Order, fold_lanes, lanes};
+use crate::element::is_nan;
 use crate::error::refuse;
 use crate::phase::Phase;
-use crate::selection::dimension;
-use crate::{Element, MAX_AXES, Patch, Real, Result};
+use crate::tile::{dimension, unravel};
+use crate::{Element, Patch, Real, Result};
 use bytemuck::{Pod, bytes_of, bytes_of_mut, pod_read_unaligned};
 use ndarray::Dimension;
 use rma_engine::Call;
@@ -55,22 +56,23 @@ fn greater(a: f64, b: f64) -> f64 {
 /// ```
 impl<T: Element, D: Dimension> Patch<T, D> {
     /// With no `other`, `term` gets each element twice.
-    fn reduce<V: Pod>(
+    fn reduce<V: Pod + Send + Sync>(
         &self,
         name: &'static str,
         other: Option<&Self>,
-        term: impl Fn(T, T) -> V,
-        join: impl Fn(V, V) -> V,
+        term: impl Fn(T, T) -> V + Sync,
+        join: impl Fn(V, V) -> V + Sync,
     ) -> Result<V> {
-        let (last, mut total) = (usize::from(other.is_some()), V::zeroed());
+        let last = usize::from(other.is_some());
         let operands = &[self.region(), other.unwrap_or(self).region()][..=last];
         let phase = Phase::in_step(name, operands)?;
         // SAFETY: the phase borrows the operands and has checked their shapes, and both operands hold `T`.
-        unsafe {
-            lanes(operands, Access::Read, Order::Any, &mut |lane| {
-                total = fold(total, [lane.read(0), lane.read(last)], &term, &join);
-            })?;
-        }
+        let totals = unsafe {
+            fold_lanes(operands, Access::Read, V::zeroed(), &|total, lane| {
+                fold(total, [lane.read(0), lane.read(last)], &term, &join)
+            })?
+        };
+        let total = totals.into_iter().fold(V::zeroed(), &join);
         Ok(phase.close_with(total, &join))
     }
 
@@ -161,7 +163,6 @@ impl<T: Real, D: Dimension> Patch<T, D> {
         if self.is_empty() {
             refuse!("a patch of shape {:?} has no {name}", self.shape());
         }
-        let is_nan = |x: T| x.partial_cmp(&x).is_none();
         let beats = |a: T, b: T| beyond(a, b) || is_nan(a) && !is_nan(b);
         // A candidate is the bits of an element, and its row-major position.
         let value = |[bits, _]: [u64; 2]| pod_read_unaligned(&bytes_of(&bits)[..size_of::<T>()]);
@@ -186,10 +187,7 @@ impl<T: Real, D: Dimension> Patch<T, D> {
         // SAFETY: the phase borrows the patch, which is only read.
         unsafe { lanes(&[self.region()], Access::Read, Order::RowMajor, &mut search)? };
         let best = phase.close_with(best, &better);
-        let (mut index, mut at) = ([0; MAX_AXES], best[1] as usize);
-        for (index, len) in index.iter_mut().zip(self.shape()).rev() {
-            (*index, at) = (at % len, at / len);
-        }
+        let index = unravel(best[1] as usize, self.shape());
         Ok((
             value(best),
             dimension::<D>(&index[..self.ndim()]).into_pattern(),

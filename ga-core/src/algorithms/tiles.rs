@@ -1,20 +1,17 @@
 //! Cutting a piece into tiles that fit a cache, and copying patches in any order of axes.
 
 use crate::memory::{self, Buffer, Memory};
+use crate::one_sided::InFlight;
 use crate::region::Region;
-use crate::selection::{Selection, Tile, each_index};
+use crate::selection::Selection;
 use crate::storage::Storage;
+use crate::threads::{Share, in_shares};
+use crate::tile::{Tile, each_index};
 use crate::{MAX_AXES, Result};
-use rma_engine::Op;
+use rma_engine::{Handle, Op};
+use std::collections::VecDeque;
 
 const TILE_BYTES: usize = 512 << 10;
-
-impl Selection {
-    /// The axis along which elements are nearest in global memory.
-    pub(super) fn fast_axis(&self) -> usize {
-        self.memory_order()[self.ndim.saturating_sub(1)]
-    }
-}
 
 /// Visits tiles that cover `shape`, long on both `fast` axes, until one fails.
 pub(super) fn tiles(
@@ -23,7 +20,17 @@ pub(super) fn tiles(
     fast: [usize; 2],
     visit: &mut dyn FnMut(Tile) -> Result<()>,
 ) -> Result<()> {
-    let (mut sides, budget) = ([1; MAX_AXES], (TILE_BYTES / element).max(1));
+    tiles_of(shape, TILE_BYTES / element, fast, visit)
+}
+
+/// [`tiles`] of at most `budget` elements, or one.
+pub(super) fn tiles_of(
+    shape: &[usize],
+    budget: usize,
+    fast: [usize; 2],
+    visit: &mut dyn FnMut(Tile) -> Result<()>,
+) -> Result<()> {
+    let (mut sides, budget) = ([1; MAX_AXES], budget.max(1));
     let first_claim = (fast[0] != fast[1]).then_some((fast[1], budget.isqrt()));
     let others = [fast[0], fast[1]].into_iter().chain((0..shape.len()).rev());
     for (along, most) in first_claim
@@ -51,7 +58,34 @@ pub(super) fn tiles(
 }
 
 impl Storage {
-    /// Gets a tile. One that must be transposed travels in its own order, and is turned here.
+    /// Starts to get a tile. One that must be transposed or repeated travels as it is stored, and the
+    /// result then says where to copy it from once `handle` is complete.
+    ///
+    /// # Safety
+    /// As for [`Storage::start`], for `spare` too, inside a phase that borrows this array.
+    unsafe fn start_fetch(
+        &self,
+        tile: &Selection,
+        to: &Memory,
+        spare: &mut Buffer,
+        handle: &mut Handle,
+    ) -> Result<Option<Memory>> {
+        let (shape, element, distinct) = (tile.shape(), self.element, tile.unbroadcast());
+        if let Some(from) = self.mapped(tile) {
+            self.count_read(tile);
+            // SAFETY: the phase keeps writers from the tile, and `to` has its shape.
+            unsafe { memory::copy(&from, to, shape, element) };
+            return Ok(None);
+        }
+        let direct =
+            distinct.shape() == shape && to.fast_axis(shape, element) == Some(tile.fast_axis());
+        let staged = (!direct).then(|| Memory::staging(spare, tile, element));
+        // SAFETY: `to` and the staging memory both have room for the tile.
+        unsafe { self.start(Op::Get, &distinct, staged.as_ref().unwrap_or(to), handle)? };
+        Ok(staged)
+    }
+
+    /// Gets a tile into memory of any order.
     ///
     /// # Safety
     /// As for [`Storage::transfer`], inside a phase that borrows this array.
@@ -61,23 +95,10 @@ impl Storage {
         to: &Memory,
         spare: &mut Buffer,
     ) -> Result<()> {
-        let (shape, element) = (tile.shape(), self.element);
-        // SAFETY: the caller's contract, and `spare` has room for the tile.
+        // SAFETY: both memories are valid, and the temporary `InFlight` waits before the copy.
         unsafe {
-            let from = match self.mapped(tile) {
-                Some(from) => {
-                    self.count_read(tile);
-                    from
-                }
-                None if to.fast_axis(shape, element) == Some(tile.fast_axis()) => {
-                    return self.transfer(Op::Get, tile, to);
-                }
-                None => {
-                    let staged = Memory::like(spare.reserve(tile.len() * element), tile, element);
-                    self.transfer(Op::Get, tile, &staged).map(|()| staged)?
-                }
-            };
-            memory::copy(&from, to, shape, element);
+            let staged = self.start_fetch(tile, to, spare, &mut InFlight::new(self).handle)?;
+            staged.inspect(|from| memory::copy(from, to, tile.shape(), self.element));
         }
         Ok(())
     }
@@ -88,20 +109,62 @@ impl Storage {
 /// # Safety
 /// The shapes and element types are equal, and a phase borrows `to` mutably and `from`.
 pub(super) unsafe fn assign(to: &Region, from: &Region) -> Result<()> {
-    let fast = [to, from].map(|region| region.selection.fast_axis());
-    let (storage, mut spare) = (&from.storage, Buffer::default());
+    let elements = to.selection.len().min(to.storage.distribution.own_cells());
+    // SAFETY: each share is taken once, and shares have no element in common.
+    let task = |share| unsafe { assign_share(share, to, from) };
+    in_shares(&to.storage.group, elements, &task)
+        .into_iter()
+        .collect()
+}
+
+unsafe fn assign_share(share: Share, to: &Region, from: &Region) -> Result<()> {
+    /// The tiles that may be on their way while an earlier one is transposed.
+    const AHEAD: usize = 4;
+    let (storage, fast) = (
+        &from.storage,
+        [to, from].map(|region| region.selection.fast_axis()),
+    );
+    let direct = fast[0] == fast[1] && from.selection.unbroadcast().len() == from.selection.len();
+    let (mut spares, mut pending) = (Vec::new(), VecDeque::new());
+    let land = |(arriving, buffer, staged, to, tile): (
+        InFlight,
+        Buffer,
+        Option<Memory>,
+        Memory,
+        Selection,
+    )| {
+        drop(arriving);
+        // SAFETY: the tile has arrived in its buffer, and `to` is this rank's own.
+        staged.inspect(|from| unsafe { memory::copy(from, &to, tile.shape(), storage.element) });
+        buffer
+    };
     storage.completing(|handle| {
         to.storage
-            .try_own_pieces(&to.selection, &mut |piece, memory| {
+            .share_of_pieces(share, &to.selection, &mut |piece, memory| {
                 let piece = from.selection.part(&piece);
-                if fast[0] == fast[1] {
-                    // SAFETY: the caller's contract.
+                if direct {
+                    // SAFETY: the piece is this rank's own, and the phase borrows both arrays.
                     return unsafe { storage.start(Op::Get, &piece, &memory, handle) };
                 }
-                // SAFETY: the caller's contract.
-                tiles(piece.shape(), storage.element, fast, &mut |tile| unsafe {
-                    storage.fetch(&piece.part(&tile), &memory.at(&tile.first), &mut spare)
+                tiles(piece.shape(), storage.element, fast, &mut |tile| {
+                    let (to, tile) = (memory.at(&tile.first), piece.part(&tile));
+                    let mut buffer = spares.pop().unwrap_or_default();
+                    let mut arriving = InFlight::new(storage);
+                    // SAFETY: the tile is this rank's own, and the buffer is kept until it has arrived.
+                    let staged = unsafe {
+                        storage.start_fetch(&tile, &to, &mut buffer, &mut arriving.handle)?
+                    };
+                    match arriving.handle == Handle::default() {
+                        true => spares.push(land((arriving, buffer, staged, to, tile))),
+                        false => pending.push_back((arriving, buffer, staged, to, tile)),
+                    }
+                    if pending.len() > AHEAD {
+                        spares.extend(pending.pop_front().map(land));
+                    }
+                    Ok(())
                 })
             })
-    })
+    })?;
+    pending.into_iter().map(land).for_each(drop);
+    Ok(())
 }

@@ -10,7 +10,8 @@ mod plan;
 pub(crate) use axis::{AxisMap, Rule};
 pub(crate) use plan::{Blocking, Plan};
 
-use crate::selection::{NEW, Selection, Tile, each_index};
+use crate::selection::{NEW, Selection};
+use crate::tile::{Tile, each_index};
 use crate::{Axes, MAX_AXES};
 use std::ops::Range;
 
@@ -92,7 +93,7 @@ impl Distribution {
     ) -> (usize, usize) {
         let (axis, step) = (selection.axis(along), selection.steps[along]);
         if axis == NEW {
-            return (1, 0);
+            return (selection.shape[along] - first, 0);
         }
         let index = selection.origin[axis].wrapping_add_signed(first as isize * step);
         let location = self.axes[axis].find(index);

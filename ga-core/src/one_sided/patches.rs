@@ -3,11 +3,12 @@
 use crate::error::{engine, same_shape};
 use crate::memory::{self, Memory};
 use crate::region::Region;
-use crate::selection::dimension;
+use crate::tile::{dimension, first_box};
 use crate::{Element, Integer, Patch, Result};
 use bytemuck::Pod;
 use ndarray::{Array, ArrayRef, Dimension, IntoDimension, SliceArg, SliceInfoElem};
 use rma_engine::{Address, Handle, Op, Rank, Rmw, Shape};
+use std::ops::Range;
 
 impl Region {
     /// Checks that `info` names a patch of `shape`, and starts to move it.
@@ -25,6 +26,39 @@ impl Region {
         same_shape(selection.shape(), shape)?;
         // SAFETY: the selection has the shape for which `memory` is valid.
         unsafe { self.storage.start(op, &selection, memory, handle) }
+    }
+
+    /// Starts to move a `range` of elements, in row-major order, to or from consecutive ones at `local`.
+    ///
+    /// # Safety
+    /// As for [`Storage::start`](crate::storage::Storage::start). `range` is in bounds.
+    pub unsafe fn start_range(
+        &self,
+        op: Op,
+        mut range: Range<usize>,
+        mut local: *mut u8,
+        handle: &mut Handle,
+    ) -> Result<()> {
+        while !range.is_empty() {
+            let part = self
+                .selection
+                .part(&first_box(&range, self.selection.shape()));
+            let memory = Memory::dense(local, part.shape(), self.storage.element);
+            // SAFETY: the box is the next elements of the range, and `local` their place.
+            unsafe { self.storage.start(op, &part, &memory, handle)? };
+            range.start += part.len();
+            local = local.wrapping_add(part.len() * self.storage.element);
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// The array holds `T`, and no rank has a view of it.
+    #[inline(always)]
+    pub unsafe fn fetch_add<T: Integer>(&self, index: &impl Dimension, by: T) -> Result<T> {
+        let ((rank, address), runtime) = (self.address(index)?, self.storage.group.runtime());
+        // SAFETY: the address is an element of a live array, to which there is no reference.
+        unsafe { runtime.read_modify_write(Rmw::FetchAdd(by), rank, address) }.map_err(engine)
     }
 
     #[inline(always)]
@@ -151,9 +185,7 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     where
         T: Integer,
     {
-        let (rank, address) = self.region().address(&index.into_dimension())?;
-        // SAFETY: the array is alive, and `&mut self` rules out views of it on every rank.
-        unsafe { (self.group().runtime()).read_modify_write(Rmw::FetchAdd(by), rank, address) }
-            .map_err(engine)
+        // SAFETY: the array holds `T`, and `&mut self` rules out views of it on every rank.
+        unsafe { self.region().fetch_add(&index.into_dimension(), by) }
     }
 }

@@ -3,7 +3,8 @@
 use crate::error::refuse;
 use crate::memory::Memory;
 use crate::region::Region;
-use crate::selection::{Tile, each_index, wrong_axes};
+use crate::selection::wrong_axes;
+use crate::tile::{Tile, each_index};
 use crate::{Axes, Element, MAX_AXES, Patch, Result};
 use bytemuck::Pod;
 use ndarray::{ArrayRef, Dimension};

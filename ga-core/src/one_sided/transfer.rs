@@ -111,6 +111,12 @@ impl Storage {
             match count {
                 0 => return Ok(()),
                 1 => continue,
+                _ if step == 0 => {
+                    // SAFETY: the arguments are this function's own, under the same contract.
+                    return unsafe {
+                        self.start_each(along, op, selection, memory, splitter.handle)
+                    };
+                }
                 _ => (line.count, line.step) = (count, step.unsigned_abs()),
             }
             line.local = memory.strides[along];
@@ -131,6 +137,24 @@ impl Storage {
         };
         // SAFETY: the lines name the selection's elements, and the same ones of `memory`.
         unsafe { splitter.descend(self.distribution.axes.len() - 1, &piece) }.map_err(engine)
+    }
+
+    /// [`start`](Self::start) for each index of a broadcast axis.
+    #[cold]
+    unsafe fn start_each(
+        &self,
+        along: usize,
+        op: Op,
+        selection: &Selection,
+        memory: &Memory,
+        handle: &mut Handle,
+    ) -> Result<()> {
+        let (slab, mut index) = (selection.narrowed(along, 0..1), [0; MAX_AXES]);
+        (0..selection.shape[along]).try_for_each(|at| {
+            index[along] = at;
+            // SAFETY: the slab at `index` is a part of `memory`.
+            unsafe { self.start(op, &slab, &memory.at(&index), handle) }
+        })
     }
 }
 

@@ -1,0 +1,74 @@
+//! Times `ga-core`'s tensors, solvers and sparse matrices beside what a user would write otherwise.
+//!
+//! The arguments name the groups of rows to run. With none, all run.
+
+mod products;
+#[cfg(feature = "scalapack")]
+mod solvers;
+mod sparse;
+
+use ga_core::{Group, Result};
+use std::time::Instant;
+
+/// The medians of the slowest rank's seconds, over `repeats` turns of each contender.
+fn race<const N: usize>(
+    world: &Group,
+    repeats: usize,
+    mut contenders: [&mut dyn FnMut() -> Result<()>; N],
+) -> Result<[f64; N]> {
+    let mut seconds = [const { Vec::new() }; N];
+    for _ in 0..repeats {
+        for (contender, seconds) in contenders.iter_mut().zip(&mut seconds) {
+            world.sync()?;
+            let start = Instant::now();
+            contender()?;
+            seconds.push(world.all_reduce(start.elapsed().as_secs_f64(), f64::max)?);
+        }
+    }
+    Ok(seconds.map(|mut seconds| {
+        *seconds
+            .select_nth_unstable_by(repeats / 2, f64::total_cmp)
+            .1
+    }))
+}
+
+fn report(world: &Group, row: &str, [ours, other]: [f64; 2]) {
+    if world.rank() == 0 {
+        let (ours, other, ratio) = (ours * 1e3, other * 1e3, other / ours);
+        println!("{row:<24} {ours:9.3} ms, against {other:9.3} ms: {ratio:.2} times as fast");
+    }
+}
+
+/// Small whole numbers, so that sums are exact in any order.
+fn pattern(indices: &[usize]) -> f64 {
+    (indices
+        .iter()
+        .fold(7, |hash, index| (hash * 31 + index) % 1009)
+        % 7) as f64
+        - 3.0
+}
+
+fn main() -> Result<()> {
+    type Rows = (&'static str, fn(&Group) -> Result<()>);
+    let groups: &[Rows] = &[
+        ("transform", products::transform),
+        ("contraction", products::contraction),
+        ("tall", products::tall),
+        ("sparse", sparse::stencil),
+        #[cfg(feature = "scalapack")]
+        ("solve", solvers::solve),
+        #[cfg(feature = "scalapack")]
+        ("eigh", solvers::eigh),
+    ];
+    let (world, wanted) = (ga_core::init()?, Vec::from_iter(std::env::args().skip(1)));
+    let names = Vec::from_iter(groups.iter().map(|group| group.0.to_owned()));
+    assert!(
+        wanted.iter().all(|name| names.contains(name)),
+        "the groups are {names:?}"
+    );
+    let chosen = |(name, _): &&Rows| wanted.is_empty() || wanted.iter().any(|it| it == name);
+    groups
+        .iter()
+        .filter(chosen)
+        .try_for_each(|(_, rows)| rows(&world))
+}

@@ -1,0 +1,202 @@
+//! Reductions along one axis.
+
+use super::slabs::{Kernel, by_result, by_source, typed};
+use crate::element::is_nan;
+use crate::error::refuse;
+use crate::phase::Phase;
+use crate::selection::NEW;
+use crate::{Element, Float, GlobalArray, Patch, Real, Result, memory};
+use bytemuck::Pod;
+use ndarray::{ArrayView1, ArrayView3, Axis, RemoveAxis};
+use rma_engine::Call;
+
+fn fold_slabs<T: Copy, U: Copy>(
+    results: &mut [U],
+    values: &[T],
+    [_, len, inner]: [usize; 3],
+    mut fold: impl FnMut(U, T) -> U,
+) {
+    for (results, slab) in results
+        .chunks_mut(inner)
+        .zip(values.chunks((len * inner).max(1)))
+    {
+        for row in slab.chunks(inner) {
+            (results.iter_mut().zip(row)).for_each(|(result, &x)| *result = fold(*result, x));
+        }
+    }
+}
+
+/// # Reductions along an axis
+///
+/// Each returns a new array of regular blocks, which lacks that axis.
+///
+/// ```
+/// # use ga_core::prelude::*;
+/// # let world = ga_core::init()?;
+/// let a = GlobalArray::from_shape_fn(&world, (2, 3), |(i, j)| (3 * i + j) as f64)?;
+/// assert_eq!(a.sum_axis(Axis(0))?.to_array()?, array![3.0, 5.0, 7.0]);
+/// assert_eq!(a.max_axis(Axis(1))?.to_array()?, array![2.0, 5.0]);
+/// assert_eq!(a.map_axis(Axis(1), |row| row.var(1.0))?.to_array()?, array![1.0, 1.0]);
+/// # Ok::<(), ga_core::Error>(())
+/// ```
+impl<T: Pod, D: RemoveAxis> Patch<T, D> {
+    /// Opens a phase, and makes the result.
+    fn begin<U: Pod>(
+        &self,
+        name: &'static str,
+        axis: Axis,
+        init: U,
+    ) -> Result<(Phase<'_>, GlobalArray<U, D::Smaller>)> {
+        let phase = Phase::on(self.group(), name, &[self.region()], &axis)?;
+        self.region().selection.len_of(axis)?;
+        let shape = self.raw_dim().remove_axis(axis);
+        Ok((phase, GlobalArray::from_elem(self.group(), shape, init)?))
+    }
+
+    /// Folds each lane along `axis`, from `init` and in ascending order. Collective.
+    #[track_caller]
+    pub fn fold_axis<U: Pod>(
+        &self,
+        axis: Axis,
+        init: U,
+        mut fold: impl FnMut(&U, &T) -> U,
+    ) -> Result<GlobalArray<U, D::Smaller>> {
+        let _call = Call::enter("fold_axis");
+        let (phase, result) = self.begin("fold_axis", axis, init)?;
+        // SAFETY: the phase borrows `self`, which holds `T`, and no rank has the result, of `U`.
+        phase.finish(unsafe {
+            let run = &mut typed(|results: &mut [U], values: &[T], shape| {
+                fold_slabs(results, values, shape, |result, x| fold(&result, &x))
+            });
+            let mut kernel = Kernel {
+                run,
+                needs_whole_lanes: false,
+            };
+            by_result(self.region(), &result.region, axis.0, &mut kernel)
+        })?;
+        Ok(result)
+    }
+
+    /// Turns each lane along `axis` into one value. Collective. A lane must fit in one rank's memory.
+    #[track_caller]
+    pub fn map_axis<U: Pod>(
+        &self,
+        axis: Axis,
+        mut map: impl FnMut(ArrayView1<T>) -> U,
+    ) -> Result<GlobalArray<U, D::Smaller>> {
+        let _call = Call::enter("map_axis");
+        let (phase, result) = self.begin("map_axis", axis, U::zeroed())?;
+        let lane_fits = memory::check_room(self.group(), self.shape()[axis.0] * size_of::<T>());
+        // SAFETY: the phase borrows `self`, which holds `T`, and no rank has the result, of `U`.
+        phase.finish(lane_fits.and_then(|()| unsafe {
+            let run = &mut typed(|results: &mut [U], values: &[T], shape| {
+                let values = ArrayView3::from_shape(shape, values).expect("they have this shape");
+                (results.iter_mut().zip(values.lanes(Axis(1))))
+                    .for_each(|(to, lane)| *to = map(lane));
+            });
+            let mut kernel = Kernel {
+                run,
+                needs_whole_lanes: true,
+            };
+            by_result(self.region(), &result.region, axis.0, &mut kernel)
+        }))?;
+        Ok(result)
+    }
+
+    /// Only partial results move between ranks, so `join` is associative and commutative.
+    fn reduce_axis(
+        &self,
+        name: &'static str,
+        axis: Axis,
+        identity: T,
+        join: impl Fn(T, T) -> T,
+    ) -> Result<GlobalArray<T, D::Smaller>> {
+        let ((phase, result), source) = (self.begin(name, axis, identity)?, self.region());
+        if name != "sum_axis" && self.shape()[axis.0] == 0 {
+            refuse!("axis {} is empty, so it has no {name}", axis.0);
+        }
+        let update = |results: &mut [T], values: &[T], shape @ [_, len, inner]: [usize; 3]| {
+            if inner != 1 || len < 32 {
+                return fold_slabs(results, values, shape, &join);
+            }
+            for (result, lane) in results.iter_mut().zip(values.chunks(len)) {
+                let mut ways = [identity; 8];
+                fold_slabs(&mut ways, lane, [1, len, 8], &join);
+                *result = ways.into_iter().fold(*result, &join);
+            }
+        };
+        // SAFETY: the kernel is used only below, where every array holds `T`.
+        let run = &mut unsafe { typed(update) };
+        let mut kernel = Kernel {
+            run,
+            needs_whole_lanes: false,
+        };
+        let mut shape = self.raw_dim();
+        shape[axis.0] = match source.selection.axis(axis.0) {
+            NEW => 1,
+            number => source.storage.distribution.axes[number].parts(),
+        };
+        if shape[axis.0] == 1 {
+            let only = result
+                .region
+                .with(result.region.selection.insert_axis(axis.0)?);
+            // SAFETY: the phase borrows `self`, and no rank has been given the result.
+            phase.finish(unsafe { by_source(source, &only, axis.0, &mut kernel) })?;
+            return Ok(result);
+        }
+        let partial = GlobalArray::from_elem(self.group(), shape, identity)?;
+        // SAFETY: the phase borrows `self`, and no rank is given `partial`.
+        phase.step(unsafe { by_source(source, &partial.region, axis.0, &mut kernel) })?;
+        // SAFETY: every rank has finished writing `partial`, and none has been given the result.
+        phase.finish(unsafe { by_result(&partial.region, &result.region, axis.0, &mut kernel) })?;
+        Ok(result)
+    }
+}
+
+impl<T: Element, D: RemoveAxis> Patch<T, D> {
+    /// The sums along `axis`. Collective.
+    #[track_caller]
+    pub fn sum_axis(&self, axis: Axis) -> Result<GlobalArray<T, D::Smaller>> {
+        let _call = Call::enter("sum_axis");
+        self.reduce_axis("sum_axis", axis, T::zeroed(), T::plus)
+    }
+
+    /// The means along `axis`, which is not empty. Collective.
+    #[track_caller]
+    pub fn mean_axis(&self, axis: Axis) -> Result<GlobalArray<T, D::Smaller>>
+    where
+        T: Float,
+    {
+        let _call = Call::enter("mean_axis");
+        let mut sums = self.reduce_axis("mean_axis", axis, T::zeroed(), T::plus)?;
+        let count = self.shape()[axis.0] as f64;
+        sums.mapv_inplace(|sum| T::from_parts(sum.parts().map(|part| part / count)))?;
+        Ok(sums)
+    }
+
+    /// The least elements along `axis`, which is not empty. Collective. A NaN wins.
+    #[track_caller]
+    pub fn min_axis(&self, axis: Axis) -> Result<GlobalArray<T, D::Smaller>>
+    where
+        T: Real,
+    {
+        let _call = Call::enter("min_axis");
+        let greatest = T::from_parts([f64::INFINITY; 2]);
+        self.reduce_axis("min_axis", axis, greatest, |a, b| {
+            if b < a || is_nan(b) { b } else { a }
+        })
+    }
+
+    /// The greatest elements along `axis`, which is not empty. Collective. A NaN wins.
+    #[track_caller]
+    pub fn max_axis(&self, axis: Axis) -> Result<GlobalArray<T, D::Smaller>>
+    where
+        T: Real,
+    {
+        let _call = Call::enter("max_axis");
+        let least = T::from_parts([f64::NEG_INFINITY; 2]);
+        self.reduce_axis("max_axis", axis, least, |a, b| {
+            if b > a || is_nan(b) { b } else { a }
+        })
+    }
+}

@@ -1,0 +1,35 @@
+//! MPI communicators of groups, for libraries that need one.
+
+use crate::Group;
+use mpi::topology::{Group as _, SimpleCommunicator};
+use mpi::traits::Communicator;
+use std::sync::Mutex;
+
+/// A copy of each runtime's communicator, by its number. They last until MPI is finalised.
+static KEPT: Mutex<Vec<(u32, Kept)>> = Mutex::new(Vec::new());
+
+struct Kept(SimpleCommunicator);
+
+// SAFETY: a communicator is a handle, which MPI lets any thread use that may call it.
+unsafe impl Send for Kept {}
+
+/// Keeps the communicator that `world`'s runtime was started on. Collective.
+pub(crate) fn keep(world: &Group, communicator: &impl Communicator) {
+    let kept = (world.runtime_number, Kept(communicator.duplicate()));
+    KEPT.lock()
+        .expect("nothing panics under this lock")
+        .push(kept);
+}
+
+/// A communicator of the first `count` ranks of `group`, which all call this. Others get `None`.
+pub(crate) fn of_first(group: &Group, count: usize) -> Option<SimpleCommunicator> {
+    let ranks = group.engine.ranks()[..count]
+        .iter()
+        .map(|rank| rank.0 as i32);
+    let kept = KEPT.lock().expect("nothing panics under this lock");
+    let (_, Kept(all)) = kept
+        .iter()
+        .find(|(number, _)| *number == group.runtime_number)?;
+    (group.rank() < count)
+        .then(|| all.split_by_subgroup(&all.group().include(&ranks.collect::<Vec<_>>())))?
+}

@@ -1,0 +1,118 @@
+//! Cuts one rank's products into tiles, whose operands fit in bounded buffers.
+
+#![forbid(unsafe_code)]
+
+use super::indices::{A, B, Contraction, Ranges, Role, count};
+
+/// The rows or columns, and the summed values, of a tile of a large product.
+const BAND: usize = 1024;
+const PANEL: usize = 256;
+/// The most elements of a factor's tile. That of the result has at most `BAND * BAND`.
+const BUDGET: usize = BAND * PANEL;
+/// A tile ends with a block, so that it can be read in place, unless that makes it shorter than this.
+const SHORT: usize = 32;
+
+/// A tile's values of one index. In the stationary operand they follow each other in memory.
+pub(super) type Band = Ranges;
+
+impl Contraction<'_> {
+    /// For each index, the bands that cover `work`. A tile has one band of each index.
+    pub fn bands(&self, stationary: usize, work: &[Ranges]) -> Vec<Vec<Band>> {
+        let extents = self.extents(&work.iter().map(|ranges| count(ranges)).collect::<Vec<_>>());
+        let cut = |i: usize| self.cut(stationary, i, &work[i], extents[i]);
+        let mut bands: Vec<_> = (0..work.len()).map(cut).collect();
+        // Ranks start at different places, so that they do not all turn to the same owner.
+        let group = &self.operands[stationary].storage.group;
+        for bands in &mut bands {
+            let turn = bands.len() * group.rank() / group.size();
+            bands.rotate_left(turn);
+        }
+        bands
+    }
+
+    fn is_fastest_in(&self, i: usize, operand: usize) -> bool {
+        self.indices[i].axes[operand] == Some(self.operands[operand].selection.fast_axis())
+    }
+
+    /// The most values of each index in one tile, out of `counts`.
+    fn extents(&self, counts: &[usize]) -> Vec<usize> {
+        let of_role = |role| (0..counts.len()).filter(move |&i| self.indices[i].role == role);
+        let total = |role| of_role(role).fold(1, |all: usize, i| all.saturating_mul(counts[i]));
+        let [rows, columns, summed] = [Role::Row, Role::Column, Role::Summed].map(total);
+        let large = if rows > columns { A } else { B };
+        // A product by a vector is bound by memory, which it should read in long runs.
+        let streams =
+            rows.min(columns) <= 4 && of_role(Role::Summed).any(|i| self.is_fastest_in(i, large));
+        let side = if streams { 8 } else { BAND };
+        let k = summed.min(BUDGET / rows.max(columns).min(side));
+        let m = rows.min((BUDGET / k.max(columns.min(side))).max(side));
+        let n = columns.min((BUDGET / k.max(m)).max(side));
+        let batch = (BUDGET / (m * k).max(k * n).max(m * n)).max(1);
+
+        let mut extents = vec![1; counts.len()];
+        for (role, budget) in [
+            (Role::Batch, batch),
+            (Role::Row, m),
+            (Role::Column, n),
+            (Role::Summed, k),
+        ] {
+            // Each operand's fastest axis first gets whole cache lines.
+            let fastest =
+                of_role(role).filter(|&i| (0..3).any(|operand| self.is_fastest_in(i, operand)));
+            let claims = fastest
+                .map(|i| (i, 16))
+                .chain(of_role(role).rev().map(|i| (i, budget)));
+            for (i, most) in claims {
+                extents[i] = 1;
+                let room = budget / of_role(role).map(|i| extents[i]).product::<usize>();
+                extents[i] = counts[i].min(most).min(room);
+            }
+        }
+        extents
+    }
+
+    fn cut(&self, stationary: usize, i: usize, ranges: &Ranges, extent: usize) -> Vec<Band> {
+        let (axes, own) = (self.indices[i].axes, self.operands[stationary]);
+        let adjoining = axes[stationary].is_some_and(|axis| own.selection.steps[axis].abs() == 1)
+            && !own.storage.distribution.has_ghosts();
+        let (mut bands, mut room) = (Vec::<Band>::new(), 0);
+        for range in ranges {
+            // Small cyclic blocks make one large product.
+            if let Some(last) = bands
+                .last_mut()
+                .filter(|_| adjoining && range.len() <= room)
+            {
+                room -= range.len();
+                last.push(range.clone());
+                continue;
+            }
+            let mut start = range.start;
+            while start < range.end {
+                let blocks = self
+                    .operands
+                    .iter()
+                    .zip(axes)
+                    .filter_map(|(operand, axis)| {
+                        Some(
+                            operand
+                                .storage
+                                .distribution
+                                .run_in_block(&operand.selection, axis?, start)
+                                .0,
+                        )
+                    });
+                let run = blocks
+                    .filter(|&run| run >= SHORT)
+                    .fold(range.end - start, usize::min);
+                let even = run.div_ceil(run.div_ceil(extent));
+                let len = even
+                    .next_multiple_of(if even < 64 { 1 } else { 16 })
+                    .min(extent)
+                    .min(run);
+                bands.push(std::iter::once(start..start + len).collect());
+                (start, room) = (start + len, extent - len);
+            }
+        }
+        bands
+    }
+}

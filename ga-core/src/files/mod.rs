@@ -1,0 +1,14 @@
+//! NumPy's files: `.npy` for one array, and `.npz` for several.
+
+mod checkpoint;
+mod header;
+mod npy;
+mod npz;
+mod replace;
+
+pub use checkpoint::Checkpoint;
+pub use header::NpyHeader;
+pub use npz::NpzReader;
+
+/// The elements that are converted, or pass through rank 0, at once.
+const CHUNK: usize = 1 << 16;

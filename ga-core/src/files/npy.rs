@@ -1,0 +1,144 @@
+//! `.npy` files. Rank 0 handles the header, and every rank reads or writes its own elements.
+
+use super::header::{self, Decoder, NpyHeader, header_bytes};
+use crate::algorithms::{Access, Order, lanes};
+use crate::error::{file_error, same_shape};
+use crate::phase::Phase;
+use crate::tile::dimension;
+use crate::{Element, GlobalArray, Group, Patch, Result};
+use bytemuck::cast_slice;
+use ndarray::Dimension;
+use rma_engine::Call;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+impl Group {
+    /// The shape and type of the array in a `.npy` file. Collective.
+    #[track_caller]
+    pub fn npy_header(&self, path: impl AsRef<Path>) -> Result<NpyHeader> {
+        let _call = Call::enter("npy_header");
+        let path = path.as_ref();
+        let _phase = Phase::on(self, "npy_header", &[], &path)?;
+        self.share_header(path, || {
+            let mut file = File::open(path)?;
+            Ok((header_bytes(&mut file)?, file.metadata()?.len()))
+        })
+    }
+
+    fn inspect<T: Element, D: Dimension>(&self, path: &Path) -> Result<(NpyHeader, Decoder)> {
+        let header = self.npy_header(path)?;
+        let decoder = header
+            .decoder::<T>(D::NDIM)
+            .map_err(|error| file_error(path, &error));
+        Ok((header, self.all_ok(decoder)?))
+    }
+}
+
+/// # Files
+///
+/// Every rank passes the same path, on a file system that all share. For several arrays, see
+/// [`Checkpoint`](crate::Checkpoint).
+///
+/// ```
+/// # use ga_core::prelude::*;
+/// # let world = ga_core::init()?;
+/// # let path = std::env::temp_dir().join(format!("ga-core-{}.npy", std::process::id()));
+/// GlobalArray::from_elem(&world, (5, 3), 0.5_f32)?.save(&path)?;
+/// assert_eq!(world.npy_header(&path)?.shape, [5, 3]);
+/// assert_eq!(GlobalArray2::<f64>::load(&world, &path)?.sum()?, 7.5);
+/// # std::fs::remove_file(path)?;
+/// # Ok::<(), ga_core::Error>(())
+/// ```
+impl<T: Element, D: Dimension> Patch<T, D> {
+    /// Writes the patch to a `.npy` file, in C order. Collective.
+    ///
+    /// The data go to a `.part` file beside it, which takes the old file's place once it is whole and
+    /// on disk. Only a killed job leaves that file behind.
+    ///
+    /// Ghost cells are not saved, so set those that hold a boundary condition again after loading.
+    #[track_caller]
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let _call = Call::enter("save");
+        let (group, path) = (self.group(), path.as_ref());
+        let _phase = Phase::on(group, "save", &[self.region()], &path)?;
+        let header = header::encode::<T>(self.shape());
+        group.replace_file(path, |temporary, _| {
+            let file =
+                group.all_succeed(path, File::options().read(true).write(true).open(temporary))?;
+            // Linux's NFS client widens a write to its page, over other hosts' bytes, unless the file
+            // has a shared lock. Other file systems need none, and some have none.
+            let _ = file.try_lock_shared();
+            group.on_first(path, || file.write_all_at(&header, 0))?;
+            let mut written = Ok(());
+            // SAFETY: the phase borrows the patch, which holds `T`.
+            unsafe {
+                lanes(
+                    &[self.region()],
+                    Access::Read,
+                    Order::RowMajor,
+                    &mut |lane| {
+                        let at = (header.len() + lane.at * size_of::<T>()) as u64;
+                        if written.is_ok() {
+                            written = file.write_all_at(cast_slice(lane.read::<T>(0)), at);
+                        }
+                    },
+                )?;
+            }
+            group.all_succeed(path, written.and_then(|()| file.sync_all()))
+        })
+    }
+
+    /// Fills the patch from a `.npy` file of its shape, in either order of axes or bytes. Collective.
+    ///
+    /// The file has the patch's type, or one whose every value that holds: `f4` loads as `f64`, and
+    /// `bool` as `i32`, but `i8` not as `f64`. Only a read that fails half way leaves the patch changed.
+    /// Ghost cells keep their values.
+    #[track_caller]
+    pub fn load_from(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        let _call = Call::enter("load_from");
+        let contents = self.group().inspect::<T, D>(path.as_ref())?;
+        self.read(path.as_ref(), contents)
+    }
+
+    fn read(&mut self, path: &Path, (header, mut decoder): (NpyHeader, Decoder)) -> Result<()> {
+        let (group, reversed) = (self.group(), self.t());
+        let _phase = Phase::open("load", &[self.region()])?;
+        same_shape(self.shape(), &header.shape)?;
+        let file = group.all_succeed(path, File::open(path))?;
+        let (region, mut read) = (
+            if header.fortran_order {
+                reversed.region()
+            } else {
+                self.region()
+            },
+            Ok(()),
+        );
+        // SAFETY: the phase borrows the patch mutably, and it holds `T`.
+        unsafe {
+            lanes(&[region], Access::Write, Order::RowMajor, &mut |lane| {
+                let mut at = header.offset + (lane.at * decoder.bytes()) as u64;
+                if read.is_ok() {
+                    read = decoder.decode(lane.write::<T>(), &mut |bytes| {
+                        file.read_exact_at(bytes, at)
+                            .map(|()| at += bytes.len() as u64)
+                    });
+                }
+            })?;
+        }
+        group.all_succeed(path, read)
+    }
+}
+
+impl<T: Element, D: Dimension> GlobalArray<T, D> {
+    /// An array of regular blocks, from a `.npy` file. Collective.
+    ///
+    /// For another layout, make the array and call [`Patch::load_from`], which tells of the types.
+    #[track_caller]
+    pub fn load(group: &Group, path: impl AsRef<Path>) -> Result<Self> {
+        let _call = Call::enter("load");
+        let contents = group.inspect::<T, D>(path.as_ref())?;
+        let mut array = Self::zeros(group, dimension::<D>(&contents.0.shape))?;
+        array.read(path.as_ref(), contents).map(|()| array)
+    }
+}

@@ -1,0 +1,7 @@
+//! Sparse matrices.
+
+mod assembly;
+mod matrix;
+mod product;
+
+pub use matrix::SparseMatrix;

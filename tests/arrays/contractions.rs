@@ -1,0 +1,141 @@
+//! `contract`, against sums written out.
+
+use crate::random::{Number, Random};
+use crate::refusals::refused;
+use crate::tensors::narrower;
+use ga_core::ndarray::indices;
+use ga_core::prelude::*;
+use ga_core::{Float, Result};
+
+/// `lens` has the length of each letter from `a` on.
+fn compare<T: Number + Float>(
+    world: &Group,
+    random: &mut Random,
+    terms: [&str; 3],
+    lens: &[usize],
+) -> Result<()> {
+    let pick = |term: &str, of: &[usize]| -> Vec<_> {
+        term.bytes()
+            .map(|letter| of[usize::from(letter - b'a')])
+            .collect()
+    };
+    let shapes = terms.map(|term| pick(term, lens));
+    let stored = match random.one_in(5) {
+        true => narrower(random, &shapes[1], 0),
+        false => shapes[1].clone(),
+    };
+    let mut operand = |shape| random.operand::<T>(world, shape);
+    let (mut a, mut b, mut c) = (
+        operand(&shapes[0])?,
+        operand(&stored)?,
+        operand(&shapes[2])?,
+    );
+    let (alpha, beta) = (
+        random.number::<T>(),
+        if random.one_in(3) {
+            T::of(0, 0)
+        } else {
+            random.number()
+        },
+    );
+    let spec = format!("{},{}->{}", terms[0], terms[1], terms[2]);
+    a.with(|a, left| {
+        b.with(|b, right| {
+            c.with(|c, mut model| {
+                let right = right.broadcast(&shapes[1][..]).unwrap();
+                model.mapv_inplace(|x| beta * x);
+                for index in indices(lens) {
+                    let [i, j, k] = terms.map(|term| pick(term, index.slice()));
+                    model[&k[..]] = model[&k[..]] + alpha * left[&i[..]] * right[&j[..]];
+                }
+                c.contract(&spec, alpha, a, &*b.broadcast(&shapes[1][..])?, beta)
+            })
+        })
+    })?;
+    c.pair.check();
+    Ok(())
+}
+
+pub fn any_indices(world: &Group, random: &mut Random) -> Result<()> {
+    let (mut terms, count) = ([const { String::new() }; 3], 1 + random.below(6));
+    let mut lens = Vec::new();
+    for letter in ('a'..).take(count) {
+        let holders: &[usize] = [
+            &[0, 1][..],
+            &[0, 2],
+            &[1, 2],
+            &[0, 1],
+            &[0, 2],
+            &[1, 2],
+            &[0, 1, 2],
+            &[0],
+            &[1],
+        ][random.below(9)];
+        for &holder in holders {
+            terms[holder].insert(random.below(terms[holder].len() + 1), letter);
+        }
+        lens.push(if random.one_in(40) {
+            0
+        } else {
+            1 + random.below([90, 40, 14, 8, 6, 5][count - 1])
+        });
+    }
+    let compare = [
+        compare::<f32>,
+        compare::<f64>,
+        compare::<Complex32>,
+        compare::<Complex64>,
+    ];
+    compare[random.below(4)](world, random, terms.each_ref().map(String::as_str), &lens)
+}
+
+/// Each operand in turn is by far the largest, so that it stays in place, and has several tiles.
+pub fn any_shapes(world: &Group, random: &mut Random) -> Result<()> {
+    let (terms, lens): ([&str; 3], &[usize]) = [
+        (["ab", "ac", "bc"], &[20_000, 3, 2][..]),
+        (["ab", "b", "a"], &[3, 40_000]),
+        (["a", "ab", "b"], &[90, 1200]),
+        (["ab", "cbd", "cad"], &[2, 9, 70, 80]),
+        (["abcd", "deb", "cea"], &[9, 12, 11, 30, 3]),
+        (["abc", "acd", "abd"], &[3, 60, 300, 2]),
+    ][random.below(6)];
+    compare::<f64>(world, random, terms, lens)
+}
+
+/// The result has many tiles, each of which is accumulated while the next is computed.
+pub fn many_accumulated_tiles(world: &Group, random: &mut Random) -> Result<()> {
+    let columns = Layout::new((300, 200)).chunks((300, 0));
+    let a = GlobalArray::from_shape_fn(world, columns, |(i, k)| ((i * k) % 7) as f64)?;
+    let x = random.pair::<f64, _>(world, Ix1(200))?;
+    let mut y = GlobalArray::from_elem(world, Layout::new(300).on_ranks([0]), f64::NAN)?;
+    y.contract("ik,k->i", 1.0, &a, &x.global, 0.0)?;
+    assert_eq!(y.to_array()?, a.to_array()?.dot(&x.model));
+    Ok(())
+}
+
+pub fn refusals(world: &Group, _: &mut Random) -> Result<()> {
+    let (a, mut c) = (
+        GlobalArray::from_elem(world, (2, 3), 1.0)?,
+        GlobalArray::from_elem(world, (2, 2), 5.0)?,
+    );
+    for (spec, phrase) in [
+        ("ik,jk", "is not of the form"),
+        ("ik,jk,l->ij", "has ',' where an index"),
+        ("ii,jk->ij", "repeats the index 'i'"),
+        ("ik,jk->il", "the index 'l' in the result alone"),
+        (
+            "ik,j->ij",
+            "gives the indices \"j\" to an operand of shape [2, 3]",
+        ),
+        ("ik,kj->ij", "expected [3, 3], found [2, 3]"),
+    ] {
+        refused(c.contract(spec, 1.0, &a, &a, 0.0), phrase);
+    }
+    if world.size() > 1 {
+        let spec = ["ik,jk->ij", "ik,jk->ji"][world.rank().min(1)];
+        refused(c.contract(spec, 1.0, &a, &a, 0.0), "the ranks disagree");
+    }
+    c.contract("ik, jk -> ij", 1.0, &a, &a, 1.0)?;
+    assert_eq!(c.sum()?, 32.0);
+    Ok(())
+}

@@ -1,0 +1,171 @@
+//! Sparse products, scans and packing.
+
+use crate::random::{Number, Random};
+use crate::refusals::refused;
+use ga_core::prelude::*;
+use ga_core::{Error, Result};
+
+fn product<T: Number>(world: &Group, random: &mut Random, (m, n): (usize, usize)) -> Result<()> {
+    let (mut triplets, zero) = (Vec::new(), T::of(0, 0));
+    // Bands give long runs of columns, and the rest falls anywhere, now and then on one place.
+    for i in 0..if n == 0 { 0 } else { random.below(3 * m + 1) } {
+        let column = if i < m { i % n } else { random.below(n) };
+        triplets.push((
+            random.below(world.size()),
+            (i % m, column, random.number::<T>()),
+        ));
+    }
+    let own = triplets.iter().filter(|(rank, _)| *rank == world.rank());
+    let a = SparseMatrix::from_triplets(world, (m, n), own.map(|&(_, triplet)| triplet))?;
+    let mut entries = std::collections::BTreeMap::new();
+    for &(_, (i, j, value)) in &triplets {
+        let entry = entries.entry((i, j)).or_insert(zero);
+        *entry = *entry + value;
+    }
+    let rows = a.local_rows();
+    let expected = entries
+        .range((rows.start, 0)..(rows.end, 0))
+        .map(|(&(i, j), &value)| (i, j, value));
+    assert!(a.local_triplets().eq(expected));
+    assert_eq!(
+        (a.dim(), a.nnz(), world.sum(rows.len())?),
+        ((m, n), entries.len(), m)
+    );
+
+    if m.max(n) < 30 {
+        let dense = Array2::from_shape_fn((m, n), |place| *entries.get(&place).unwrap_or(&zero));
+        let transposed = SparseMatrix::from_triplets(
+            world,
+            (n, m),
+            a.local_triplets().map(|(i, j, x)| (j, i, x)),
+        )?;
+        let mut square = Array2::from_elem((m, m), zero);
+        a.matmul(&transposed)?
+            .local_triplets()
+            .for_each(|(i, j, x)| square[(i, j)] = x);
+        for (i, j) in rows.flat_map(|i| (0..m).map(move |j| (i, j))) {
+            assert_eq!(
+                square[(i, j)],
+                (0..n).fold(zero, |sum, k| sum + dense[(i, k)] * dense[(j, k)])
+            );
+        }
+    }
+
+    let (mut x, mut y) = (
+        random.operand::<T>(world, &[n])?,
+        random.operand::<T>(world, &[m])?,
+    );
+    let (alpha, beta) = (
+        random.number::<T>(),
+        if random.one_in(2) {
+            zero
+        } else {
+            random.number()
+        },
+    );
+    x.with(|x, x_model| {
+        y.with(|y, mut model| {
+            model.mapv_inplace(|y| beta * y);
+            (entries.iter())
+                .for_each(|(&(i, j), &value)| model[i] = model[i] + alpha * value * x_model[j]);
+            y.slice_mut(s![..])?
+                .spmv(alpha, &a, &*x.slice(s![..])?, beta)
+        })
+    })?;
+    y.pair.check();
+    Ok(())
+}
+
+pub fn products(world: &Group, random: &mut Random) -> Result<()> {
+    let most = [4, 30, 700][random.below(3)];
+    let shape = (random.below(most), random.below(most));
+    [
+        product::<f32>,
+        product::<f64>,
+        product::<Complex32>,
+        product::<Complex64>,
+    ][random.below(4)](world, random, shape)
+}
+
+fn scan(world: &Group, random: &mut Random, len: usize) -> Result<()> {
+    let rarity = 1 + random.below(len + 1);
+    let flags: Vec<i32> = (0..len)
+        .map(|_| -i32::from(random.one_in(rarity)))
+        .collect();
+    let mask = GlobalArray::from_shape_fn(world, random.layout(world, Ix1(len)), |i| flags[i])?;
+    let mut operand = random.operand::<Complex64>(world, &[len])?;
+    // It is associative, and not commutative.
+    let combine = |a: Complex64, b: Complex64| Complex64::new(a.re, a.im + b.im);
+    operand.with(|a, mut model| {
+        let mut a = a.slice_mut(s![..])?;
+        let selected: Vec<_> = (0..len).filter(|&i| flags[i] != 0).collect();
+        let mut packed = a.pack(&mask)?;
+        assert!(
+            packed
+                .to_array()?
+                .iter()
+                .eq(selected.iter().map(|&i| &model[i]))
+        );
+        packed
+            .scale(2.0.into())
+            .and_then(|()| a.unpack(&mask, &packed))?;
+        selected.iter().for_each(|&i| model[i] *= 2.0);
+        (1..len)
+            .filter(|&i| flags[i] == 0)
+            .for_each(|i| model[i] = combine(model[i - 1], model[i]));
+        a.scan_segments(&mask, combine)?;
+        assert_eq!(a.to_array()?.into_dyn(), model);
+        model.accumulate_axis_inplace(Axis(0), |&before, x| *x = combine(before, *x));
+        a.scan(combine)
+    })?;
+    operand.pair.check();
+    Ok(())
+}
+
+pub fn scans(world: &Group, random: &mut Random) -> Result<()> {
+    let most = [6, 80][random.below(2)];
+    let len = random.below(most);
+    scan(world, random, len)
+}
+
+pub fn many_chunks(world: &Group, random: &mut Random) -> Result<()> {
+    // More ranks would need longer vectors for that.
+    if world.size() > 2 {
+        return Ok(());
+    }
+    scan(world, random, 140_000)?;
+    product::<f64>(world, random, (70_000, 50_000))
+}
+
+pub fn refusals(world: &Group, _: &mut Random) -> Result<()> {
+    let stray = (world.rank() == world.size() - 1).then_some((1, 3, 1.0));
+    let error = SparseMatrix::from_triplets(world, (2, 3), stray).unwrap_err();
+    assert!(
+        matches!(
+            error,
+            Error::OutOfBounds {
+                axis: 1,
+                index: 3,
+                len: 3,
+                ..
+            }
+        ),
+        "{error}"
+    );
+    let a = SparseMatrix::from_triplets(world, (2, 3), [(0, 0, 1.0)])?;
+    let (x, mut y) = (
+        GlobalArray::from_elem(world, 3, 1.0)?,
+        GlobalArray::from_elem(world, 2, f64::NAN)?,
+    );
+    refused(
+        y.spmv(1.0, &a, &*x.slice(s![1..])?, 0.0),
+        "expected [3], found [2]",
+    );
+    y.spmv(1.0, &a, &x, 0.0)?;
+    assert_eq!(y.to_array()?, array![world.size() as f64, 0.0]);
+    refused(a.matmul(&a), "expected [3, 3], found [2, 3]");
+    let mask = GlobalArray::from_elem(world, 2, 1)?;
+    refused(y.unpack(&mask, &x), "expected [2], found [3]");
+    refused(x.pack(&mask), "expected [3], found [2]");
+    Ok(())
+}
