@@ -1,6 +1,6 @@
 //! Conversions of type, `.npz` files and checkpoints.
 
-use crate::files::{FOLDER, has_numpy, new_folder, numpy};
+use crate::files::{FOLDER, between_scripts, new_folder};
 use crate::random::{Number, Random};
 use crate::refusals::refused;
 use ga_core::prelude::*;
@@ -169,18 +169,7 @@ fn with_numpys_files(world: &Group) -> Result<()> {
 
 #[test]
 fn types_convert_without_loss_and_numpy_reads_a_checkpoint() {
-    let folder = new_folder("archives");
-    if env::var_os(FOLDER).is_none() {
-        if !has_numpy() {
-            return harness::skip("python3-numpy is not installed");
-        }
-        numpy(&folder, WRITE);
-    }
-    on_ranks([Job::hosts("AAB").env(FOLDER, folder.display())], || {
-        env::set_current_dir(&folder).unwrap();
-        with_numpys_files(&ga_core::init().unwrap()).unwrap();
-    });
-    numpy(&folder, READ);
+    between_scripts("archives", WRITE, with_numpys_files, READ);
 }
 
 /// Each job checks what the last left, and saves step after step until a thread kills the writer.

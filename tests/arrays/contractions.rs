@@ -107,7 +107,11 @@ pub fn many_accumulated_tiles(world: &Group, random: &mut Random) -> Result<()> 
     let columns = Layout::new((300, 200)).chunks((300, 0));
     let a = GlobalArray::from_shape_fn(world, columns, |(i, k)| ((i * k) % 7) as f64)?;
     let x = random.pair::<f64, _>(world, Ix1(200))?;
-    let mut y = GlobalArray::from_elem(world, Layout::new(300).on_ranks([0]), f64::NAN)?;
+    let mut y = GlobalArray::from_elem(
+        world,
+        Layout::new(300).block_cyclic(33 + random.below(9)),
+        f64::NAN,
+    )?;
     y.contract("ik,k->i", 1.0, &a, &x.global, 0.0)?;
     assert_eq!(y.to_array()?, a.to_array()?.dot(&x.model));
     Ok(())

@@ -1,13 +1,14 @@
-//! The same cases, with `ga-core` built for threads and ScaLAPACK.
+//! What the features `scalapack` and `rayon` add. `cargo test --workspace --all-features` has both.
 
+use crate::random::Random;
+use crate::solvers;
 use ga_core::prelude::*;
-use harness::{Job, on_ranks, root, run_tool, scratch};
-use std::{env, process::Command};
-
-const WITH_FEATURES: &str = "TEST_WITH_FEATURES";
+use harness::{Job, on_ranks};
 
 pub fn with_scalapack() -> bool {
-    env::var_os(WITH_FEATURES).is_some()
+    std::fs::read_to_string("/proc/self/maps")
+        .unwrap()
+        .contains("libscalapack")
 }
 
 /// No rank's peak may grow by a whole matrix, and threads must take part.
@@ -44,51 +45,40 @@ fn use_them() -> ga_core::Result<()> {
 }
 
 #[test]
-#[ignore = "builds everything again"]
-fn with_rayon_and_scalapack() {
-    if with_scalapack() {
-        return on_ranks([Job::hosts("ABCDEF")], || use_them().unwrap());
+#[ignore = "slow"]
+fn no_rank_holds_a_whole_matrix_and_threads_take_part() {
+    if !with_scalapack() {
+        return harness::skip("ga-core was built without its features");
     }
-    let output = run_tool(
-        Command::new(env!("CARGO"))
-            .current_dir(root())
-            .args(["test", "--locked", "--test", "arrays", "--target-dir"])
-            .arg(scratch().ancestors().nth(3).unwrap())
-            .args([
-                "--release",
-                "--features",
-                "ga-core/rayon,ga-core/scalapack",
-                "--",
-            ])
-            .args([
-                "--include-ignored",
-                "--test-threads=1",
-                "features::",
-                "on_one_host",
-                "on_two_hosts",
-            ])
-            .args(["large_solvers", "level_4"])
-            .envs([(WITH_FEATURES, "1"), ("RAYON_NUM_THREADS", "3")]),
-    );
-    assert!(output.contains("5 passed"), "{output}");
+    on_ranks([Job::hosts("ABCDEF").env("RAYON_NUM_THREADS", 3)], || {
+        use_them().unwrap()
+    });
+}
+
+fn solve_from(least: usize, choices: usize) {
+    let world = ga_core::init().unwrap();
+    // Of five ranks, one is left out of the group, and the rest are not the world's first.
+    let group = world
+        .split(usize::from(world.size() == 5 && world.rank() == 1))
+        .unwrap();
+    let mut random = Random::new(world.size());
+    let sizes = [(); 2].map(|()| least + random.below(choices));
+    if group.size() > 1 || world.size() == 1 {
+        solvers::large(&group, &mut random, sizes).unwrap()
+    }
+}
+
+#[test]
+fn solvers_of_several_blocks() {
+    if !with_scalapack() {
+        return harness::skip("ga-core was built without its features");
+    }
+    on_ranks([Job::hosts("AAB")], || solve_from(65, 3));
 }
 
 #[test]
 #[ignore = "slow"]
 fn large_solvers() {
-    on_ranks(
-        [
-            Job::ranks(1),
-            Job::ranks(3),
-            Job::hosts("AABB"),
-            Job::ranks(7),
-        ],
-        || {
-            crate::solvers::large(
-                &ga_core::init().unwrap(),
-                &mut crate::random::Random::new(env::var("HARNESS_PLACEMENT").ok()),
-            )
-            .unwrap()
-        },
-    );
+    let jobs = ["1", "2", "3", "AABBB", "7"].map(Job::hosts);
+    on_ranks(jobs, || solve_from(65, 200));
 }

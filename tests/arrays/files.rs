@@ -73,12 +73,7 @@ assert np.load('ours-empty.npy').shape == (4, 0)
 assert np.array_equal(np.load('ours-vector.npy'), model('f8')[1, 2, ::-2])
 ";
 
-pub fn has_numpy() -> bool {
-    let probe = Command::new(PYTHON).args(["-c", "import numpy"]).output();
-    probe.is_ok_and(|probe| probe.status.success())
-}
-
-pub fn numpy(folder: &Path, script: &str) {
+fn numpy(folder: &Path, script: &str) {
     run_tool(
         Command::new(PYTHON)
             .current_dir(folder)
@@ -145,20 +140,26 @@ fn with_numpys_files(world: &Group) -> Result<()> {
     a.slice(s![1, 2, ..;-2])?.save("ours-vector.npy")
 }
 
-#[test]
-fn numpy_reads_ours_and_we_read_numpys() {
-    let folder = new_folder("numpy");
+/// In one folder, runs NumPy's script `write`, then `body` on three ranks, and then the script `read`.
+pub fn between_scripts(name: &str, write: &str, body: fn(&Group) -> Result<()>, read: &str) {
+    let folder = new_folder(name);
     if env::var_os(FOLDER).is_none() {
-        if !has_numpy() {
+        let probe = Command::new(PYTHON).args(["-c", "import numpy"]).output();
+        if !probe.is_ok_and(|probe| probe.status.success()) {
             return harness::skip("python3-numpy is not installed");
         }
-        numpy(&folder, WRITE);
+        numpy(&folder, write);
     }
     on_ranks([Job::hosts("AAB").env(FOLDER, folder.display())], || {
         env::set_current_dir(&folder).unwrap();
-        with_numpys_files(&ga_core::init().unwrap()).unwrap();
+        body(&ga_core::init().unwrap()).unwrap();
     });
-    numpy(&folder, READ);
+    numpy(&folder, read);
+}
+
+#[test]
+fn numpy_reads_ours_and_we_read_numpys() {
+    between_scripts("numpy", WRITE, with_numpys_files, READ);
 }
 
 /// The last rank may write only short files. That fails its first save, and kills it in its second.

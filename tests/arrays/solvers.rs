@@ -161,9 +161,7 @@ pub fn small(world: &Group, random: &mut Random) -> Result<()> {
     Ok(())
 }
 
-/// Large enough for ScaLAPACK to use several ranks.
-pub fn large(world: &Group, random: &mut Random) -> Result<()> {
-    let sizes = [65 + random.below(140), 65 + random.below(140)];
+pub fn large(world: &Group, random: &mut Random, sizes: [usize; 2]) -> Result<()> {
     all::<f64>(world, random, sizes[0]).and_then(|()| all::<Complex64>(world, random, sizes[1]))
 }
 
@@ -190,6 +188,12 @@ pub fn refusals(world: &Group, random: &mut Random) -> Result<()> {
             Some(Error::Singular)
         );
     }
+    let flat = of(Array2::ones((70, 66)))?;
+    assert_eq!(flat.solve_lstsq(&*ones(70)?).err(), Some(Error::Singular));
+    assert_eq!(
+        flat.slice(s![..66, ..])?.cholesky().err(),
+        Some(Error::NotPositiveDefinite)
+    );
     let units = of(array![[1e-150, 1e-140], [1e150, -1e160]])?;
     let x = units.solve(&*of(array![[3e-150], [1e150]])?)?.to_array()?;
     assert!(
@@ -233,7 +237,7 @@ pub fn refusals(world: &Group, random: &mut Random) -> Result<()> {
         "1 or 2 axes, not 3",
     );
     let huge = ones(1)?.broadcast((1 << 19, 1 << 19))?.eigh().map(drop);
-    match crate::features::with_scalapack() {
+    match crate::features::with_scalapack() && world.size() > 1 {
         true => refused(huge, "2^29 elements on each rank"),
         false => assert!(matches!(
             huge,

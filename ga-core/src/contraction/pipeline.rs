@@ -76,10 +76,10 @@ impl Part<'_> {
     }
 }
 
-/// Two buffers, which an operand's tiles use in turn.
+/// The buffers that an operand's tiles use in turn.
 #[derive(Default)]
 struct Slots<'a> {
-    buffers: [Buffer; 2],
+    buffers: [Buffer; 3],
     current: Option<(Part<'a>, Memory)>,
 }
 
@@ -126,7 +126,7 @@ pub(super) unsafe fn run(
             )
         };
         step.finished.map_or(Ok(()), |part| {
-            // The next part's buffer is the one that the last part has now left.
+            // This waits for the part before, and so frees its buffer.
             leaving = InFlight::new(result);
             // SAFETY: the buffer holds the part, and `leaving` is waited for before it is used again.
             unsafe { part.start(add, &step.memories[C], &mut leaving.handle) }
@@ -162,7 +162,8 @@ pub(super) unsafe fn run(
             {
                 return Ok(*current.insert((part, memory)));
             }
-            buffers.swap(0, 1);
+            // While this tile is prepared the last is multiplied, and the result of one more is leaving.
+            buffers[..if number == C { 3 } else { 2 }].rotate_left(1);
             let memory = part.place(&mut buffers[0]);
             if number != C {
                 // SAFETY: this buffer's last product is finished, and the next waits for `arriving`.

@@ -1,19 +1,14 @@
-//! The header of a `.npy` file, and the conversion of its elements.
+//! The header of a `.npy` file.
 
 #![forbid(unsafe_code)]
 
+use super::decoder::{Decoder, NATIVE};
 use crate::error::file_error;
 use crate::{Element, Group, MAX_AXES, Result};
-use bytemuck::pod_read_unaligned;
 use ndarray_npy::npy::header::{Header, Layout, ReadHeaderError};
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
-const NATIVE: char = if cfg!(target_endian = "little") {
-    '<'
-} else {
-    '>'
-};
 /// NumPy's own reader stops at a tenth of this.
 const LONGEST_HEADER: u64 = 100_000;
 const DEEPEST_HEADER: u32 = 6;
@@ -119,12 +114,7 @@ impl NpyHeader {
     /// Checks that the data are whole, and suit an array of `T` with that many `axes`.
     pub(super) fn decoder<T: Element>(&self, axes: Option<usize>) -> io::Result<Decoder> {
         let (found, wanted) = (&self.dtype, T::NUMPY);
-        let (order, name) = found.split_at_checked(1).unwrap_or_default();
-        let known = FORMATS
-            .iter()
-            .find(|format| "<>=|".contains(order) && format.name == name);
-        let Some(format) = known.filter(|format| name == wanted || format.fits.contains(&wanted))
-        else {
+        let Some(decoder) = Decoder::new::<T>(found) else {
             let found = if found.starts_with('[') {
                 found.clone()
             } else {
@@ -142,7 +132,7 @@ impl NpyHeader {
                 "wrong rank: the file has {ndim} axes, {shape:?}, but the array has {axes}"
             ));
         }
-        let bytes = (shape.iter()).fold(format.bytes as u128, |all, &len| {
+        let bytes = (shape.iter()).fold(decoder.bytes() as u128, |all, &len| {
             all.saturating_mul(len as u128)
         });
         if let held = self.held
@@ -152,105 +142,6 @@ impl NpyHeader {
                 "shape {shape:?} needs {bytes} bytes of data, but it holds {held}"
             ));
         }
-        let swapped = "<>".contains(order) && !order.starts_with(NATIVE);
-        Ok(Decoder {
-            format,
-            swapped,
-            buffer: Vec::new(),
-        })
-    }
-}
-
-/// A type of NumPy, the other element types that hold all its values, and how to read one for them.
-struct Format {
-    name: &'static str,
-    bytes: usize,
-    fits: &'static [&'static str],
-    read: fn(&[u8]) -> [f64; 2],
-}
-
-const fn real<V: bytemuck::Pod + Into<f64>>(
-    name: &'static str,
-    fits: &'static [&'static str],
-) -> Format {
-    let read = |bytes: &[u8]| [pod_read_unaligned::<V>(bytes).into(), 0.0];
-    Format {
-        name,
-        bytes: size_of::<V>(),
-        fits,
-        read,
-    }
-}
-
-const ANY: &[&str] = &["i4", "i8", "f4", "f8", "c8", "c16"];
-const FORMATS: &[Format] = &[
-    Format {
-        read: |bytes| [(bytes[0] != 0).into(), 0.0],
-        ..real::<u8>("b1", ANY)
-    },
-    real::<i8>("i1", ANY),
-    real::<u8>("u1", ANY),
-    real::<i16>("i2", ANY),
-    real::<u16>("u2", ANY),
-    real::<i32>("i4", &["i8", "f8", "c16"]),
-    real::<u32>("u4", &["i8", "f8", "c16"]),
-    real::<f32>("f4", &["f8", "c8", "c16"]),
-    real::<f64>("f8", &["c16"]),
-    Format {
-        read: |bytes| pod_read_unaligned::<[f32; 2]>(bytes).map(f64::from),
-        ..real::<f64>("c8", &["c16"])
-    },
-    // Only themselves hold these, so they are never converted.
-    real::<f64>("i8", &[]),
-    Format {
-        bytes: 16,
-        ..real::<f64>("c16", &[])
-    },
-];
-
-/// Turns a file's bytes into elements.
-pub(super) struct Decoder {
-    format: &'static Format,
-    swapped: bool,
-    buffer: Vec<u8>,
-}
-
-impl Decoder {
-    /// The size of an element in the file.
-    pub fn bytes(&self) -> usize {
-        self.format.bytes
-    }
-
-    /// Fills `out` from the bytes that `read` gives. `T` is the type that the decoder was made for.
-    pub fn decode<T: Element>(
-        &mut self,
-        out: &mut [T],
-        read: &mut dyn FnMut(&mut [u8]) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let Format { name, bytes, .. } = *self.format;
-        let mut fill = |raw: &mut [u8]| {
-            read(raw).inspect(|()| {
-                if self.swapped {
-                    let part = if name.starts_with('c') {
-                        bytes / 2
-                    } else {
-                        bytes
-                    };
-                    raw.chunks_exact_mut(part).for_each(<[u8]>::reverse);
-                }
-            })
-        };
-        if name == T::NUMPY {
-            return fill(bytemuck::cast_slice_mut(out));
-        }
-        out.chunks_mut(super::CHUNK).try_for_each(|out| {
-            self.buffer.resize(out.len() * bytes, 0);
-            fill(&mut self.buffer)?;
-            let values = self.buffer.chunks_exact(bytes).map(self.format.read);
-            out.iter_mut()
-                .zip(values)
-                .for_each(|(cell, parts)| *cell = T::from_parts(parts));
-            Ok(())
-        })
+        Ok(decoder)
     }
 }

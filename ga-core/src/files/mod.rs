@@ -1,6 +1,7 @@
 //! NumPy's files: `.npy` for one array, and `.npz` for several.
 
 mod checkpoint;
+mod decoder;
 mod header;
 mod npy;
 mod npz;

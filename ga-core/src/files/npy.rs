@@ -1,6 +1,7 @@
 //! `.npy` files. Rank 0 handles the header, and every rank reads or writes its own elements.
 
-use super::header::{self, Decoder, NpyHeader, header_bytes};
+use super::decoder::Decoder;
+use super::header::{self, NpyHeader, header_bytes};
 use crate::algorithms::{Access, Order, lanes};
 use crate::error::{file_error, same_shape};
 use crate::phase::Phase;

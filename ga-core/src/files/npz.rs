@@ -1,7 +1,8 @@
 //! Reading `.npz` files. Rank 0 reads, checks and unpacks them, and puts the elements in their places.
 
 use super::CHUNK;
-use super::header::{Decoder, NpyHeader, header_bytes};
+use super::decoder::Decoder;
+use super::header::{NpyHeader, header_bytes};
 use crate::error::{file_error, same_shape};
 use crate::phase::Phase;
 use crate::tile::{chunks, dimension};

@@ -13,8 +13,8 @@ use faer::linalg::{evd, householder, triangular_solve};
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{ColMut, Conj, MatMut, Par};
 
-/// Each method but [`matrix`](Self::matrix) is local, and does nothing on other ranks than 0.
-pub(super) struct Backend<'a> {
+/// The backend whose factorisations are local to rank 0.
+pub(super) struct Gathered<'a> {
     group: &'a Group,
     threads: Par,
 }
@@ -24,18 +24,16 @@ fn whole<W: Double>(work: &mut Work<W>) -> MatMut<'_, W> {
     MatMut::from_column_major_slice_mut(work.local(), rows, columns)
 }
 
-impl<'a> Backend<'a> {
-    /// For a problem whose matrix has this shape.
-    pub fn new(group: &'a Group, _: (usize, usize)) -> Result<Self> {
+impl<'a> Gathered<'a> {
+    pub fn new(group: &'a Group) -> Self {
         product::prepare_gemm();
         #[cfg(feature = "rayon")]
         let threads = Par::rayon(0);
         #[cfg(not(feature = "rayon"))]
         let threads = Par::Seq;
-        Ok(Backend { group, threads })
+        Gathered { group, threads }
     }
 
-    /// Zeros. Collective.
     pub fn matrix<W: Double>(&self, (rows, columns): (usize, usize)) -> Result<Work<W>> {
         Work::zeros(self.group, Layout::new((columns, rows)).on_ranks([0])).map_err(|error| {
             match error {
@@ -55,7 +53,6 @@ impl<'a> Backend<'a> {
             .ok_or(Error::TooLargeToGather { bytes })
     }
 
-    /// The eigenvalues and `vectors` of the lower triangle of `a`.
     pub fn eigh<W: Double>(
         &self,
         a: &mut Work<W>,
@@ -90,7 +87,6 @@ impl<'a> Backend<'a> {
         Ok(())
     }
 
-    /// Replaces the lower triangle with its Cholesky factor.
     pub fn cholesky<W: Double>(&self, a: &mut Work<W>) -> Result<()> {
         if self.group.rank() != 0 {
             return Ok(());
@@ -111,7 +107,6 @@ impl<'a> Backend<'a> {
         factored.map(drop).map_err(|_| Error::NotPositiveDefinite)
     }
 
-    /// Replaces `b` with `L⁻¹ b` or `L⁻ᴴ b`, for the lower triangle `L` of `l`.
     pub fn solve_lower<W: Double>(&self, l: &mut Work<W>, adjoint: bool, b: &mut Work<W>) {
         if self.group.rank() != 0 {
             return;
@@ -133,7 +128,6 @@ impl<'a> Backend<'a> {
         }
     }
 
-    /// Replaces `b` with `a⁻¹ b`, and `a` with its factors.
     pub fn solve<W: Double>(&self, a: &mut Work<W>, b: &mut Work<W>) -> Result<()> {
         if self.group.rank() != 0 {
             return Ok(());
@@ -165,8 +159,6 @@ impl<'a> Backend<'a> {
         Ok(())
     }
 
-    /// Replaces the first rows of `b` with the solution of least squares or least norm. `b` has as many
-    /// rows as the longer side of `a`, and those that `a` lacks are zero.
     pub fn solve_lstsq<W: Double>(&self, a: &mut Work<W>, b: &mut Work<W>) -> Result<()> {
         if self.group.rank() != 0 {
             return Ok(());

@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use super::Backend;
+use super::backend::Backend;
 use super::work::{Work, convert, reciprocal, require_finite, scaled, size};
 use crate::element::sealed::{Arithmetic, Double};
 use crate::error::{require_square, same_shape};

@@ -13,15 +13,24 @@ use std::sync::{Mutex, MutexGuard};
 
 const BLOCK: usize = 64;
 
-/// A grid of BLACS on the first ranks of a group, of which each owns a block of the matrix.
-///
-/// All those ranks call each method. On the others they do nothing, but [`matrix`](Self::matrix).
-pub(super) struct Backend<'a> {
+/// The backend on a grid of BLACS, which the first ranks of the group make up.
+pub(super) struct Scalapack<'a> {
     group: &'a Group,
     grid: (usize, usize),
     /// BLACS's handles of the grid and its communicator, if this rank is in it.
     context: Option<(i32, i32, SimpleCommunicator)>,
     _exclusive: MutexGuard<'static, ()>,
+}
+
+/// The rows and columns of a grid of at most `ranks`, in which each owns a block of the matrix.
+pub(super) fn grid(ranks: usize, (rows, columns): (usize, usize)) -> (usize, usize) {
+    let across = |down: usize| (ranks / down).min(columns.div_ceil(BLOCK));
+    let grids = (1..=ranks.min(rows.div_ceil(BLOCK))).map(|down| (down, across(down)));
+    // The most ranks, then the squarest grid, then the fewer rows, as pivots are sought down columns.
+    grids
+        .rev()
+        .max_by_key(|&(p, q)| (p * q, p.min(q)))
+        .expect("a row of ranks")
 }
 
 fn is_real<W>() -> bool {
@@ -40,20 +49,12 @@ fn outcome(info: i32, failure: Error) -> Result<()> {
     }
 }
 
-impl<'a> Backend<'a> {
-    /// For a problem whose matrix has this shape, which is not empty. Collective.
-    pub fn new(group: &'a Group, (rows, columns): (usize, usize)) -> Result<Self> {
+impl<'a> Scalapack<'a> {
+    pub fn new(group: &'a Group, grid: (usize, usize)) -> Result<Self> {
         // Waiting for it could deadlock with a rank on which the other thread came second.
         static BLACS: Mutex<()> = Mutex::new(());
         let busy = |_| Error::Runtime("ScaLAPACK is in use on another thread".into());
         let _exclusive = group.all_ok(BLACS.try_lock().map_err(busy))?;
-        let across = |down: usize| (group.size() / down).min(columns.div_ceil(BLOCK));
-        let grids = (1..=group.size().min(rows.div_ceil(BLOCK))).map(|down| (down, across(down)));
-        // The most ranks, then the squarest grid, then the fewer rows, as pivots are sought down columns.
-        let grid = grids
-            .rev()
-            .max_by_key(|&(p, q)| (p * q, p.min(q)))
-            .expect("a row of ranks");
         let context = communicators::of_first(group, grid.0 * grid.1).map(|communicator| {
             // SAFETY: the communicator is live and has the grid's ranks, and the lock is held.
             unsafe {
@@ -68,7 +69,7 @@ impl<'a> Backend<'a> {
                 (context, handle, communicator)
             }
         });
-        Ok(Backend {
+        Ok(Scalapack {
             group,
             grid,
             context,
@@ -76,7 +77,6 @@ impl<'a> Backend<'a> {
         })
     }
 
-    /// Zeros. Collective.
     pub fn matrix<W: Double>(&self, shape @ (rows, columns): (usize, usize)) -> Result<Work<W>> {
         let (down, across) = self.grid;
         let most = |len: usize, parts| len.min(len.div_ceil(BLOCK).div_ceil(parts) * BLOCK);
@@ -117,7 +117,6 @@ impl<'a> Backend<'a> {
         Ok((self.group.all_ok(values)?, len as i32))
     }
 
-    /// The eigenvalues and `vectors` of the lower triangle of `a`. Collective.
     pub fn eigh<W: Double>(
         &self,
         a: &mut Work<W>,
@@ -169,7 +168,6 @@ impl<'a> Backend<'a> {
         outcome(info, Error::NoConvergence)
     }
 
-    /// Replaces the lower triangle with its Cholesky factor.
     pub fn cholesky<W: Double>(&self, a: &mut Work<W>) -> Result<()> {
         let (potrf, mut info) = (if is_real::<W>() { pdpotrf_ } else { pzpotrf_ }, 0);
         if let Some((a, da)) = self.describe(a) {
@@ -179,7 +177,6 @@ impl<'a> Backend<'a> {
         outcome(info, Error::NotPositiveDefinite)
     }
 
-    /// Replaces `b` with `L⁻¹ b` or `L⁻ᴴ b`, for the lower triangle `L` of `l`.
     pub fn solve_lower<W: Double>(&self, l: &mut Work<W>, adjoint: bool, b: &mut Work<W>) {
         let (trsm, trans) = (
             if is_real::<W>() { pdtrsm_ } else { pztrsm_ },
@@ -196,7 +193,6 @@ impl<'a> Backend<'a> {
         }
     }
 
-    /// Replaces `b` with `a⁻¹ b`, and `a` with its factors.
     pub fn solve<W: Double>(&self, a: &mut Work<W>, b: &mut Work<W>) -> Result<()> {
         let (gesv, mut info) = (if is_real::<W>() { pdgesv_ } else { pzgesv_ }, 0);
         let mut pivots = vec![0; a.rows.len() + BLOCK];
@@ -212,8 +208,6 @@ impl<'a> Backend<'a> {
         outcome(info, Error::Singular)
     }
 
-    /// Replaces the first rows of `b` with the solution of least squares or least norm. `b` has as many
-    /// rows as the longer side of `a`. Collective.
     pub fn solve_lstsq<W: Double>(&self, a: &mut Work<W>, b: &mut Work<W>) -> Result<()> {
         let (gels, mut info) = (if is_real::<W>() { pdgels_ } else { pzgels_ }, 0);
         let matrices = self.describe(a).zip(self.describe(b));
@@ -236,7 +230,7 @@ impl<'a> Backend<'a> {
     }
 }
 
-impl Drop for Backend<'_> {
+impl Drop for Scalapack<'_> {
     fn drop(&mut self) {
         if let Some((context, handle, _)) = self.context {
             // SAFETY: `new` made both, and the lock is still held.

@@ -1,6 +1,6 @@
 //! Linear systems, least squares and the inverse.
 
-use super::Backend;
+use super::backend::Backend;
 use super::work::{Work, convert, reciprocal, require_finite, scaled, size};
 use crate::agreement::fingerprint;
 use crate::element::sealed::{Arithmetic, Double};
@@ -72,7 +72,7 @@ fn solve<W: Double>(
     let uneven = m <= n
         && rows
             .iter()
-            .any(|&largest| largest > 16.0 * least || largest > 1e100);
+            .any(|&largest| largest > 16.0 * least || !(1e-100..1e100).contains(&largest));
     let factors: Vec<_> = rows
         .iter()
         .map(|&row| if uneven { reciprocal(row) } else { 1.0 })
