@@ -3,9 +3,23 @@
 use crate::random::{Number, Random};
 use crate::refusals::refused;
 use crate::tensors::narrower;
-use ga_core::ndarray::indices;
 use ga_core::prelude::*;
 use ga_core::{Float, Result};
+
+/// Visits each term's places in three row-major operands, from each letter's length and steps.
+fn each_term(
+    letters: &[(usize, [usize; 3])],
+    mut at: [usize; 3],
+    visit: &mut dyn FnMut([usize; 3]),
+) {
+    let [(len, step), later @ ..] = letters else {
+        return visit(at);
+    };
+    for _ in 0..*len {
+        each_term(later, at, visit);
+        at = [at[0] + step[0], at[1] + step[1], at[2] + step[2]];
+    }
+}
 
 /// `lens` has the length of each letter from `a` on.
 fn compare<T: Number + Float>(
@@ -43,11 +57,19 @@ fn compare<T: Number + Float>(
         b.with(|b, right| {
             c.with(|c, mut model| {
                 let right = right.broadcast(&shapes[1][..]).unwrap();
-                model.mapv_inplace(|x| beta * x);
-                for index in indices(lens) {
-                    let [i, j, k] = terms.map(|term| pick(term, index.slice()));
-                    model[&k[..]] = model[&k[..]] + alpha * left[&i[..]] * right[&j[..]];
-                }
+                let [left, right] = [left.view(), right].map(|a| a.flatten().to_vec());
+                let mut sums = vec![T::of(0, 0); model.len()];
+                let steps = Vec::from_iter((b'a'..).zip(lens).map(|(letter, &len)| {
+                    let step = |term: &str| match term.split_once(letter as char) {
+                        Some((_, later)) => pick(later, lens).iter().product(),
+                        None => 0,
+                    };
+                    (len, terms.map(step))
+                }));
+                each_term(&steps, [0; 3], &mut |[i, j, k]| {
+                    sums[k] = sums[k] + left[i] * right[j]
+                });
+                (model.iter_mut().zip(sums)).for_each(|(x, sum)| *x = alpha * sum + beta * *x);
                 c.contract(&spec, alpha, a, &*b.broadcast(&shapes[1][..])?, beta)
             })
         })
@@ -91,6 +113,10 @@ pub fn any_indices(world: &Group, random: &mut Random) -> Result<()> {
 
 /// Each operand in turn is by far the largest, so that it stays in place, and has several tiles.
 pub fn any_shapes(world: &Group, random: &mut Random) -> Result<()> {
+    // Every rank computes the model, so large jobs are left to the small cases.
+    if world.size() > 4 {
+        return Ok(());
+    }
     let (terms, lens): ([&str; 3], &[usize]) = [
         (["ab", "ac", "bc"], &[20_000, 3, 2][..]),
         (["ab", "b", "a"], &[3, 40_000]),
@@ -104,12 +130,12 @@ pub fn any_shapes(world: &Group, random: &mut Random) -> Result<()> {
 
 /// The result has many tiles, each of which is accumulated while the next is computed.
 pub fn many_accumulated_tiles(world: &Group, random: &mut Random) -> Result<()> {
-    let columns = Layout::new((300, 200)).chunks((300, 0));
+    let columns = Layout::new((400, 150)).chunks((400, 0));
     let a = GlobalArray::from_shape_fn(world, columns, |(i, k)| ((i * k) % 7) as f64)?;
-    let x = random.pair::<f64, _>(world, Ix1(200))?;
+    let x = random.pair::<f64, _>(world, Ix1(150))?;
     let mut y = GlobalArray::from_elem(
         world,
-        Layout::new(300).block_cyclic(33 + random.below(9)),
+        Layout::new(400).block_cyclic(65 + random.below(9)),
         f64::NAN,
     )?;
     y.contract("ik,k->i", 1.0, &a, &x.global, 0.0)?;

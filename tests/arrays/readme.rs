@@ -54,18 +54,11 @@ fn the_first_program_builds_in_a_new_crate_and_runs() {
     let mut cargo = Command::new(env!("CARGO"));
     cargo
         .current_dir(&package)
-        .args(["build", "--release", "--target-dir"])
+        .args(["build", "--config=profile.dev.debug=false", "--target-dir"])
         .arg(&target);
-    let unoptimised = "first-program ga-core rma-engine rma-window \
-        gemm-c32 gemm-c64 gemm-f32 libm matrixmultiply pulp py_literal raw-cpuid";
-    for name in unoptimised.split(' ') {
-        cargo.arg(format!(
-            "--config=profile.release.package.{name}.opt-level=0"
-        ));
-    }
     run_tool(&mut cargo);
 
-    let binary = target.join("release/first-program");
+    let binary = target.join("debug/first-program");
     let alone = run_tool(Command::new("timeout").arg("60").arg(&binary));
     assert!(alone.contains(" on 1 ranks"), "{alone}");
     for job in [Job::ranks(3), Job::hosts("AB")] {

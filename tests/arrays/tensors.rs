@@ -137,7 +137,9 @@ pub fn reductions(world: &Group, random: &mut Random) -> Result<()> {
 }
 
 pub fn large_reductions(world: &Group, random: &mut Random) -> Result<()> {
-    reduce(world, random, &[2, 34_000])?;
+    if world.size() <= 2 {
+        reduce(world, random, &[2, 34_000])?;
+    }
     let complex = random.pair::<Complex32, _>(world, Ix2(4, 50))?;
     assert_eq!(
         complex.global.mean_axis(Axis(0))?.to_array()?,

@@ -10,7 +10,7 @@ const PANEL: usize = 256;
 /// The most elements of a factor's tile. That of the result has at most `BAND * BAND`.
 const BUDGET: usize = BAND * PANEL;
 /// A tile ends with a block, so that it can be read in place, unless that makes it shorter than this.
-const SHORT: usize = 32;
+const SHORT: usize = 64;
 
 /// A tile's values of one index. In the stationary operand they follow each other in memory.
 pub(super) type Band = Ranges;
