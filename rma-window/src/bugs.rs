@@ -1,10 +1,44 @@
 //! Which bugs of its MPI a window has, and the errors for those that have no way round.
 
+use crate::datatype::{Datatype, Op};
 use crate::error::{Error, Result};
-use crate::raw::{Datatype, Op};
 use crate::{Flavor, shim};
 use mpi::Rank;
 use std::ops::Range;
+use std::sync::OnceLock;
+
+/// What a user of the unchecked layer must stay within, to keep clear of this MPI's bugs.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The most unfinished requests. Open MPI 5 over UCX aborts at the 255th (ompi#14192).
+    pub requests: usize,
+    /// The most blocks in one indexed datatype. MPICH 5 over UCX overflows a header at about 450
+    /// (mpich#7886).
+    pub indexed_blocks: usize,
+    /// Whether an accumulate may have an indexed datatype at its target. Open MPI's UCX component
+    /// crashes in those (ompi#14175).
+    pub indexed_accumulates: bool,
+    /// Whether asking for `MPI_THREAD_MULTIPLE` costs the use of a UCX that was built without threads
+    /// (ompi#7768). This one is known before MPI starts.
+    pub threads_need_ucx_threads: bool,
+}
+
+impl Limits {
+    /// The limits of the MPI that is running. Not collective.
+    pub fn of_this_mpi() -> Limits {
+        // An Open MPI of shared libraries that can use UCX has loaded it by now.
+        let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
+        let lacks_ucx = maps.contains("/libmpi.so") && !maps.contains("/libucp.so");
+        let indexed_accumulates = shim::OPEN_MPI == 0 || lacks_ucx;
+        Limits {
+            requests: 120,
+            indexed_blocks: 256,
+            indexed_accumulates,
+            threads_need_ucx_threads: shim::OPEN_MPI != 0,
+        }
+    }
+}
 
 /// What sets a predefined type apart in the eyes of a bug.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,16 +71,6 @@ impl Bugs {
     pub unsafe fn find(name: &str, backing: Flavor, one_host: bool, rank: Rank) -> Bugs {
         let rdma = shim::OPEN_MPI != 0 && name.starts_with("rdma");
         let atomics = std::env::var("OMPI_MCA_osc_rdma_acc_use_amo");
-        let (high, mut most) = (u32::MAX, 1u32);
-        let (from, to) = ((&raw const high).cast(), (&raw mut most).cast());
-        // Open MPI 5's local reduction crashes in a session, where there is no `MPI_COMM_SELF`.
-        let can_probe = shim::OPEN_MPI == 0 || mpi::is_initialized();
-        if can_probe {
-            // SAFETY: each buffer holds one `u32`.
-            unsafe {
-                mpi::ffi::MPI_Reduce_local(from, to, 1, Datatype::of::<u32>().0, Op::Max.handle())
-            };
-        }
         Bugs {
             rdma,
             mapped: match backing {
@@ -58,7 +82,8 @@ impl Bugs {
             broken_padded_pairs: shim::OPEN_MPI != 0
                 && backing != Flavor::Shared
                 && !name.is_empty(),
-            broken_unsigned_order: can_probe && most != high,
+            // SAFETY: MPI is running.
+            broken_unsigned_order: unsafe { compares_unsigned_as_signed() },
         }
     }
 
@@ -125,4 +150,26 @@ impl Bugs {
         }
         Ok(())
     }
+}
+
+/// Whether `MPI_MAX` takes unsigned integers for signed ones. MPI is asked once per process.
+///
+/// # Safety
+///
+/// MPI is running.
+unsafe fn compares_unsigned_as_signed() -> bool {
+    static ANSWER: OnceLock<bool> = OnceLock::new();
+    // Open MPI 5's local reduction crashes in a session, where there is no `MPI_COMM_SELF`.
+    if shim::OPEN_MPI != 0 && !mpi::is_initialized() {
+        return false;
+    }
+    *ANSWER.get_or_init(|| {
+        let (high, mut most) = (u32::MAX, 1u32);
+        let (from, to) = ((&raw const high).cast(), (&raw mut most).cast());
+        // SAFETY: MPI is running, and each buffer holds one `u32`.
+        unsafe {
+            mpi::ffi::MPI_Reduce_local(from, to, 1, Datatype::of::<u32>().0, Op::Max.handle())
+        };
+        most != high
+    })
 }

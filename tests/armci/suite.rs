@@ -1,32 +1,50 @@
 //! All the default ARMCI cases on each placement and route, and the cases that need their own job.
 
-use crate::programs::{CASES, full_size, ours, pass, rma, served, with_runner};
+use crate::programs::{
+    CASES, full_size, ours, pass, pass_but_skip, rma, served, served_with_windows, with_runner,
+};
 use harness::{Job, Mpi};
 
-/// Some cases need two ranks, threads, or progress outside MPI. No other may skip itself.
-fn whole_suite(job: Job, unmet_needs: &[&str]) {
-    let outcome = pass(&CASES, &job, &[]);
-    for line in outcome.output.lines() {
-        let excused = unmet_needs.iter().any(|need| line.contains(need));
-        let excused = excused || line.ends_with("nproc <= 2");
-        assert!(!line.starts_with("skipped") || excused, "{job:?}: {line}");
+const NEED_TWO_RANKS: &[&str] = &[
+    "send_and_receive",
+    "third_rank_never_reads_stale_data_after_a_fence",
+];
+
+/// These need threads, or progress outside MPI.
+pub const NEED_A_SERVER: &[&str] = &[
+    "tickets_are_unique_and_gap_free_while_their_owner_computes",
+    "four_threads_of_each_rank_call_at_once",
+    "write_lands_with_no_further_call_from_its_sender",
+    "operations_finish_while_the_targets_compute",
+];
+
+const NEEDS_FEW_RANKS: &str = "freed_memory_serves_larger_arrays_beside_a_live_one";
+
+/// The cases that skip themselves in this job, given those that its route cannot run.
+fn skips(job: &Job, of_route: &[&'static str]) -> Vec<&'static str> {
+    match job.size() {
+        1 => [of_route, NEED_TWO_RANKS].concat(),
+        2 => of_route.into(),
+        _ => [of_route, &[NEEDS_FEW_RANKS]].concat(),
     }
 }
 
-const RMA_LACKS: &[&str] = &["on_rma_route", "MPI_THREAD_MULTIPLE"];
+fn whole_suite(job: Job, of_route: &[&'static str]) {
+    pass_but_skip(&CASES, &job, &[], &skips(&job, of_route));
+}
 
 macro_rules! whole_suite {
-    ($($(#[$attribute:meta])* $name:ident: $job:expr, $unmet_needs:expr;)*) => {$(
+    ($($(#[$attribute:meta])* $name:ident: $job:expr, $skips:expr;)*) => {$(
         #[test]
         $(#[$attribute])*
         fn $name() {
-            whole_suite($job, $unmet_needs);
+            whole_suite($job, $skips);
         }
     )*};
 }
 
 whole_suite! {
-    one_rank: Job::ranks(1), &["nproc >= 2"];
+    one_rank: Job::ranks(1), &[];
     two_ranks: Job::ranks(2), &[];
     three_ranks: Job::ranks(3), &[];
     seven_ranks: Job::ranks(7), &[];
@@ -35,21 +53,20 @@ whole_suite! {
     served_aabb: served("AABB"), &[];
     #[ignore = "long"] served_abc: served("ABC").env("GA_RS_ROUTE", "served"), &[];
     served_abab: served("ABAB").env("GA_RS_ROUTE", "auto"), &[];
-    rma_ab: rma("AB"), RMA_LACKS;
-    #[ignore = "long"] rma_aabb: rma("AABB"), RMA_LACKS;
-    rma_abc: rma("ABC"), RMA_LACKS;
-    #[ignore = "long"] rma_abab: rma("ABAB"), RMA_LACKS;
+    rma_ab: rma("AB"), NEED_A_SERVER;
+    #[ignore = "long"] rma_aabb: rma("AABB"), NEED_A_SERVER;
+    rma_abc: rma("ABC"), NEED_A_SERVER;
+    #[ignore = "long"] rma_abab: rma("ABAB"), NEED_A_SERVER;
     #[ignore = "long"] full_size_on_one_host: full_size(Job::ranks(4)), &[];
     #[ignore = "long"] full_size_served: full_size(served("AB")), &[];
-    #[ignore = "long"] full_size_rma: full_size(rma("AB")), RMA_LACKS;
+    #[ignore = "long"] full_size_rma: full_size(rma("AB")), NEED_A_SERVER;
 }
 
 #[test]
 fn served_with_bulk_through_windows() {
-    if Mpi::is_open_mpi_4() {
-        return harness::skip("Open MPI 4 has no windows over TCP under MPI_THREAD_MULTIPLE");
+    if let Some(job) = served_with_windows("AAB") {
+        whole_suite(job, &[]);
     }
-    whole_suite(served("AAB").env("GA_RS_BULK", "windows"), &[]);
 }
 
 #[test]
@@ -72,7 +89,7 @@ fn stress_with_many_seeds() {
     }
 }
 
-/// Each of these cases starts and ends MPI itself.
+/// Each of these cases starts and ends MPI itself, or needs a certain placement.
 macro_rules! own_jobs {
     ($($name:ident: $jobs:expr;)*) => {$(
         #[test]
@@ -90,10 +107,26 @@ own_jobs! {
     msg_init_starts_mpi_and_msg_finalize_ends_it: [served("AB")];
     mpi_may_end_while_the_library_is_initialised: [Job::ranks(2), served("AAB"), rma("AB")];
     helper_takes_no_signal_meant_for_the_application: [served("AB")];
+    flag_follows_a_burst_of_single_words: [served("AB"), served("AAB"), rma("AB")];
+    vector_reads_every_source_before_it_writes_any:
+        [Job::ranks(2), Job::ranks(2).env("GA_RS_CHECK", 1), rma("AAB")];
 }
 
 #[test]
 fn profiler_overrides_weak_symbols() {
     let program = with_runner("profiler", vec!["tests/armci/profiler.c".into()], &ours());
     pass(&program, &Job::ranks(2), &[]);
+}
+
+#[test]
+fn a_misspelt_or_empty_choice_of_cases_fails() {
+    let run = |cases| Job::ranks(1).run(&*CASES, cases);
+    run(&["stres"]).assert_failure(&["there is no case stres"]);
+    run(&["stress", "-stress"]).assert_failure(&["no case is left to run"]);
+}
+
+#[test]
+#[should_panic(expected = "the cases that skipped themselves")]
+fn an_unexpected_skip_fails() {
+    pass(&CASES, &Job::ranks(1), &["stress", NEED_TWO_RANKS[0]]);
 }

@@ -6,7 +6,7 @@ use crate::storage::Storage;
 use crate::{Element, Patch, Result, memory};
 use bytemuck::Pod;
 use ndarray::{Dimension, IntoDimension};
-use rma_engine::{Handle, Op, Segments};
+use rma_engine::{Handle, IoVector, Op};
 use std::cell::Cell;
 
 /// The most elements that are sorted at once, which bounds the lists below.
@@ -64,14 +64,14 @@ impl Lists {
                 let (rank, address) = storage.base(position);
                 remote[first..end].iter_mut().for_each(|at| *at += address);
                 let (local, remote) = (&local[first..end], &remote[first..end]);
-                let lists = [Segments {
+                let lists = [IoVector {
                     bytes,
                     local,
                     remote,
                 }];
                 // SAFETY: the cells lie in the owner's slice, and `start_list` keeps the values valid.
                 unsafe {
-                    (storage.group.runtime()).transfer_segments(op, rank, &lists, Some(handle))
+                    (storage.group.runtime()).transfer_vectors(op, rank, &lists, Some(handle))
                 }
                 .map_err(engine)?;
             }

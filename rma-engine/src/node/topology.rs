@@ -1,0 +1,129 @@
+//! Which ranks share memory.
+
+#![forbid(unsafe_code)]
+
+use crate::Rank;
+
+/// A node is a set of ranks that share memory. Its leader is its lowest rank.
+pub(crate) struct Topology {
+    /// Each rank's leader, and its local rank: its position on its node.
+    positions: Box<[(Rank, u32)]>,
+    /// The number of ranks on this rank's node.
+    pub node_size: usize,
+    pub domain_size: usize,
+    /// For each rank, the rank whose server takes the operations on it.
+    pub servers: Box<[Rank]>,
+}
+
+impl Topology {
+    /// Global Arrays assumes that domains are consecutive ranks of equal number. So their size is
+    /// the greatest that divides every run of consecutive ranks on one node.
+    pub fn new(leaders: &[Rank], me: Rank, one_rank_domains: bool) -> Topology {
+        let mut counts = vec![0; leaders.len()];
+        let mut count = |leader: Rank| {
+            counts[leader.index()] += 1;
+            counts[leader.index()] - 1
+        };
+        let positions = leaders
+            .iter()
+            .map(|&leader| (leader, count(leader)))
+            .collect();
+        let runs = leaders.chunk_by(|a, b| a == b).map(<[Rank]>::len);
+        let domain_size = runs.fold(usize::from(one_rank_domains), gcd);
+        Topology {
+            positions,
+            node_size: counts[leaders[me.index()].index()] as usize,
+            domain_size,
+            servers: leaders.into(),
+        }
+    }
+
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.positions.len()
+    }
+
+    #[inline]
+    pub fn leader(&self, rank: Rank) -> Rank {
+        self.positions[rank.index()].0
+    }
+
+    #[inline]
+    pub fn local_rank(&self, rank: Rank) -> usize {
+        self.positions[rank.index()].1 as usize
+    }
+
+    #[inline]
+    pub fn server(&self, rank: Rank) -> Rank {
+        self.servers[rank.index()]
+    }
+
+    /// The lowest rank that is not on rank 0's node.
+    pub fn first_remote_rank(&self) -> Option<Rank> {
+        self.positions
+            .iter()
+            .map(|&(leader, _)| leader)
+            .find(|&leader| leader != Rank(0))
+    }
+}
+
+/// The most ranks that share a server.
+const RANKS_PER_SERVER: usize = 16;
+
+/// The local rank that serves the local rank `me`, given each one's memory domain. A domain's ranks
+/// are cut into equal shares, and the first of each serves it.
+pub(super) fn local_server(domains: &[u32], me: usize) -> usize {
+    let fellows: Vec<_> = (0..domains.len())
+        .filter(|&rank| domains[rank] == domains[me])
+        .collect();
+    let share = fellows
+        .len()
+        .div_ceil(fellows.len().div_ceil(RANKS_PER_SERVER));
+    fellows
+        .chunks(share)
+        .find(|ranks| ranks.contains(&me))
+        .expect("it is in one")[0]
+}
+
+fn gcd(a: usize, b: usize) -> usize {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_has_up_to_sixteen_ranks_of_one_memory_domain() {
+        let servers = |domains: &[u32]| {
+            let all = (0..domains.len()).map(|me| local_server(domains, me));
+            Vec::from_iter(all.collect::<std::collections::BTreeSet<_>>())
+        };
+        assert_eq!(servers(&[0; 16]), [0]);
+        assert_eq!(servers(&[0; 17]), [0, 9]);
+        assert_eq!(servers(&[0, 1].repeat(32)), [0, 1, 32, 33]);
+    }
+
+    #[test]
+    fn domains_never_cross_nodes() {
+        for (placement, expected) in [
+            ("AAAA", 4),
+            ("AABB", 2),
+            ("ABAB", 1),
+            ("ABBA", 1),
+            ("AAAB", 1),
+            ("AAAABBAA", 2),
+        ] {
+            let leaders: Vec<_> = placement
+                .chars()
+                .map(|node| Rank(placement.find(node).unwrap() as u32))
+                .collect();
+            assert_eq!(
+                Topology::new(&leaders, Rank(0), false).domain_size,
+                expected,
+                "{placement}"
+            );
+            assert_eq!(Topology::new(&leaders, Rank(0), true).domain_size, 1);
+        }
+    }
+}
