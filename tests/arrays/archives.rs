@@ -217,6 +217,38 @@ fn a_checkpoint_survives_a_kill_at_any_point() {
     }
 }
 
+/// A checksum covers all of an archive's array. A `.npy` file has none, so a damaged one need only not panic.
+#[test]
+fn damage_gives_an_error_or_the_right_values() {
+    let folder = new_folder("damage");
+    on_ranks([Job::ranks(1).env(FOLDER, folder.display())], || {
+        let (world, mut random) = (ga_core::init().unwrap(), Random::new("damage"));
+        let a = GlobalArray::from_shape_fn(&world, (2, 3), |(i, j)| (3 * i + j) as i32).unwrap();
+        let (npy, npz, mut refusals) = (folder.join("a.npy"), folder.join("a.npz"), 0);
+        a.save(&npy)
+            .and(Checkpoint::new().array("a", &a).save(&world, &npz))
+            .unwrap();
+        let originals = [&npy, &npz].map(|path| (path, fs::read(path).unwrap()));
+        for _ in 0..600 {
+            for (path, mut bytes) in originals.clone() {
+                let at = random.below(bytes.len());
+                match random.below(4) {
+                    0 => bytes.truncate(at),
+                    1 => bytes.insert(at, b"\r\n(9-"[random.below(5)]),
+                    _ => bytes[at] = random.below(256) as u8,
+                }
+                fs::write(path, bytes).unwrap();
+            }
+            refusals += usize::from(GlobalArray2::<i32>::load(&world, &npy).is_err());
+            match NpzReader::open(&world, &npz).and_then(|mut file| file.load::<i32, Ix2>("a")) {
+                Ok(loaded) => assert_eq!(loaded.to_array(), a.to_array()),
+                Err(_) => refusals += 1,
+            }
+        }
+        assert!(refusals > 600, "only {refusals} were refused");
+    });
+}
+
 /// Its example `restart` wrote it.
 #[test]
 fn a_file_of_the_first_release_loads() {
