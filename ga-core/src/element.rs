@@ -8,9 +8,13 @@
 use bytemuck::Pod;
 use num_complex::{Complex32, Complex64};
 use rma_engine::Scale;
+use std::ops::Add;
+
+/// What [`Group::sum`](crate::Group::sum) adds: an [`Element`], or any other primitive integer.
+pub trait Summand: Pod + Send + Sync + sealed::Addition {}
 
 /// `i32`, `i64`, `f32`, `f64`, `Complex32` or `Complex64`. Integers wrap on overflow.
-pub trait Element: Pod + PartialEq + std::fmt::Debug + sealed::Arithmetic {}
+pub trait Element: Summand + PartialEq + std::fmt::Debug + sealed::Arithmetic {}
 
 /// An [`Element`] with an order: any but the complex types.
 pub trait Real: Element + PartialOrd {}
@@ -19,17 +23,26 @@ pub trait Real: Element + PartialOrd {}
 pub trait Integer: Real + sealed::Atomic {}
 
 /// An [`Element`] that is not an integer.
-pub trait Float: Element + sealed::Product {}
+pub trait Float: Element + sealed::Field {
+    /// The type of the real part, and of a Hermitian matrix's eigenvalues.
+    type RealPart: Float + Real;
+}
+
+#[inline]
+pub(crate) fn is_nan<T: Real>(x: T) -> bool {
+    x.partial_cmp(&x).is_none()
+}
 
 pub(crate) mod sealed {
     pub(crate) trait Arithmetic: Copy {
         const UNIT: Self;
         /// NumPy's name, without the byte order.
         const NUMPY: &str;
-        /// The size of a real or imaginary part.
-        const PART_BYTES: usize;
+        /// The real and the imaginary part.
+        fn parts(self) -> [f64; 2];
+        /// Rounds or saturates, as `as` does.
+        fn from_parts(parts: [f64; 2]) -> Self;
         fn as_scale(self) -> super::Scale;
-        fn plus(self, other: Self) -> Self;
         fn times(self, other: Self) -> Self;
         fn conjugated(self) -> Self;
         fn magnitude(self) -> f64;
@@ -39,32 +52,47 @@ pub(crate) mod sealed {
 
     pub(crate) trait Atomic: rma_engine::Integer {}
 
-    /// The start of a matrix, and the elements from one row and one column to the next.
-    pub(crate) type Matrix<T> = (*mut T, isize, isize);
-
-    pub(crate) trait Product: Sized {
-        fn mean_with(self, other: Self) -> Self;
-
-        /// `c = alpha * a * b + beta * c`, which does not read `c` if `beta` is 0.
-        ///
-        /// # Safety
-        /// The matrices are valid for the sizes `[m, k, n]`, and nothing else uses or aliases `c`.
-        unsafe fn product(sizes: [usize; 3], alpha_beta: [Self; 2], abc: [Matrix<Self>; 3]);
+    pub(crate) trait Addition: Copy {
+        fn plus(self, other: Self) -> Self;
     }
+
+    pub(crate) trait Field: Sized {
+        type Double: Double;
+        fn mean_with(self, other: Self) -> Self;
+    }
+
+    /// The types that matrices are factorised in.
+    pub(crate) trait Double: super::Float + faer::traits::ComplexField {}
+    impl Double for f64 {}
+    impl Double for super::Complex64 {}
 }
 
+macro_rules! summands {
+    ($plus:ident: $($type:ty),*) => {$(
+        impl Summand for $type {}
+        impl sealed::Addition for $type {
+            #[inline]
+            fn plus(self, other: Self) -> Self { self.$plus(other) }
+        }
+    )*};
+}
+
+summands!(wrapping_add: i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize);
+summands!(add: f32, f64, Complex32, Complex64);
+
 macro_rules! real {
-    ($($type:ty: $scale:ident, $numpy:literal, $plus:path, $times:path;)*) => {$(
+    ($($type:ty: $scale:ident, $numpy:literal, $times:path;)*) => {$(
         impl Element for $type {}
         impl Real for $type {}
         impl sealed::Arithmetic for $type {
             const UNIT: Self = 1 as $type;
             const NUMPY: &str = $numpy;
-            const PART_BYTES: usize = size_of::<Self>();
+            #[inline]
+            fn parts(self) -> [f64; 2] { [self as f64, 0.0] }
+            #[inline]
+            fn from_parts([re, _]: [f64; 2]) -> Self { re as Self }
             #[inline]
             fn as_scale(self) -> Scale { Scale::$scale(self) }
-            #[inline]
-            fn plus(self, other: Self) -> Self { $plus(self, other) }
             #[inline]
             fn times(self, other: Self) -> Self { $times(self, other) }
             #[inline]
@@ -78,10 +106,10 @@ macro_rules! real {
 }
 
 real! {
-    i32: I32, "i4", i32::wrapping_add, i32::wrapping_mul;
-    i64: I64, "i8", i64::wrapping_add, i64::wrapping_mul;
-    f32: F32, "f4", std::ops::Add::add, std::ops::Mul::mul;
-    f64: F64, "f8", std::ops::Add::add, std::ops::Mul::mul;
+    i32: I32, "i4", i32::wrapping_mul;
+    i64: I64, "i8", i64::wrapping_mul;
+    f32: F32, "f4", std::ops::Mul::mul;
+    f64: F64, "f8", std::ops::Mul::mul;
 }
 
 impl Integer for i32 {}
@@ -95,11 +123,12 @@ macro_rules! complex {
         impl sealed::Arithmetic for $type {
             const UNIT: Self = Self::new(1.0, 0.0);
             const NUMPY: &str = $numpy;
-            const PART_BYTES: usize = size_of::<Self>() / 2;
+            #[inline]
+            fn parts(self) -> [f64; 2] { [self.re.into(), self.im.into()] }
+            #[inline]
+            fn from_parts([re, im]: [f64; 2]) -> Self { Self::new(re as _, im as _) }
             #[inline]
             fn as_scale(self) -> Scale { Scale::$scale(self) }
-            #[inline]
-            fn plus(self, other: Self) -> Self { self + other }
             #[inline]
             fn times(self, other: Self) -> Self { self * other }
             #[inline]
@@ -120,31 +149,21 @@ complex! {
 }
 
 macro_rules! float {
-    ($($type:ty: $mean:expr;)*) => {$(
-        impl Float for $type {}
-        impl sealed::Product for $type {
+    ($($type:ty: $real:ty, $double:ty, $mean:expr;)*) => {$(
+        impl Float for $type {
+            type RealPart = $real;
+        }
+        impl sealed::Field for $type {
+            type Double = $double;
             #[inline]
             fn mean_with(self, other: Self) -> Self { $mean(self, other) }
-
-            unsafe fn product(sizes: [usize; 3], scalars: [Self; 2], abc: [sealed::Matrix<Self>; 3]) {
-                let ([m, k, n], [alpha, beta], [a, b, c]) = (sizes, scalars, abc);
-                let reads_c = beta != Self::default();
-                // SAFETY: the caller's contract. The crate takes the column stride first, and the
-                // factor of `c` before that of the product.
-                unsafe {
-                    gemm::gemm(
-                        m, n, k, c.0, c.2, c.1, reads_c, a.0, a.2, a.1, b.0, b.2, b.1,
-                        beta, alpha, false, false, false, gemm::Parallelism::None,
-                    )
-                }
-            }
         }
     )*};
 }
 
 float! {
-    f32: f32::midpoint;
-    f64: f64::midpoint;
-    Complex32: |a: Self, b: Self| Self::new(a.re.midpoint(b.re), a.im.midpoint(b.im));
-    Complex64: |a: Self, b: Self| Self::new(a.re.midpoint(b.re), a.im.midpoint(b.im));
+    f32: f32, f64, f32::midpoint;
+    f64: f64, f64, f64::midpoint;
+    Complex32: f32, Complex64, |a: Self, b: Self| Self::new(a.re.midpoint(b.re), a.im.midpoint(b.im));
+    Complex64: f64, Complex64, |a: Self, b: Self| Self::new(a.re.midpoint(b.re), a.im.midpoint(b.im));
 }

@@ -1,34 +1,12 @@
 //! Algorithms that set each element from the same element of other patches.
 
-use super::lanes::{Access, Lane, Order, lanes};
 use super::tiles::assign;
-use crate::error::same_shape;
+use super::update::{par_update, update};
 use crate::phase::Phase;
-use crate::view::Window;
-use crate::{Element, GlobalArray, Patch, Result};
+use crate::{Element, GlobalArray, Group, Layout, Patch, Result};
 use bytemuck::Pod;
 use ndarray::Dimension;
-
-impl<'a> Phase<'a> {
-    /// Opens a phase, and checks that the operands have one shape.
-    pub(super) fn in_step(name: &'static str, operands: &[&'a Window]) -> Result<Phase<'a>> {
-        let (phase, shape) = (Phase::open(name, operands)?, operands[0].selection.shape());
-        (operands[1..].iter()).try_for_each(|other| same_shape(shape, other.selection.shape()))?;
-        Ok(phase)
-    }
-}
-
-/// # Safety
-/// The caller has borrowed the first operand mutably.
-unsafe fn update(
-    name: &'static str,
-    operands: &[&Window],
-    kernel: &mut dyn FnMut(&Lane),
-) -> Result<()> {
-    let _phase = Phase::in_step(name, operands)?;
-    // SAFETY: the caller's contract, and the phase.
-    unsafe { lanes(operands, Access::Write, Order::Any, kernel) }
-}
+use rma_engine::Call;
 
 /// # Element-wise algorithms
 ///
@@ -47,54 +25,40 @@ unsafe fn update(
 /// # Ok::<(), ga_core::Error>(())
 /// ```
 impl<T: Pod, D: Dimension> Patch<T, D> {
-    fn each(&mut self, name: &'static str, mut change: impl FnMut(T) -> T) -> Result<()> {
-        // SAFETY: `self` is borrowed mutably, and holds `T`.
-        unsafe {
-            update(name, &[self.window()], &mut |lane| {
-                lane.write()
-                    .iter_mut()
-                    .for_each(|cell| *cell = change(*cell));
-            })
-        }
-    }
-
-    fn pairs<U>(
-        &mut self,
-        name: &'static str,
-        other: &Patch<U, D>,
-        mut change: impl FnMut(&mut T, &U),
-    ) -> Result<()> {
-        // SAFETY: `self` is borrowed mutably, and the operands hold `T` and `U`.
-        unsafe {
-            update(name, &[self.window(), other.window()], &mut |lane| {
-                let pairs = lane.write().iter_mut().zip(lane.read(1));
-                pairs.for_each(|(cell, other)| change(cell, other));
-            })
-        }
-    }
-
     /// Sets every element to `value`. Collective.
+    #[track_caller]
     pub fn fill(&mut self, value: T) -> Result<()> {
-        self.each("fill", move |_| value)
+        let _call = Call::enter("fill");
+        let bytes = bytemuck::bytes_of(&value);
+        // SAFETY: `self` is borrowed mutably and holds `T`. Other threads only copy bytes.
+        unsafe {
+            par_update("fill", &[self.region()], &|lane| {
+                lane.write::<T>().fill(bytemuck::pod_read_unaligned(bytes))
+            })
+        }
     }
 
     /// Copies `source` here. Collective. With `source.t()` it transposes.
+    #[track_caller]
     pub fn assign(&mut self, source: &Patch<T, D>) -> Result<()> {
-        let _phase = Phase::in_step("assign", &[self.window(), source.window()])?;
-        // SAFETY: the phase, and the borrows and types in the signature.
-        unsafe { assign(self.window(), source.window()) }
+        let _call = Call::enter("assign");
+        let _phase = Phase::in_step("assign", &[self.region(), source.region()])?;
+        // SAFETY: the phase has checked the shapes, both hold `T`, and `self` is borrowed mutably.
+        unsafe { assign(self.region(), source.region()) }
     }
 
     /// A copy in a new array, laid out as by [`GlobalArray::zeros_like`]. Collective.
     ///
     /// That of a whole array has the values of its ghost cells too.
+    #[track_caller]
     pub fn duplicate(&self) -> Result<GlobalArray<T, D>> {
+        let _call = Call::enter("duplicate");
         let mut copy = GlobalArray::zeros_like(self)?;
-        if !self.window().is_whole() {
+        if !self.region().is_whole() {
             return copy.assign(self).map(|()| copy);
         }
-        let _phase = Phase::open("duplicate", &[self.window()])?;
-        let (from, to) = (&self.window().store, &copy.window.store);
+        let _phase = Phase::open("duplicate", &[self.region()])?;
+        let (from, to) = (&self.region().storage, &copy.region.storage);
         if let bytes @ 1.. = from.distribution.own_cells() * from.element {
             // SAFETY: the arrays are laid out alike, the phase borrows one, and no rank has the other.
             unsafe {
@@ -106,61 +70,127 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     }
 
     /// Replaces every element `x` with `change(x)`. Collective.
-    pub fn mapv_inplace(&mut self, change: impl FnMut(T) -> T) -> Result<()> {
-        self.each("mapv_inplace", change)
+    #[track_caller]
+    pub fn mapv_inplace(&mut self, mut change: impl FnMut(T) -> T) -> Result<()> {
+        let _call = Call::enter("mapv_inplace");
+        // SAFETY: `self` is borrowed mutably, and holds `T`.
+        unsafe {
+            update("mapv_inplace", &[self.region()], &mut |lane| {
+                lane.map(&mut change)
+            })
+        }
     }
 
     /// A new array of `map(x)`, laid out as by [`GlobalArray::zeros_like`]. Collective.
+    #[track_caller]
     pub fn mapv<U: Pod>(&self, mut map: impl FnMut(T) -> U) -> Result<GlobalArray<U, D>> {
+        let _call = Call::enter("mapv");
         let mut mapped = GlobalArray::zeros_like(self)?;
-        mapped.pairs("mapv", self, |cell, &x| *cell = map(x))?;
+        mapped.zip_mut_with(self, |cell, &x| *cell = map(x))?;
         Ok(mapped)
     }
 
     /// Calls `change` on each element, with the same element of `other`. Collective.
+    #[track_caller]
     pub fn zip_mut_with<U: Pod>(
         &mut self,
         other: &Patch<U, D>,
-        change: impl FnMut(&mut T, &U),
+        mut change: impl FnMut(&mut T, &U),
     ) -> Result<()> {
-        self.pairs("zip_mut_with", other, change)
+        let _call = Call::enter("zip_mut_with");
+        let operands = [self.region(), other.region()];
+        // SAFETY: `self` is borrowed mutably, and the operands hold `T` and `U`.
+        unsafe { update("zip_mut_with", &operands, &mut |lane| lane.zip(&mut change)) }
     }
 
     /// Sets each element to `combine` of the same elements of `a` and `b`. Collective.
+    #[track_caller]
     pub fn assign_zip<A: Pod, B: Pod>(
         &mut self,
         a: &Patch<A, D>,
         b: &Patch<B, D>,
         mut combine: impl FnMut(A, B) -> T,
     ) -> Result<()> {
+        let _call = Call::enter("assign_zip");
+        let operands = [self.region(), a.region(), b.region()];
         // SAFETY: `self` is borrowed mutably, and the operands hold `T`, `A` and `B`.
         unsafe {
-            update(
-                "assign_zip",
-                &[self.window(), a.window(), b.window()],
-                &mut |lane| {
-                    let triples = lane.write().iter_mut().zip(lane.read(1)).zip(lane.read(2));
-                    triples.for_each(|((cell, &a), &b)| *cell = combine(a, b));
-                },
-            )
+            update("assign_zip", &operands, &mut |lane| {
+                lane.combine(&mut combine)
+            })
         }
+    }
+}
+
+/// # On several threads
+///
+/// With the feature `rayon`, these share each rank's elements among its threads. So do the algorithms
+/// that take no closure.
+impl<T: Pod + Send, D: Dimension> Patch<T, D> {
+    /// [`mapv_inplace`](Self::mapv_inplace), for a closure that threads can share. Collective.
+    #[track_caller]
+    pub fn par_mapv_inplace(&mut self, change: impl Fn(T) -> T + Sync) -> Result<()> {
+        let _call = Call::enter("par_mapv_inplace");
+        // SAFETY: `self` is borrowed mutably, and holds `T`, which is `Send`.
+        unsafe {
+            par_update("par_mapv_inplace", &[self.region()], &|lane| {
+                lane.map(&change)
+            })
+        }
+    }
+
+    /// [`zip_mut_with`](Self::zip_mut_with), for a closure that threads can share. Collective.
+    #[track_caller]
+    pub fn par_zip_mut_with<U: Pod + Sync>(
+        &mut self,
+        other: &Patch<U, D>,
+        change: impl Fn(&mut T, &U) + Sync,
+    ) -> Result<()> {
+        let _call = Call::enter("par_zip_mut_with");
+        let operands = [self.region(), other.region()];
+        // SAFETY: `self` is borrowed mutably, and the operands hold `T` and `U`, which threads may use.
+        unsafe { par_update("par_zip_mut_with", &operands, &|lane| lane.zip(&change)) }
+    }
+}
+
+impl<T: Pod, D: Dimension> GlobalArray<T, D> {
+    /// An array with `value` in every element. Collective.
+    #[track_caller]
+    pub fn from_elem(group: &Group, layout: impl Into<Layout<D>>, value: T) -> Result<Self> {
+        let _call = Call::enter("from_elem");
+        let mut array = Self::unsynced(group, layout.into().plan)?;
+        array.fill(value).map(|()| array)
     }
 }
 
 impl<T: Element, D: Dimension> Patch<T, D> {
     /// Multiplies every element by `alpha`. Collective.
+    #[track_caller]
     pub fn scale(&mut self, alpha: T) -> Result<()> {
-        self.each("scale", move |x| alpha.times(x))
+        let _call = Call::enter("scale");
+        // SAFETY: `self` is borrowed mutably, and holds `T`, which is `Send`.
+        unsafe {
+            par_update("scale", &[self.region()], &|lane| {
+                lane.map(move |x| alpha.times(x))
+            })
+        }
     }
 
     /// Adds `alpha * other`. Collective.
+    #[track_caller]
     pub fn scaled_add(&mut self, alpha: T, other: &Patch<T, D>) -> Result<()> {
-        self.pairs("scaled_add", other, move |y, &x| {
-            *y = y.plus(alpha.times(x))
-        })
+        let _call = Call::enter("scaled_add");
+        let add = move |y: &mut T, x: &T| *y = y.plus(alpha.times(*x));
+        // SAFETY: `self` is borrowed mutably, and both hold `T`, which threads may use.
+        unsafe {
+            par_update("scaled_add", &[self.region(), other.region()], &|lane| {
+                lane.zip(add)
+            })
+        }
     }
 
     /// Sets the patch to `alpha * a + beta * b`. Collective.
+    #[track_caller]
     pub fn assign_sum(
         &mut self,
         alpha: T,
@@ -168,6 +198,11 @@ impl<T: Element, D: Dimension> Patch<T, D> {
         beta: T,
         b: &Patch<T, D>,
     ) -> Result<()> {
-        self.assign_zip(a, b, move |a, b| alpha.times(a).plus(beta.times(b)))
+        let _call = Call::enter("assign_sum");
+        let (operands, sum) = ([self.region(), a.region(), b.region()], move |a, b| {
+            alpha.times(a).plus(beta.times(b))
+        });
+        // SAFETY: `self` is borrowed mutably, and all hold `T`, which threads may use.
+        unsafe { par_update("assign_sum", &operands, &|lane| lane.combine(sum)) }
     }
 }
