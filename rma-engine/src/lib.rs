@@ -31,7 +31,8 @@
 //! 3. **Atomicity.** Accumulates and read-modify-writes are atomic per element against each other.
 //!    On [`Route::Rma`] a swap is atomic against swaps, but MPI does not promise that against sums.
 //! 4. **Races** between puts and gets leave undefined values in those cells, and harm nothing else.
-//! 5. **Progress.** An operation completes while its target computes, except on [`Route::Rma`].
+//! 5. **Progress.** An operation completes while its target computes, except on [`Route::Rma`], and
+//!    where neither UCX nor `MPI_THREAD_MULTIPLE` allows a helper thread.
 //! 6. **Cost** does not depend on the number of live allocations.
 //! 7. **Failure.** A collective that fails does so on every member, with the same [`Error`].
 //!

@@ -72,7 +72,7 @@ fn of_rank(facts: &Facts, ranks_on_host: usize) -> Vec<Complaint> {
         return found;
     };
     if let Some(reason) = &engine.unshared_reason {
-        let remedy = "run a host's ranks as one user in one container, with /proc mounted and memfd_create allowed";
+        let remedy = "run a host's ranks in one network namespace, with memfd_create allowed";
         found.push(("sharing", format!("the host's ranks cannot share memory ({reason}), so they use MPI, which is slower: {remedy}")));
     }
     found.extend(crowding(facts, ranks_on_host, engine.cores));

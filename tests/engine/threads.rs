@@ -5,6 +5,7 @@ use ga_core::GlobalArray;
 use harness::{Job, on_ranks};
 use rma_engine::{Allocation, Error, Handle, Op, Result, Rmw, Runtime, Shape};
 use std::sync::Barrier;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
@@ -148,6 +149,52 @@ fn two_splits_of_the_same_ranks_allocate_and_free_at_once() {
                     kept.swap_remove(0);
                 }
             }
+        })
+    });
+}
+
+#[test]
+fn a_late_thread_keeps_its_large_message_while_another_sends_many() {
+    on_ranks([Job::ranks(2)], || {
+        let world = ga_core::init().unwrap();
+        let [late, busy] = [0; 2].map(|color| world.split(color).unwrap());
+        let spread = |group: &ga_core::Group, value: i64| {
+            let mut values = [value * (1 - group.rank() as i64); 200];
+            group.broadcast_slice(0, &mut values).unwrap();
+            assert_eq!(values, [value; 200]);
+        };
+        thread::scope(|scope| {
+            if world.rank() == 0 {
+                scope.spawn(|| spread(&late, -1));
+            }
+            // More than there are tags that every MPI has.
+            (0..34_000).for_each(|value| spread(&busy, value));
+        });
+        if world.rank() == 1 {
+            spread(&late, -1);
+        }
+    });
+}
+
+#[test]
+fn transfers_go_on_while_a_free_closes_and_trims_their_window() {
+    on_ranks([rma("AB"), served("AB").env("GA_RS_BULK", "rdma")], || {
+        crate::support::with_runtime(|runtime| {
+            let world = runtime.world();
+            runtime.limit_warm_memory(0);
+            let (memory, done) = (zeroed(&world, WORDS * 8), AtomicBool::new(false));
+            at(&memory, world.member(), 0).put(&[7_i64; WORDS]);
+            world.sync().unwrap();
+            thread::scope(|scope| {
+                scope.spawn(|| {
+                    while !done.load(Relaxed) {
+                        assert_eq!(at(&memory, next(&world), 0).get::<i64>(WORDS), [7; WORDS]);
+                    }
+                });
+                (0..10).for_each(|_| world.allocate(1 << 20).unwrap().free().unwrap());
+                done.store(true, Relaxed);
+            });
+            world.sync().unwrap();
         })
     });
 }

@@ -99,6 +99,12 @@ impl Transaction<'_, '_> {
         }
         let (limit, mut verdicts) = (self.ledger.heap.warm_limit, self.judge(&segments));
         self.collective.merge(&mut verdicts);
+        // Other threads, and unfinished handles, may be using a window that is about to close.
+        let _pause = verdicts.contains(&(WASTEFUL | IN_USE)).then(|| {
+            let pause = self.network.pause();
+            self.collective.any(false);
+            pause
+        });
         let mut any_discarded = false;
         for (&(round, start), verdict) in segments.iter().zip(verdicts) {
             let window = WindowId { arena, round };

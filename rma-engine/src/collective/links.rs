@@ -3,7 +3,7 @@
 //! Each message names its context. One that another thread's collective waits for is set aside.
 
 use super::members::Subset;
-use crate::mpi::{Comm, Request, fatal};
+use crate::mpi::{Comm, Request, fatal, report};
 use crate::node::Node;
 use crate::sync::butterfly::Peers;
 use crate::sync::mailbox::{Payload, Receiver, Sender};
@@ -12,7 +12,7 @@ use crate::{Call, Rank};
 use bytemuck::{Pod, Zeroable, bytes_of, cast_slice, cast_slice_mut, pod_read_unaligned};
 use parking_lot::Mutex;
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 /// The most data that travel with their label: in a mailbox, and through MPI. More follow in a
@@ -20,14 +20,13 @@ use std::time::{Duration, Instant};
 const INLINE: [usize; 2] = [1024, 32 << 10];
 /// The data in one slot of a mailbox, whose first word is the context.
 const SLOT: usize = size_of::<Payload>() - 8;
-/// How long another context's message may wait before it counts as a mismatch.
+/// How long another context's message may wait before that is reported.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Which collective a message belongs to.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Label {
-    /// The context's id, plus 1 on the thread that started the runtime.
     pub context: u64,
     /// A hash of the group, the kind of collective and its arguments. Mailboxes keep 32 bits.
     pub stamp: u64,
@@ -39,14 +38,13 @@ struct State {
     /// By local rank.
     mailboxes: Vec<(Sender, Receiver)>,
     set_aside: VecDeque<(Rank, Label, Vec<u8>, Instant)>,
-    /// The tag of the last message that went by itself. Labelled messages have the tag 0.
-    tag: i32,
+    has_warned: bool,
+    /// The tags of the unmatched messages that went by themselves. Labelled messages have the tag 0.
+    tags: Vec<i32>,
 }
 
 pub(super) struct Links {
     state: Mutex<State>,
-    /// Whether a thread other than the one that started the runtime has joined a collective.
-    pub threaded: AtomicBool,
     /// The rank of the latest exchange, for the watchdog.
     pub partner: AtomicU32,
 }
@@ -58,11 +56,11 @@ impl Links {
             comm,
             mailboxes,
             set_aside: VecDeque::new(),
-            tag: 0,
+            has_warned: false,
+            tags: Vec::new(),
         });
         Links {
             state,
-            threaded: false.into(),
             partner: 0.into(),
         }
     }
@@ -105,10 +103,13 @@ impl Peers for Exchanges<'_> {
         let (mut mine, mut theirs, mut requests) = ([0; 4], [0; 4], Vec::new());
         if let Some(data) = send {
             requests.push(self.with(|state, comm| {
-                state.tag = state.tag % 32766 + 1;
-                mine = state.tag.to_ne_bytes();
+                let tag = (1..)
+                    .find(|tag| !state.tags.contains(tag))
+                    .expect("endless");
+                state.tags.push(tag);
+                mine = tag.to_ne_bytes();
                 // SAFETY: this function waits for the request.
-                unsafe { comm.send(data.as_ptr(), data.len(), peer, state.tag) }
+                unsafe { comm.send_matched(data, peer, tag) }
             }));
         }
         self.labelled(
@@ -125,6 +126,7 @@ impl Peers for Exchanges<'_> {
         }
         self.network
             .wait_until(|| self.with(|_, _| requests.iter_mut().all(Request::test)));
+        self.with(|state, _| state.tags.retain(|tag| tag.to_ne_bytes() != mine));
     }
 }
 
@@ -228,7 +230,7 @@ impl Exchanges<'_> {
         data: &[u8],
         into: &mut [u8],
     ) -> bool {
-        if label.context / 2 != self.label.context / 2 {
+        if label.context != self.label.context {
             state
                 .set_aside
                 .push_back((peer, label, data.into(), Instant::now()));
@@ -253,16 +255,19 @@ impl Exchanges<'_> {
             .filter(|(_, one)| one.0 == peer);
         let own = from_peer
             .clone()
-            .find(|(_, one)| one.1.context / 2 == self.label.context / 2);
+            .find(|(_, one)| one.1.context == self.label.context);
         if let Some((index, _)) = own {
             let (_, label, data, _) = state.set_aside.remove(index).expect("just found");
             return self.take(state, peer, label, &data, into);
         }
-        // In a program that uses one thread on both ranks, nobody is ever going to take it.
-        let is_orphan =
-            |label: Label, since: Instant| label.context % 2 == 1 && since.elapsed() > PATIENCE;
-        if from_peer.any(|(_, one)| !self.links.threaded.load(Relaxed) && is_orphan(one.1, one.3)) {
-            mismatch(peer);
+        // Another thread may yet take it, so this is no proof of a mismatch.
+        let is_old = from_peer.any(|(_, one)| one.3.elapsed() > PATIENCE);
+        if is_old && !std::mem::replace(&mut state.has_warned, true) {
+            report(format_args!(
+                "this rank waits in {} for rank {peer}, which is in a collective of another split or \
+                 subgroup: unless each has a thread of its own, these are mismatched collectives",
+                call()
+            ));
         }
         false
     }

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 /// A sequence of collectives. Those of different contexts may run at once, and never mix.
 #[derive(Default)]
 pub(crate) struct Context {
-    /// The same on all members, and even. It is 0 for the context that the world is in.
+    /// The same on all members. It is 0 for the context that the world is in.
     pub id: u64,
     subgroups: AtomicU64,
     /// Held for the whole of a collective.
@@ -23,7 +23,7 @@ pub(crate) struct Context {
 impl Context {
     /// The context of the next subgroup, which all members of the parent derive alike.
     pub fn next_child(&self) -> Context {
-        let id = hash((self.id, self.subgroups.fetch_add(1, Ordering::Relaxed))) << 2 | 2;
+        let id = hash((self.id, self.subgroups.fetch_add(1, Ordering::Relaxed))) | 1;
         Context {
             id,
             ..Context::default()

@@ -80,11 +80,7 @@ impl Collectives {
         } else if !threads.may_call() {
             return Err(Error::ThreadLevel);
         }
-        let is_starter = threads.is_starter();
-        if !is_starter {
-            self.links.threaded.store(true, Relaxed);
-        }
-        let (members, context) = (members.clone(), context.id + u64::from(is_starter));
+        let (members, context) = (members.clone(), context.id);
         Ok(Collective {
             shared: self,
             members,

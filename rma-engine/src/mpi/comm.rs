@@ -166,6 +166,18 @@ impl Comm {
         Request(request)
     }
 
+    /// As [`send`](Self::send), but it is complete only once a receive has matched it.
+    ///
+    /// # Safety
+    /// The bytes stay allocated until the request is complete.
+    pub unsafe fn send_matched(self, data: &[u8], to: Rank, tag: c_int) -> Request {
+        let (mut request, byte) = (constant!(RSMPI_REQUEST_NULL), constant!(RSMPI_UINT8_T));
+        let (data, bytes, to) = (data.as_ptr().cast(), count(data.len()), to.0 as c_int);
+        // SAFETY: the caller keeps the buffer.
+        unsafe { call!(MPI_Issend(data, bytes, byte, to, tag, self.0, &mut request)) };
+        Request(request)
+    }
+
     /// # Safety
     /// The bytes stay allocated, and are not borrowed, until the request is complete.
     pub unsafe fn receive(

@@ -34,11 +34,6 @@ impl ThreadLevel {
         self.level == Threading::Multiple
     }
 
-    #[inline]
-    pub fn is_starter(self) -> bool {
-        thread::number() == self.starter
-    }
-
     /// Whether this thread may call MPI. The application serialises its own threads, but cannot do
     /// so for the engine's.
     #[inline]
@@ -46,7 +41,7 @@ impl ThreadLevel {
         match self.level {
             Threading::Multiple => true,
             Threading::Serialized => !is_background(),
-            _ => self.is_starter(),
+            _ => thread::number() == self.starter,
         }
     }
 }

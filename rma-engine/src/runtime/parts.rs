@@ -15,8 +15,8 @@ use std::sync::Arc;
 
 /// The engine, running on the ranks of one communicator. Clones name the same runtime.
 ///
-/// Any thread may call it. In a job that spans hosts every call counts as an MPI call, and on one
-/// host collectives, mutexes and [`progress`](Self::progress) do. One that needs MPI returns
+/// Any thread may call it. Collectives, mutexes and [`progress`](Self::progress) count as MPI calls,
+/// and so does every call in a job whose hosts talk through MPI. One that needs MPI returns
 /// [`Error::ThreadLevel`](crate::Error::ThreadLevel) on a thread that may not call it. A rank runs
 /// one collective at a time, except those of different [subgroups](crate::Group::subgroup).
 #[derive(Clone)]

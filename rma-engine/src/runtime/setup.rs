@@ -13,7 +13,7 @@ pub struct Setup {
     pub hosts: Vec<Rank>,
     /// The cores that the ranks of this machine may use, all together.
     pub cores: usize,
-    /// Why the job uses its route.
+    /// Why the job uses its route and its channel.
     pub route_reason: String,
     /// Why the ranks of this machine cannot share memory, if they cannot.
     pub unshared_reason: Option<String>,

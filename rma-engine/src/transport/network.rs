@@ -29,6 +29,7 @@ pub(crate) struct Network {
     pub threads: ThreadLevel,
     oversubscribed: bool,
     stopping: AtomicBool,
+    is_paused: AtomicBool,
     origin: Mutex<Origin>,
     /// If this rank has a server.
     helper: Option<Helper>,
@@ -41,6 +42,15 @@ struct Origin {
     comm: Option<Comm>,
     transport: Option<Box<dyn Transport>>,
     resources: Resources,
+}
+
+/// No thread issues an operation until this is dropped.
+pub(crate) struct Pause<'a>(&'a Network);
+
+impl Drop for Pause<'_> {
+    fn drop(&mut self) {
+        self.0.is_paused.store(false, Ordering::Release);
+    }
 }
 
 impl Origin {
@@ -102,6 +112,7 @@ impl Network {
             threads,
             oversubscribed: memory.node.machine.oversubscribed,
             stopping: false.into(),
+            is_paused: false.into(),
             origin: Mutex::new(Origin {
                 comm: Some(comm),
                 transport,
@@ -268,8 +279,8 @@ impl Network {
     unsafe fn issue(&self, fragment: &Fragment, handle: &mut Handle) -> bool {
         let mut issued = false;
         self.drive(|transport, resources| {
-            if self.is_stopping() {
-                return true;
+            if self.is_stopping() || self.is_paused.load(Ordering::Acquire) {
+                return self.is_stopping();
             }
             *handle = resources.handles.renew(*handle);
             // SAFETY: the local side of every operation here is valid until its handle is complete.
@@ -426,6 +437,15 @@ impl Network {
     pub fn first_unanswered(&self) -> Option<Rank> {
         let origin = self.origin.try_lock_for(Duration::from_millis(100))?;
         origin.transport.as_ref()?.first_unanswered()
+    }
+
+    /// Holds back new operations, and completes all earlier ones. It is for a thread in a collective.
+    pub fn pause(&self) -> Pause<'_> {
+        // The fence takes the origin's lock, after which every thread that issues sees this.
+        self.is_paused.store(true, Ordering::Release);
+        self.fence(None)
+            .expect("a thread in a collective may call MPI");
+        Pause(self)
     }
 
     /// Refuses every later operation, so that a fence after this is the last that is needed.

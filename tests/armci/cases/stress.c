@@ -155,7 +155,10 @@ CASE(stress) {
   }
   delay_traffic = false;
   /* Otherwise the delays did nothing. */
-  CHECK(!spans_hosts() || traffic > traffic_before);
+  /* Only MPI's calls are counted and delayed, and the served route may have picked UCX. */
+  const char *channel = getenv("GA_RS_CHANNEL");
+  bool over_mpi = (channel && !strcmp(channel, "mpi")) || on_rma_route();
+  CHECK(!spans_hosts() || !over_mpi || traffic > traffic_before);
   OK(ARMCI_Destroy_mutexes());
   for (int rank = 0; rank < nproc; rank++)
     free(targets[rank].lane_model), free(targets[rank].added);

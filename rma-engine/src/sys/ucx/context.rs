@@ -1,23 +1,33 @@
 //! A process's UCX resources, the memory registered with them, and unfinished operations.
 
 use super::library::{ContextParams, IN_PROGRESS, Library, Pointer, Status};
-use std::ffi::CStr;
+use std::ffi::CString;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-/// Changes to UCX's defaults, each under the variable through which the user's own choice comes first.
-/// Over TCP it would cut a message into pieces of 8 KiB.
-const SEGMENTS: Settings = &[
-    ("UCX_TCP_TX_SEG_SIZE", c"TX_SEG_SIZE", c"65k"),
-    ("UCX_TCP_RX_SEG_SIZE", c"RX_SEG_SIZE", c"65k"),
-];
-/// And without RDMA cards, it copies too much and asks the receiver too early.
-const THRESHOLDS: Settings = &[
-    ("UCX_ZCOPY_THRESH", c"ZCOPY_THRESH", c"8k"),
-    ("UCX_RNDV_THRESH", c"RNDV_THRESH", c"300k"),
+/// Over TCP, UCX's defaults cut a message into pieces of 8 KiB, copy too much, and ask the receiver too
+/// early. Each change is a table's prefix, a name and a value.
+const FOR_TCP: [[&str; 3]; 4] = [
+    ["TCP_", "TX_SEG_SIZE", "65k"],
+    ["TCP_", "RX_SEG_SIZE", "65k"],
+    ["", "ZCOPY_THRESH", "8k"],
+    ["", "RNDV_THRESH", "300k"],
 ];
 
-type Settings = &'static [(&'static str, &'static CStr, &'static CStr)];
+/// The names and values to change: none unless TCP will be used, or if the user has set any of them.
+fn changes(version: [u32; 2]) -> Vec<[CString; 2]> {
+    let has_tcp = std::env::var("UCX_TLS")
+        .map_or(true, |list| !list.starts_with('^') && list.contains("tcp"));
+    let is_set =
+        |[prefix, name, _]: &[&str; 3]| std::env::var_os(format!("UCX_{prefix}{name}")).is_some();
+    let wanted = has_tcp && !has_rdma_cards() && !FOR_TCP.iter().any(is_set);
+    let change = |&[prefix, name, value]: &[&str; 3]| {
+        // Only from 1.17 does the prefix count as part of the name.
+        let name = [if version >= [1, 17] { prefix } else { "" }, name].concat();
+        [name, value.into()].map(|text| CString::new(text).expect("no zero byte"))
+    };
+    FOR_TCP.iter().filter(|_| wanted).map(change).collect()
+}
 
 /// Whether this machine has InfiniBand or RoCE cards.
 pub fn has_rdma_cards() -> bool {
@@ -48,15 +58,13 @@ impl Context {
             workers_shared: 1,
             endpoints: peers,
         };
-        let is_free = |set: &Settings| set.iter().all(|one| std::env::var_os(one.0).is_none());
-        let changes = [SEGMENTS, if has_rdma_cards() { &[] } else { THRESHOLDS }];
         // SAFETY: the configuration is used only between its reading and its release.
         let status = unsafe {
             ucx.check(
                 "reading its settings",
                 (ucx.ucp_config_read)(null_mut(), null_mut(), &mut config),
             )?;
-            for (_, name, value) in changes.into_iter().filter(is_free).flatten() {
+            for [name, value] in changes(ucx.version()) {
                 (ucx.ucp_config_modify)(config, name.as_ptr(), value.as_ptr());
             }
             let status = (ucx.ucp_init_version)(1, 12, &params, config, &mut raw);
