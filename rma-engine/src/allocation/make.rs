@@ -76,7 +76,7 @@ pub(super) fn allocate(with: &mut Transaction, bytes: usize) -> Result<Arc<Recor
 impl Attempt<'_, '_, '_> {
     /// `None` if some member has dropped allocations, which are to be released first.
     fn run(&mut self) -> Result<Option<Record>> {
-        let members = self.with.collective.members.clone();
+        let members = Arc::clone(&self.with.collective.members);
         let settle = self.with.drops.are_new_to(&members);
         let claimed = if settle { Ok(()) } else { self.claim() };
         let heap = &mut self.with.ledger.heap;

@@ -73,7 +73,7 @@ impl Transaction<'_, '_> {
             .filter(|theirs| theirs.is_within(&members))
             .collect::<Vec<_>>()
         {
-            self.collective.members = within;
+            *self.collective.members.to_mut() = within;
             self.shrink(counts[size].into());
         }
         self.collective.members = members;

@@ -8,6 +8,7 @@ use crate::heap::{Arena, HeapOffset, PLAIN, WindowId};
 use crate::mpi::fatal;
 use crate::transport::WindowUse;
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 /// Beyond this many arenas on any member, a window is closed as soon as it is empty. MPICH has about
 /// 2,000 windows and communicators in all.
@@ -28,7 +29,7 @@ impl Transaction<'_, '_> {
 
     /// The window that this group's next segments would be in. Its arena is where the group allocates.
     pub fn next_window(&mut self) -> WindowId {
-        let members = self.collective.members.clone();
+        let members = Arc::clone(&self.collective.members);
         let windowed = match self.network.windows() {
             WindowUse::Never => false,
             WindowUse::World => {

@@ -16,6 +16,7 @@ use bytemuck::{Pod, bytes_of, cast_slice_mut, pod_read_unaligned};
 use links::{Exchanges, Label, Links};
 use members::Subset;
 use parking_lot::{Mutex, MutexGuard};
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -49,7 +50,7 @@ pub(crate) enum Kind {
 pub(crate) struct Collective<'a> {
     shared: &'a Collectives,
     /// Some of them may take steps of their own, for which they put themselves here.
-    pub members: Arc<Members>,
+    pub members: Cow<'a, Arc<Members>>,
     context: u64,
     scratch: MutexGuard<'a, Vec<u8>>,
     kind: Kind,
@@ -70,7 +71,7 @@ impl Collectives {
     #[inline]
     pub fn begin<'a>(
         &'a self,
-        members: &Arc<Members>,
+        members: &'a Arc<Members>,
         context: &'a Context,
         kind: Kind,
     ) -> Result<Collective<'a>> {
@@ -80,7 +81,7 @@ impl Collectives {
         } else if !threads.may_call() {
             return Err(Error::ThreadLevel);
         }
-        let (members, context) = (members.clone(), context.id);
+        let (members, context) = (Cow::Borrowed(members), context.id);
         Ok(Collective {
             shared: self,
             members,

@@ -42,6 +42,12 @@ unsafe fn block<T: Number, const N: usize>(y: *mut T, x: *const T, a: T, at: usi
 }
 
 #[inline(always)]
+pub(super) unsafe fn add_one(y: *mut u8, x: *const u8, a: f64) {
+    // SAFETY: each side holds one double.
+    unsafe { block::<f64, 1>(y.cast(), x.cast(), a, 0) };
+}
+
+#[inline(always)]
 unsafe fn row<T: Number>(y: *mut T, x: *const T, a: T, len: usize) {
     let mut at = 0;
     // SAFETY: the blocks add up to `len`: sixteens, and then one block for each lower bit.

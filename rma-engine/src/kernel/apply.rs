@@ -5,6 +5,7 @@
 //!
 //! Every function requires that both sides are valid for its plane, and that they do not overlap.
 
+use super::add::add_one;
 use super::copy::copy_bytes;
 use super::{Kernels, Pairs, Rows, prefetch_for_writing};
 use crate::shape::{Plane, Strided};
@@ -170,7 +171,13 @@ impl Kernels {
             )
         };
         // SAFETY: the sides are valid and apart, as this module requires.
-        locked(locks, set, || unsafe { (self.add_rows)(&rows, scale) });
+        locked(locks, set, || unsafe {
+            match *scale {
+                // One double is not worth a call.
+                Scale::F64(a) if (rows.row, rows.rows) == (8, 1) => add_one(rows.to, rows.from, a),
+                _ => (self.add_rows)(&{ rows }, &{ *scale }),
+            }
+        });
     }
 
     #[inline(never)]

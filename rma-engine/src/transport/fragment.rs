@@ -12,7 +12,7 @@ use crate::{Address, Op, Rank};
 pub(super) const PACKED_BYTES: usize = 63 << 10;
 
 /// The most data in any fragment. One over [`PACKED_BYTES`] is a put or get of one row.
-pub(super) const DIRECT_BYTES: usize = 8 << 20;
+pub(super) const DIRECT_BYTES: usize = 1 << 20;
 
 /// Where the addresses of one slice of an allocation lead.
 #[derive(Clone, Copy, PartialEq, Eq)]
