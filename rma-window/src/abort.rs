@@ -6,7 +6,7 @@ use mpi::ffi::{self, MPI_Comm};
 pub fn abort(status: i32) -> ! {
     let is_running = mpi::is_initialized() && !mpi::is_finalized();
     // SAFETY: the world's communicator is live while MPI runs.
-    unsafe { abort_through(is_running.then(|| ffi::RSMPI_COMM_WORLD), status) }
+    unsafe { abort_through(is_running.then_some(ffi::RSMPI_COMM_WORLD), status) }
 }
 
 /// # Safety

@@ -22,6 +22,9 @@ pub struct Limits {
     /// Whether asking for `MPI_THREAD_MULTIPLE` costs the use of a UCX that was built without threads
     /// (ompi#7768). This one is known before MPI starts.
     pub threads_need_ucx_threads: bool,
+    /// Whether `MPI_Finalize` turns MPI's own locks off before it deletes the attributes of
+    /// `MPI_COMM_SELF`, as that of MPICH 4.0 does.
+    pub finalize_stops_locking: bool,
 }
 
 impl Limits {
@@ -35,6 +38,7 @@ impl Limits {
             requests: 120,
             indexed_blocks: 256,
             indexed_accumulates,
+            finalize_stops_locking: shim::OPEN_MPI == 0,
             threads_need_ucx_threads: shim::OPEN_MPI != 0,
         }
     }

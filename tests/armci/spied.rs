@@ -10,10 +10,14 @@ use std::sync::LazyLock;
 static PROGRAM: LazyLock<PathBuf> =
     LazyLock::new(|| with_runner("spied-cases", sources("spied"), &ours()));
 
-/// The spy sees only what goes through MPI.
+/// The spy sees only what goes through MPI. UCX's own memory hooks would replace the mock's.
 #[track_caller]
 fn spied(job: Job, case: &str) {
-    pass(&PROGRAM, &job.env("GA_RS_CHANNEL", "mpi"), &[case]);
+    pass(
+        &PROGRAM,
+        &job.env("GA_RS_CHANNEL", "mpi").env("UCX_MEM_EVENTS", "no"),
+        &[case],
+    );
 }
 
 fn messages(placement: &str) -> Job {

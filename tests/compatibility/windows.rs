@@ -70,11 +70,15 @@ fn dynamic(world: &SimpleCommunicator) -> Result<()> {
     window.free()
 }
 
+/// MPICH 4.0 over UCX misplaces a window that does not start a page, and the raw layer avoids no bug.
+#[repr(align(4096))]
+struct Page([i32; 1024]);
+
 fn raw(world: &SimpleCommunicator) -> Result<()> {
-    let (mut cell, mut got, word) = ([world.rank(); 1024], -1, Datatype::of::<i32>());
+    let (mut cell, mut got, word) = (Page([world.rank(); 1024]), -1, Datatype::of::<i32>());
     // SAFETY: `cell` outlives the window, and `got` the flush. Nobody writes to `cell`.
     unsafe {
-        let window = RawWindow::create(world, cell.as_mut_ptr().cast(), 4096, &Hints::default())?;
+        let window = RawWindow::create(world, cell.0.as_mut_ptr().cast(), 4096, &Hints::default())?;
         window.lock_all()?;
         window.get(
             Local::new(&raw mut got, 1, word),

@@ -178,6 +178,8 @@ impl Attempt<'_, '_, '_> {
     fn range(&self) -> Option<(HeapOffset, usize)> {
         let whole = self.new_segment.filter(|_| self.window.arena != PLAIN);
         let whole = whole.map(|start| (start, self.with.ledger.heap.segment(start).len));
+        // A small one that only stands in for an empty window may never be used.
+        let whole = whole.filter(|&(_, len)| len > 1 << 20);
         whole.or(self.block.map(|at| (at, self.bytes)))
     }
 

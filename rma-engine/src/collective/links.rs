@@ -202,8 +202,8 @@ impl Exchanges<'_> {
 
     fn by_mpi(&self, peer: Rank, send: Option<&[u8]>, mut receive: Option<&mut [u8]>) {
         let message = send.map(|data| [bytes_of(&self.label), data].concat());
-        // SAFETY: this function waits for the request, and keeps the message until then.
         let mut sending = (message.as_ref()).map(|data| {
+            // SAFETY: this function waits for the request, and keeps the message until then.
             self.with(|_, comm| unsafe { comm.send(data.as_ptr(), data.len(), peer, 0) })
         });
         let mut step = |state: &mut State, comm: Comm| {

@@ -5,11 +5,13 @@
 use crate::sys::thread::{self, is_background};
 use mpi::Threading;
 use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
+use rma_window::raw::Limits;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 static SERIALIZED: AtomicBool = AtomicBool::new(false);
 
-/// Under `MPI_THREAD_SERIALIZED`, keeps other threads out of the engine's MPI calls while it is held.
+/// Keeps other threads out of the engine's MPI calls while it is held, where MPI does not see to that:
+/// under `MPI_THREAD_SERIALIZED`, and if the engine may have to stop inside an unlocked `MPI_Finalize`.
 #[inline]
 pub(crate) fn serialize() -> Option<ReentrantMutexGuard<'static, ()>> {
     static CALLS: ReentrantMutex<()> = ReentrantMutex::new(());
@@ -26,7 +28,9 @@ pub(crate) struct ThreadLevel {
 impl ThreadLevel {
     pub fn query() -> ThreadLevel {
         let (level, starter) = (mpi::environment::threading_support(), thread::number());
-        SERIALIZED.store(level == Threading::Serialized, Ordering::Relaxed);
+        let needs_lock =
+            level == Threading::Serialized || Limits::of_this_mpi().finalize_stops_locking;
+        SERIALIZED.store(needs_lock, Ordering::Relaxed);
         ThreadLevel { level, starter }
     }
 

@@ -1,5 +1,9 @@
 //! The ways to other nodes. Each is a folder with a [`Transport`](interface::Transport), and an entry in `select.rs`.
 
+mod issue;
+
+mod progress;
+
 mod network;
 
 mod helper;

@@ -32,7 +32,7 @@ pub struct Rendezvous {
 type Handler<'a> = &'a mut dyn FnMut(Message) -> bool;
 
 /// What UCX passes to [`on_message`].
-struct Inbox {
+struct Dispatch {
     context: Arc<Context>,
     /// A [`Handler`], during [`Worker::progress`].
     handler: Cell<Pointer>,
@@ -40,14 +40,14 @@ struct Inbox {
 
 pub struct Worker {
     raw: Pointer,
-    inbox: NonNull<Inbox>,
+    dispatch: NonNull<Dispatch>,
 }
 
 // SAFETY: it is made in UCX's serialised mode, and its methods take it exclusively.
 unsafe impl Send for Worker {}
 
 unsafe extern "C" fn on_message(
-    inbox: Pointer,
+    dispatch: Pointer,
     header: *const u8,
     header_bytes: usize,
     data: *mut u8,
@@ -56,16 +56,16 @@ unsafe extern "C" fn on_message(
 ) -> Status {
     const HAS_REPLY_TO: u64 = 1;
     const IS_RENDEZVOUS: u64 = 1 << 17;
-    // SAFETY: UCX passes the worker's inbox, and calls only from within `ucp_worker_progress`, during
+    // SAFETY: UCX passes the worker's dispatch, and calls only from within `ucp_worker_progress`, during
     // which the handler is alive. The header and any data are valid for this call.
     unsafe {
         let (
-            inbox,
+            dispatch,
             &Received {
                 attributes,
                 reply_to,
             },
-        ) = (&*inbox.cast::<Inbox>(), &*received);
+        ) = (&*dispatch.cast::<Dispatch>(), &*received);
         let bytes_at =
             |start: *const u8, len| slice_from_raw_parts(start, len).as_ref().unwrap_or(&[]);
         let data = match attributes & IS_RENDEZVOUS {
@@ -76,7 +76,7 @@ unsafe extern "C" fn on_message(
             }),
         };
         let reply_to = (attributes & HAS_REPLY_TO != 0).then(|| Endpoint {
-            ucx: inbox.context.ucx,
+            ucx: dispatch.context.ucx,
             raw: reply_to,
         });
         let message = Message {
@@ -84,7 +84,7 @@ unsafe extern "C" fn on_message(
             data,
             reply_to,
         };
-        match inbox
+        match dispatch
             .handler
             .get()
             .cast::<Handler>()
@@ -106,15 +106,15 @@ impl Worker {
         ucx.check("ucp_worker_create", unsafe {
             (ucx.ucp_worker_create)(context.raw, &SERIALIZED, &mut raw)
         })?;
-        let inbox = Inbox {
+        let dispatch = Dispatch {
             context: context.clone(),
             handler: Cell::new(null_mut()),
         };
         let worker = Worker {
             raw,
-            inbox: Box::leak(Box::new(inbox)).into(),
+            dispatch: Box::leak(Box::new(dispatch)).into(),
         };
-        let argument = worker.inbox.as_ptr().cast();
+        let argument = worker.dispatch.as_ptr().cast();
         let params = HandlerParams {
             mask: 0b1111,
             id: 0,
@@ -122,19 +122,19 @@ impl Worker {
             callback: on_message,
             argument,
         };
-        // SAFETY: the inbox is freed only after the worker.
+        // SAFETY: the dispatch is freed only after the worker.
         let status = unsafe { (ucx.ucp_worker_set_am_recv_handler)(raw, &params) };
         ucx.check("setting a message handler", status)
             .map(|()| worker)
     }
 
-    fn inbox(&self) -> &Inbox {
+    fn dispatch(&self) -> &Dispatch {
         // SAFETY: it lives as long as the worker, and is only ever shared.
-        unsafe { self.inbox.as_ref() }
+        unsafe { self.dispatch.as_ref() }
     }
 
     pub fn address(&mut self) -> Result<Vec<u8>, String> {
-        let (ucx, mut address, mut bytes) = (self.inbox().context.ucx, null_mut(), 0);
+        let (ucx, mut address, mut bytes) = (self.dispatch().context.ucx, null_mut(), 0);
         // SAFETY: the address is copied before its release.
         unsafe {
             ucx.check(
@@ -150,7 +150,7 @@ impl Worker {
     /// # Safety
     /// `address` is what [`address`](Self::address) gave for some worker.
     pub unsafe fn connect(&mut self, address: &[u8]) -> Result<Endpoint, String> {
-        let (ucx, mut raw) = (self.inbox().context.ucx, null_mut());
+        let (ucx, mut raw) = (self.dispatch().context.ucx, null_mut());
         // SAFETY: the mask names the address, which UCX can parse.
         let status =
             unsafe { (ucx.ucp_ep_create)(self.raw, &[1, address.as_ptr() as usize], &mut raw) };
@@ -160,18 +160,18 @@ impl Worker {
 
     /// Hands each message that has arrived to `handler`. Returns whether anything happened.
     pub fn progress(&mut self, mut handler: Handler) -> bool {
-        let inbox = self.inbox();
-        inbox.handler.set((&raw mut handler).cast());
+        let dispatch = self.dispatch();
+        dispatch.handler.set((&raw mut handler).cast());
         // SAFETY: the worker is live, and this thread has it to itself.
-        let events = unsafe { (inbox.context.ucx.ucp_worker_progress)(self.raw) };
-        inbox.handler.set(null_mut());
+        let events = unsafe { (dispatch.context.ucx.ucp_worker_progress)(self.raw) };
+        dispatch.handler.set(null_mut());
         events != 0
     }
 
     /// # Safety
     /// The offer came to this worker. `into` has room, and is kept until the request is complete.
     pub unsafe fn fetch(&mut self, offer: Rendezvous, into: *mut u8) -> Request {
-        let (ucx, descriptor) = (self.inbox().context.ucx, offer.descriptor as Pointer);
+        let (ucx, descriptor) = (self.dispatch().context.ucx, offer.descriptor as Pointer);
         // SAFETY: the descriptor was kept for this call, and is used once.
         let raw = unsafe {
             (ucx.ucp_am_recv_data_nbx)(
@@ -187,7 +187,7 @@ impl Worker {
 
     /// What becomes readable at the next event after [`arm`](Self::arm).
     pub fn descriptor(&self) -> Result<BorrowedFd<'_>, String> {
-        let (ucx, mut descriptor) = (self.inbox().context.ucx, -1);
+        let (ucx, mut descriptor) = (self.dispatch().context.ucx, -1);
         // SAFETY: the worker keeps the descriptor open for as long as it lives.
         unsafe {
             ucx.check(
@@ -201,16 +201,16 @@ impl Worker {
     /// Follows a [`progress`](Self::progress) that found nothing. False if there is more to do after all.
     pub fn arm(&mut self) -> bool {
         // SAFETY: the worker is live, and this thread has it to itself.
-        unsafe { (self.inbox().context.ucx.ucp_worker_arm)(self.raw) == OK }
+        unsafe { (self.dispatch().context.ucx.ucp_worker_arm)(self.raw) == OK }
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        // SAFETY: this also ends the worker's endpoints, after which nothing refers to the inbox.
+        // SAFETY: this also ends the worker's endpoints, after which nothing refers to the dispatch.
         unsafe {
-            (self.inbox().context.ucx.ucp_worker_destroy)(self.raw);
-            drop(Box::from_raw(self.inbox.as_ptr()));
+            (self.dispatch().context.ucx.ucp_worker_destroy)(self.raw);
+            drop(Box::from_raw(self.dispatch.as_ptr()));
         }
     }
 }

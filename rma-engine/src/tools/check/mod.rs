@@ -138,10 +138,10 @@ impl State {
                 self.handles += 1;
                 handle.0 = self.handles;
             }
-            // SAFETY: the local side is valid during this call.
             let hash = if is_get {
                 0
             } else {
+                // SAFETY: the local side is valid during this call.
                 unsafe { transfer.hash_source(&self.operations) }
             };
             self.open

@@ -4,7 +4,7 @@ use super::self_test::Abilities;
 use super::sure;
 use super::window::{Started, Window};
 use crate::heap::{Segment, WindowId};
-use crate::mpi::Comm;
+use crate::mpi::{Comm, serialize};
 use crate::transport::fragment::Fragment;
 use crate::transport::interface::{Goal, Transport};
 use crate::transport::resources::Resources;
@@ -57,6 +57,7 @@ impl Windows {
 
     /// Blocks until the fragments that `wanted` picks are complete.
     fn complete(&mut self, with: &mut Resources, wanted: impl Fn(&Pending) -> bool) {
+        let _serial = serialize();
         while let Some(index) = self.pending.iter().position(&wanted) {
             self.flush(with, index);
         }
@@ -77,6 +78,7 @@ impl Windows {
     /// Tries to complete one fragment. A flush blocks, so unless `may_block`, one is made only when
     /// the target has just answered.
     fn step(&mut self, with: &mut Resources, index: usize, may_block: bool) -> bool {
+        let _serial = serialize();
         let one = &mut self.pending[index];
         if let Some(request) = &mut one.started.request {
             return sure(request.test())
@@ -108,6 +110,7 @@ impl Transport for Windows {
         fragment: &Fragment,
         handle: Handle,
     ) -> bool {
+        let _serial = serialize();
         if self.pending.len() >= self.abilities.limits.requests && !self.step(with, 0, true) {
             return false;
         }
@@ -163,12 +166,14 @@ impl Transport for Windows {
     }
 
     fn add_window(&mut self, members: &[Rank], segment: &Arc<Segment>) -> Result<(), String> {
+        let _serial = serialize();
         let window = Window::create(self.comm, members, segment.clone(), self.abilities);
         self.open.push(window.map_err(|error| error.to_string())?);
         Ok(())
     }
 
     fn remove_window(&mut self, id: WindowId) {
+        let _serial = serialize();
         let doomed = self
             .open
             .extract_if(.., |window| window.segment.id.window == id);
@@ -176,10 +181,12 @@ impl Transport for Windows {
     }
 
     fn sync_memory(&mut self) {
+        let _serial = serialize();
         self.open.iter().for_each(Window::sync);
     }
 
     fn close(self: Box<Self>) {
+        let _serial = serialize();
         self.open.into_iter().for_each(Window::free);
         self.comm.free();
     }

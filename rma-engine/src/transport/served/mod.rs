@@ -28,45 +28,43 @@ pub(super) fn open_with_thread(startup: Startup) -> Result<Option<Opened>, Fault
         return Ok(None);
     }
     let mut mpi = MpiChannel::open(startup);
-    let (mut opened, rdma) = match try_ucx(startup, &mut mpi) {
-        Ok((ends, times, why)) => {
+    match try_ucx(startup, &mut mpi) {
+        Ok((ends, times, reason)) => {
             close(mpi);
-            over_ucx(startup, ends, times, why)
+            Ok(Some(over_ucx(startup, ends, times, reason)))
         }
-        Err((rank, cause)) if settings.channel() == "ucx" || settings.bulk() == "rdma" => {
+        Err((rank, cause)) if asks_for_ucx(startup) => {
             close(mpi);
-            return Err((
-                rank,
-                format!(
-                    "the settings ask for UCX, but {cause}: unset GA_RS_CHANNEL and GA_RS_BULK"
-                ),
-            ));
+            Err((rank, format!("the settings ask for UCX, but {cause}")))
         }
-        Err((_, cause)) if startup.thread_multiple => (
-            over(
-                startup,
-                mpi,
-                true,
-                format!("MPI allows a helper thread, and the channel is MPI, as {cause}"),
-            ),
-            None,
-        ),
-        Err(_) => return Ok(None).inspect(|_| close(mpi)),
-    };
-    let direct = match rdma.map_or_else(|| bulk_windows(startup).map(Err), |row| Ok(Ok(row)))? {
-        Ok(row) => format!("gets of {row} bytes or more, and large puts, go by RDMA"),
-        Err(Ok(abilities)) => {
-            opened.transport = Box::new(Bulk::new(
-                opened.transport,
-                Windows::new(startup.comm.duplicate(), abilities),
-            ));
-            (opened.traits.windows, opened.traits.calls_mpi) = (WindowUse::World, true);
-            "large transfers go through windows".into()
+        Err((_, cause)) if startup.thread_multiple => over_mpi(startup, mpi, &cause).map(Some),
+        Err(_) => {
+            close(mpi);
+            Ok(None)
         }
-        Err(Err(cause)) => format!("large transfers go as messages ({cause})"),
-    };
-    opened.reason += &format!("; {direct}");
-    Ok(Some(opened))
+    }
+}
+
+fn asks_for_ucx(startup: Startup) -> bool {
+    startup.settings.channel() == "ucx" || startup.settings.bulk() == "rdma"
+}
+
+/// Collective. `cause` is why UCX is not used.
+fn over_mpi(startup: Startup, ends: Ends<MpiChannel>, cause: &str) -> Result<Opened, Fault> {
+    let reason = format!(
+        "MPI allows a helper thread, and the channel is MPI, as {cause}; large transfers go "
+    );
+    let mut opened = over(startup, ends, true, reason);
+    match bulk_windows(startup)? {
+        Ok(abilities) => {
+            let windows = Windows::new(startup.comm.duplicate(), abilities);
+            opened.transport = Box::new(Bulk::new(opened.transport, windows));
+            opened.traits.windows = WindowUse::World;
+            opened.reason += "through windows";
+        }
+        Err(cause) => opened.reason += &format!("as messages ({cause})"),
+    }
+    Ok(opened)
 }
 
 /// Requests are served only while a thread of the program is in the library.
@@ -110,7 +108,11 @@ fn try_ucx(
     if settings.channel() == "mpi" {
         return Err((0, "GA_RS_CHANNEL=mpi".into()));
     }
-    let is_forced = settings.channel() == "ucx" || settings.bulk() == "rdma";
+    // MPI's windows may count on the polling of a server on MPI's channel.
+    if settings.bulk() == "windows" {
+        return Err((0, "GA_RS_BULK=windows needs MPI's channel".into()));
+    }
+    let is_forced = asks_for_ucx(startup);
     let unusable = |(rank, cause)| (rank, format!("UCX cannot be used ({cause})"));
     let mut ends = UcxChannel::open(startup).map_err(unusable)?;
     // Nodes may differ in their devices, so each makes sure that it has a way to rank 0's.
@@ -143,13 +145,8 @@ fn try_ucx(
     }
 }
 
-/// Collective. Also returns the shortest row that goes by RDMA, if any does.
-fn over_ucx(
-    startup: Startup,
-    mut ends: Ends<UcxChannel>,
-    times: Times,
-    reason: String,
-) -> (Opened, Option<usize>) {
+/// Collective. `times` are those of the channel's messages.
+fn over_ucx(startup: Startup, mut ends: Ends<UcxChannel>, times: Times, reason: String) -> Opened {
     let shortest_row = match startup.settings.bulk() {
         "rdma" => Some(1),
         "auto" => keys::time_rdma(startup, &mut ends).and_then(|rdma| {
@@ -184,14 +181,17 @@ fn over_ucx(
         };
         opened.service = opened.service.zip(ends.1).map(with_keys);
     }
-    (opened, shortest_row)
+    opened.reason += &match shortest_row {
+        Some(row) => format!("; large puts, and gets from {row} bytes, go by RDMA"),
+        None => "; large transfers go as messages (RDMA is off, or does not win here)".into(),
+    };
+    opened
 }
 
 /// Collective. What MPI's windows can do, or why large transfers are not to use them.
 fn bulk_windows(startup: Startup) -> Result<Result<Abilities, String>, Fault> {
     Ok(match startup.settings.bulk() {
         "messages" => Err("GA_RS_BULK=messages".into()),
-        _ if !startup.thread_multiple => Err("the helper thread may not use MPI's windows".into()),
         "windows" => Ok(self_test(startup).map_err(|(rank, cause)| {
             (rank, format!("GA_RS_BULK=windows, but {cause}: unset it"))
         })?),
