@@ -62,6 +62,8 @@ pub(super) struct Helper {
     waiters: AtomicUsize,
     /// Whether the program last left the library in the middle of many waits in a row.
     will_be_back: AtomicBool,
+    /// Whether the helper has served a request since the last barrier.
+    may_linger: AtomicBool,
 }
 
 struct State {
@@ -118,12 +120,18 @@ impl Helper {
             has_spare_processor,
             waiters: 0.into(),
             will_be_back: false.into(),
+            may_linger: false.into(),
         }
     }
 
     pub fn enter(&self) -> Waiter<'_> {
         self.waiters.fetch_add(1, SeqCst);
         Waiter(self, Instant::now())
+    }
+
+    /// At a barrier. The program may end MPI next, which MPICH 4.0 does not survive during a poll.
+    pub fn rest(&self) {
+        self.may_linger.store(false, Relaxed);
     }
 
     fn is_attended(&self) -> bool {
@@ -146,11 +154,12 @@ impl Helper {
             return;
         }
         let linger = match self.has_spare_processor {
+            _ if !self.may_linger.load(Relaxed) => Duration::ZERO,
             true => SPARE_LINGER,
             false => CLOSE * u32::from(is_dense),
         };
         if state.poll() {
-            return;
+            return self.may_linger.store(true, Relaxed);
         }
         let nap = (state.requests.last.elapsed() >= linger).then(|| state.prepare());
         drop(guard);

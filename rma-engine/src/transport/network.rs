@@ -162,6 +162,7 @@ impl Network {
     pub fn sync_memory(&self) {
         if self.route() != Route::Shared {
             self.with(|transport, _| transport.sync_memory());
+            self.helper.iter().for_each(Helper::rest);
             fence(Ordering::SeqCst);
         }
     }
