@@ -5,7 +5,7 @@ use crate::collective::Members;
 use crate::heap::{Arena, HeapOffset, WindowId};
 use std::sync::Arc;
 
-/// A slice's start holds its window's round from this bit up, above its heap offset.
+/// A slice's start is a heap offset, and from this bit up its window's number within the arena.
 const ROUND_SHIFT: u32 = 52;
 
 pub(super) fn pack(round: u32, at: HeapOffset) -> u64 {
@@ -13,7 +13,7 @@ pub(super) fn pack(round: u32, at: HeapOffset) -> u64 {
 }
 
 pub(super) fn unpack(arena: Arena, start: u64) -> (WindowId, HeapOffset) {
-    // The top bit is the exchange's own.
+    // The top bit is a mark of `make.rs`, and no part of the number.
     let round = (start << 1 >> (ROUND_SHIFT + 1)) as u32;
     (WindowId { arena, round }, start % (1 << ROUND_SHIFT))
 }

@@ -73,7 +73,7 @@ unsafe fn row<T: Number>(y: *mut T, x: *const T, a: T, len: usize) {
 
 #[inline(always)]
 unsafe fn rows<T: Number>(walk: impl Walk, a: T) {
-    // SAFETY: the contract of `Kernels`.
+    // SAFETY: the rows are valid and apart.
     unsafe {
         match walk.row() / size_of::<T>() {
             1 => walk.for_each(
@@ -94,7 +94,7 @@ unsafe fn rows<T: Number>(walk: impl Walk, a: T) {
 
 #[inline(always)]
 pub(super) unsafe fn add(walk: impl Walk, scale: &Scale) {
-    // SAFETY: the contract of `Kernels`. A complex number is two reals.
+    // SAFETY: the rows are valid and apart. A complex number is two reals.
     unsafe {
         match *scale {
             Scale::I32(a) => rows(walk, a),

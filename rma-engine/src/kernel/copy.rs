@@ -70,7 +70,7 @@ unsafe fn stream(to: *mut u8, from: *const u8, row: usize) {
 #[inline(always)]
 pub(super) unsafe fn copy(walk: impl Walk) {
     let row = walk.row();
-    // SAFETY: the contract of `Kernels`, and each arm gets a size that it can handle.
+    // SAFETY: the rows are valid and apart, and each arm gets a size that it can handle.
     unsafe {
         match row {
             4 => walk.for_each(|to, from| ends::<4>(to, from, 4)),

@@ -109,12 +109,12 @@ macro_rules! kernels {
     ($name:literal $(, $feature:literal)*) => {{
         $(#[target_feature(enable = $feature)])*
         unsafe fn copy<W: Walk>(walk: &W) {
-            // SAFETY: the contract of `Kernels`.
+            // SAFETY: the rows are valid and apart, as `Kernels` requires.
             unsafe { copy::copy(*walk) }
         }
         $(#[target_feature(enable = $feature)])*
         unsafe fn add<W: Walk>(walk: &W, scale: &Scale) {
-            // SAFETY: the contract of `Kernels`.
+            // SAFETY: the rows are valid and apart, as `Kernels` requires.
             unsafe { add::add(*walk, scale) }
         }
         // Loops, since a closure here would get the features too, and not be inlined into `fold`.
@@ -137,10 +137,10 @@ macro_rules! kernels {
         Kernels {
             name: $name,
             copy_rows: copy::<Rows>,
-            // SAFETY: the contract of `Kernels`.
+            // SAFETY: the rows are valid and apart, as `Kernels` requires.
             copy_pairs: |pairs| unsafe { copy(pairs) },
             add_rows: add::<Rows>,
-            // SAFETY: the contract of `Kernels`.
+            // SAFETY: the rows are valid and apart, as `Kernels` requires.
             add_pairs: |pairs, scale| unsafe { add(pairs, scale) },
             bounds,
             locks,
@@ -173,7 +173,7 @@ impl Kernels {
 
     /// `row` is at most one stripe long.
     pub fn locks(&self, starts: &[usize], row: usize) -> u64 {
-        // SAFETY: as above.
+        // SAFETY: `available` offers only levels that the processor has.
         unsafe { (self.locks)(starts, row) }
     }
 }

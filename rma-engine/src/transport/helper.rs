@@ -129,7 +129,8 @@ impl Helper {
         Waiter(self, Instant::now())
     }
 
-    /// At a barrier. The program may end MPI next, which MPICH 4.0 does not survive during a poll.
+    /// Ends the helper's lingering, at a barrier. The program may end MPI next, and MPICH 4.0 aborts if
+    /// a thread is inside it then. This makes that unlikely, and a shutdown first rules it out.
     pub fn rest(&self) {
         self.may_linger.store(false, Relaxed);
     }
@@ -147,7 +148,7 @@ impl Helper {
         state.muted = may_mute && self.is_attended();
         if state.muted {
             drop(guard);
-            // A waiter that has left meanwhile did not get the lock.
+            // A waiter that left while this thread held the lock could not see the muting, so look again.
             if self.is_attended() {
                 self.poller.sleep(None, MUTED_NAP);
             }

@@ -39,7 +39,8 @@ pub(super) trait Transport: Send {
         false
     }
 
-    /// A rank whose answer this one is waiting for.
+    /// A rank with which work is unfinished. While there is one, the engine's thread keeps calling
+    /// [`progress`](Self::progress), and the watchdog names it.
     fn first_unanswered(&self) -> Option<Rank>;
 
     /// Puts this rank's segment in a window with those of `members`, if [`WindowUse`] asked for it.
@@ -61,9 +62,9 @@ pub(super) trait Transport: Send {
 /// Why a transport is asked to make progress.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Goal {
-    /// The rank is waiting for something else.
+    /// The rank is in a loop that waits for something else. Do only what is cheap.
     Poll,
-    /// The rank is elsewhere, or polls memory. Work that nobody waits for must move too.
+    /// The program may not call again soon. Start whatever it takes to finish all work, without blocking.
     Push,
     /// The rank tests a handle, and must not be blocked.
     Test(Handle),

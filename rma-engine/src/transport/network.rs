@@ -201,7 +201,7 @@ impl Network {
         origin
             .comm
             .take()
-            .filter(|_| self.route() == Route::Served)
+            .filter(|_| self.has_thread())
             .map(|mut comm| comm.minimum(0));
         origin
             .transport

@@ -56,12 +56,10 @@ impl Network {
         let (mut backoff, mut rounds) = (Backoff::new(self.oversubscribed), 0_u8);
         let mut waiter = None;
         while !ready() {
+            // Where a thread serves, no peer depends on this rank's calls to MPI, so those can be few.
             rounds = rounds.wrapping_add(1);
             if self.route() != Route::Shared || !backoff.is_spinning() {
-                self.push(
-                    goal,
-                    self.route() != Route::Served || rounds.is_multiple_of(8),
-                );
+                self.push(goal, !self.has_thread() || rounds.is_multiple_of(8));
                 if let Some(helper) = self.helper.as_ref().filter(|_| self.may_use()) {
                     waiter.get_or_insert_with(|| helper.enter()).poll();
                 }

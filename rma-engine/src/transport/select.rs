@@ -3,22 +3,26 @@
 #![forbid(unsafe_code)]
 
 use super::interface::{Open, Opened, Startup};
-use crate::Rank;
 use crate::mpi::report;
 use crate::sync::agreement::Fault;
+use crate::{Rank, Route};
 
-/// The job uses the first that opens. The last one always does.
-const TRANSPORTS: &[Open] = &[
-    super::served::open_with_thread,
-    super::mpi_rma::open,
-    super::served::open_without_thread,
+/// The job uses the first that opens, among those of the route that `GA_RS_ROUTE` names. The last of
+/// each route opens or fails when its route is named.
+const TRANSPORTS: &[(Route, Open)] = &[
+    (Route::Served, super::served::open_with_thread),
+    (Route::Rma, super::mpi_rma::open),
+    (Route::Served, super::served::open_without_thread),
 ];
 
 /// Collective.
 pub(super) fn select(startup: Startup) -> Result<Opened, Fault> {
-    let first = TRANSPORTS.iter().find_map(|open| open(startup).transpose());
-    let opened = first.expect("the last transport always opens")?;
-    let was_asked_for = startup.settings.route() == "rma";
+    let asked = startup.settings.route();
+    let mut allowed =
+        (TRANSPORTS.iter()).filter(|(route, _)| asked == "auto" || asked == route.to_string());
+    let first = allowed.find_map(|(_, open)| open(startup).transpose());
+    let opened = first.expect("the last transport does not pass")?;
+    let was_asked_for = asked == "rma";
     if !opened.traits.has_thread && !was_asked_for && startup.comm.rank() == Rank(0) {
         report(format_args!(
             "progress is not guaranteed: {}. An operation may wait until its target calls this \

@@ -13,7 +13,7 @@ use std::sync::Arc;
 /// The most unfinished sends, receives and batches of one rank, which also bounds its buffers.
 const IN_FLIGHT: usize = 512;
 
-/// What all origins together may queue at a server, unless that leaves one less than it needs.
+/// What all origins together may queue at a server. In a huge job each still gets a minimum share.
 const QUEUE: Mark = Mark {
     messages: 1 << 14,
     bytes: 256 << 20,

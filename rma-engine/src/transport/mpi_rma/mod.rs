@@ -25,7 +25,6 @@ fn sure<T>(outcome: rma_window::Result<T>) -> T {
 
 pub(super) fn open(startup: Startup) -> Result<Option<Opened>, Fault> {
     let (abilities, reason) = match startup.settings.route() {
-        "served" => return Ok(None),
         "rma" => {
             let remedy =
                 "unset it, or with Open MPI 4 over TCP, set OMPI_MCA_osc=sm,pt2pt on every rank";

@@ -23,10 +23,6 @@ use trial::{SIZES, Times, time_channel};
 type Ends<C> = (C, Option<C>);
 
 pub(super) fn open_with_thread(startup: Startup) -> Result<Option<Opened>, Fault> {
-    let settings = startup.settings;
-    if settings.route() == "rma" {
-        return Ok(None);
-    }
     let mut mpi = MpiChannel::open(startup);
     match try_ucx(startup, &mut mpi) {
         Ok((ends, times, reason)) => {
@@ -108,7 +104,7 @@ fn try_ucx(
     if settings.channel() == "mpi" {
         return Err((0, "GA_RS_CHANNEL=mpi".into()));
     }
-    // MPI's windows may count on the polling of a server on MPI's channel.
+    // Windows may move only while their target calls MPI, which a helper on UCX never does.
     if settings.bulk() == "windows" {
         return Err((0, "GA_RS_BULK=windows needs MPI's channel".into()));
     }
@@ -197,7 +193,7 @@ fn bulk_windows(startup: Startup) -> Result<Result<Abilities, String>, Fault> {
         })?),
         // Open MPI 5 crashes in making a window across PID namespaces.
         _ if startup.memory.node.machine.any_isolated => {
-            Err("MPI may count on sharing memory for windows".into())
+            Err("windows are not safe between a host's isolated ranks".into())
         }
         _ => match self_test(startup) {
             Ok(abilities) if abilities.passive => Ok(abilities),
