@@ -1,13 +1,15 @@
 //! Filling ghost cells from the blocks that they mirror.
 
+mod fill;
+
 use crate::error::engine;
 use crate::one_sided::InFlight;
 use crate::phase::Phase;
-use crate::region::Region;
-use crate::{Axes, Block, BlockBase, GlobalArray, MAX_AXES, Result};
+use crate::{Block, BlockBase, GlobalArray, Result};
 use bytemuck::Pod;
+use fill::{finish, start};
 use ndarray::Dimension;
-use rma_engine::{Call, Handle, Op};
+use rma_engine::{Call, Handle};
 
 impl<T, D> GlobalArray<T, D> {
     /// Copies into every ghost cell, corners included, the element that it stands for. Collective.
@@ -32,8 +34,11 @@ impl<T, D> GlobalArray<T, D> {
     pub fn update_ghosts(&mut self) -> Result<()> {
         let _call = Call::enter("update_ghosts");
         let (phase, region) = (Phase::open("update_ghosts", &[&self.region])?, &self.region);
-        // SAFETY: the phase borrows the array mutably, and the gets end before it closes.
-        phase.finish((region.storage).completing(|handle| unsafe { start(region, handle) }))
+        // SAFETY: the phase borrows the array mutably, and `completing` waits for the gets.
+        phase.finish(unsafe {
+            (region.storage.completing(|handle| start(region, handle)))
+                .and_then(|()| finish(region))
+        })
     }
 }
 
@@ -70,7 +75,9 @@ impl<T: Pod, D: Dimension> GlobalArray<T, D> {
             .clone()
             .and_then(|()| work(GhostUpdate { array, handle }));
         drop(arriving);
-        phase.finish(started).and(outcome)
+        // SAFETY: the gets are complete, and the views have ended with `work`, which may not have waited.
+        let finished = started.and_then(|()| unsafe { finish(&self.region) });
+        phase.finish(finished).and(outcome)
     }
 }
 
@@ -102,41 +109,9 @@ impl<'a, T: Pod, D: Dimension> GhostUpdate<'a, T, D> {
             .runtime()
             .wait(self.handle)
             .map_err(engine)?;
-        // SAFETY: this rank's gets are complete, and nothing else writes during the phase.
+        // SAFETY: the gets are complete, and the only views so far are of interiors.
+        unsafe { finish(&self.array.region)? };
+        // SAFETY: this rank's ghost cells are filled, and nothing else writes during the phase.
         Ok(self.array.blocks(|raw| unsafe { raw.deref_into_view() }))
     }
-}
-
-/// Starts the gets of this rank's ghost cells.
-///
-/// # Safety
-/// A phase borrows the array mutably, and nothing uses those cells until `handle` is complete.
-unsafe fn start(region: &Region, handle: &mut Handle) -> Result<()> {
-    if !region.storage.distribution.has_ghosts() {
-        return Ok(());
-    }
-    let (axes, ghosts) = (&region.storage.distribution.axes, region.ghost_widths());
-    region.padded_blocks(&mut |first, padded, memory| {
-        // The array's index of the first ghost cell, and the cells that stand for an element.
-        let corner: Axes<_> = std::array::from_fn(|i| first[i] as isize - ghosts[i] as isize);
-        let (mut low, mut high) = ([0; MAX_AXES], padded);
-        for (i, axis) in axes.iter().enumerate().filter(|(_, axis)| !axis.periodic) {
-            low[i] = ghosts[i].saturating_sub(first[i]);
-            high[i] = padded[i].min(axis.len + ghosts[i] - first[i]);
-        }
-        // Each axis peels its two slabs off what is left, so the corners are fetched once.
-        for i in 0..axes.len() {
-            let inside = ghosts[i]..padded[i] - ghosts[i];
-            for side in [low[i]..inside.start, inside.end..high[i]] {
-                (low[i], high[i]) = (side.start, side.end);
-                let start = std::array::from_fn(|i| corner[i] + low[i] as isize);
-                let shape = std::array::from_fn(|i| high[i] - low[i]);
-                // SAFETY: the slab is ghost cells of this rank, which nothing else uses during
-                // the phase, and the get is complete before it closes.
-                unsafe { region.wrapped(Op::Get, start, shape, &memory.at(&low), handle)? };
-            }
-            (low[i], high[i]) = (inside.start, inside.end);
-        }
-        Ok(())
-    })
 }
