@@ -10,6 +10,8 @@ use std::ffi::{c_int, c_void};
 use std::io::Write;
 use std::sync::{Once, OnceLock};
 
+static WORLD: OnceLock<Result<Group>> = OnceLock::new();
+
 /// Starts MPI and the runtime, with or without a launcher, and returns the group of all ranks.
 /// Collective. Later calls return the same group.
 ///
@@ -25,7 +27,6 @@ use std::sync::{Once, OnceLock};
 #[track_caller]
 pub fn init() -> Result<Group> {
     let _call = Call::enter("init");
-    static WORLD: OnceLock<Result<Group>> = OnceLock::new();
     let start = || {
         let level = match rma_engine::wants_helper_thread() {
             true => Threading::Multiple,
@@ -44,8 +45,8 @@ pub fn init() -> Result<Group> {
 /// Starts a runtime on the ranks of an rsmpi communicator, and returns their group. Collective.
 ///
 /// The runtime lasts until the program finalises MPI, so call this once and [`Group::split`] the
-/// result. A panic on any rank ends the whole job. Between hosts, a rank serves others while it
-/// computes only if MPI was started with `Threading::Multiple`.
+/// result. A panic on any rank ends the whole job. Between hosts without UCX, a rank serves others
+/// while it computes only if MPI was started with `Threading::Multiple`.
 ///
 /// ```
 /// use ga_core::mpi::{self, Threading};
@@ -90,6 +91,12 @@ extern "C" fn finish(status: c_int, _: *mut c_void) {
         end_job(&format!("exited with status {status}"), status);
     }
     if !mpi::is_finalized() {
+        // MPICH turns its locks off as it begins to finalise, so the helper thread stops first.
+        if let Some(Ok(world)) = WORLD.get()
+            && let Err(error) = world.runtime().shutdown()
+        {
+            end_job(&format!("cannot stop the runtime: {error}"), 1);
+        }
         // SAFETY: `init` started MPI, and left it to be finalised here.
         unsafe { mpi::ffi::MPI_Finalize() };
     }
@@ -97,14 +104,9 @@ extern "C" fn finish(status: c_int, _: *mut c_void) {
 
 /// Stops every rank.
 pub(crate) fn end_job(cause: &str, status: c_int) -> ! {
-    let world = (!mpi::is_finalized()).then(SimpleCommunicator::world);
-    let rank = world.as_ref().map(|world| format!("rank {}", world.rank()));
+    let rank =
+        (!mpi::is_finalized()).then(|| format!("rank {}", SimpleCommunicator::world().rank()));
     let line = format!("ga-rs: {} {cause}\n", rank.unwrap_or("a rank".into()));
     let _ = std::io::stderr().write_all(line.as_bytes());
-    // Launchers drop output that is still in a pipe when the job is aborted.
-    std::thread::sleep(std::time::Duration::from_millis(100));
-    match world {
-        Some(world) => world.abort(status),
-        None => std::process::abort(),
-    }
+    rma_engine::abort(status)
 }
