@@ -85,7 +85,7 @@ test-asan test-openmpi5 test-mpich5: test-%: with-mpi
 	tools/test-engine $* $(TESTS)
 
 nwchem: with-ga
-	@tools/need-packages csh dpkg-dev nwchem-data zlib1g-dev
+	@tools/need-packages autoconf automake csh dpkg-dev libtool nwchem-data zlib1g-dev
 	DESTDIR= SHARED= tools/install-armci '$(TARGET)/prefix'
 	@binary=$$(tools/nwchem/build $(FAMILY) '$(NWCHEM_DIR)' '$(TARGET)/prefix') && \
 	  echo "$$binary" && tools/nwchem/check "$$binary" 2

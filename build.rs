@@ -57,9 +57,13 @@ fn generate(header: &Header) -> String {
         ..Config::default()
     };
     config.export.include = header.types.iter().map(|&name| name.into()).collect();
+    if header.name != "armci" {
+        config.export.exclude = vec!["ARMCI_Group".into()];
+    }
     let builder = Builder::new()
         .with_config(config)
-        .with_src(Path::new("armci-compat/src").join(header.source));
+        .with_src(Path::new("armci-compat/src").join(header.source))
+        .with_src("armci-compat/src/interface/armci_mpi.rs");
     let mut text = Vec::new();
     builder
         .generate()

@@ -1,7 +1,7 @@
 //! `armcix.h`: ARMCI-MPI's extensions, and one of ours.
 
-use crate::armci::ARMCI_Group;
 use crate::call::Call;
+use crate::interface::ARMCI_Group;
 use rma_engine::{Mutexes, Route};
 use std::ffi::{c_char, c_int};
 

@@ -1,4 +1,5 @@
 //! `libarmci`: ARMCI's C interface over `rma-engine`, binary compatible with Debian's ARMCI-MPI.
+//! The package `armci-comex` compiles the same source for ComEx's interface.
 //!
 //! This crate checks and translates arguments, and moves no data itself. The doc comments of the
 //! exported functions become those of the C headers.
@@ -19,12 +20,17 @@
 
 // The layers, top first. A module uses only those of later groups.
 mod armcix;
+#[cfg(comex)]
+mod comex;
 mod message;
 mod weak;
 
 mod armci;
 
 mod startup;
+
+mod interface;
+
 mod state;
 
 mod pointer;

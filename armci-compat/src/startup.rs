@@ -1,6 +1,7 @@
 //! What must happen before the library can start: the thread level, and MPI itself.
 
 use crate::call::Call;
+use crate::interface::{NAME, REMEDY, SIGN_OF_OTHER};
 use mpi::ffi;
 use std::env;
 use std::ffi::{c_char, c_int};
@@ -32,17 +33,42 @@ extern "C" fn raise_default_thread_level() {
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: extern "C" fn() = raise_default_thread_level;
 
+/// MPICH and the MPIs made from it have handles that are integers, and Open MPI has pointers.
+const INTEGER_HANDLES: bool = size_of::<ffi::MPI_Comm>() == size_of::<c_int>();
+
+/// What `ga-rs inspect` reads: the version, the interface and the MPI, each padded to 32 bytes. It has
+/// a section of its own, which `strip` keeps.
+#[unsafe(link_section = ".ga_rs")]
+static MARK: [[u8; 32]; 3] = [
+    padded(env!("CARGO_PKG_VERSION")),
+    padded(NAME),
+    padded(if INTEGER_HANDLES { "MPICH" } else { "Open MPI" }),
+];
+
+const fn padded(text: &str) -> [u8; 32] {
+    let mut field = [b' '; 32];
+    field
+        .split_at_mut(text.len())
+        .0
+        .copy_from_slice(text.as_bytes());
+    field
+}
+
 impl Call {
     /// Starts MPI unless it is running.
     ///
     /// # Safety
     /// The arguments are `main`'s, or NULL.
     pub unsafe fn need_mpi(self, argc: *mut c_int, argv: *mut *mut *mut c_char) {
-        // A static link keeps the constructor only if something refers to it.
-        std::hint::black_box(&CONSTRUCTOR);
+        // A static link keeps these only if something refers to them.
+        std::hint::black_box((&CONSTRUCTOR, &MARK));
+        // A static link to the wrong library fails. A shared Global Arrays brings its own ARMCI along.
+        // SAFETY: the name ends in NUL, and the result is not called.
+        if !unsafe { libc::dlsym(libc::RTLD_DEFAULT, SIGN_OF_OTHER.as_ptr()) }.is_null() {
+            self.fail(format_args!("part of this program {REMEDY}"));
+        }
         // Built for handles that are integers, the library links to Open MPI without complaint.
-        let integer_handles = size_of::<ffi::MPI_Comm>() == size_of::<c_int>();
-        if integer_handles
+        if INTEGER_HANDLES
             && mpi::environment::library_version().is_ok_and(|text| text.starts_with("Open MPI"))
         {
             eprintln!(

@@ -8,7 +8,8 @@ use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator;
 use parking_lot::{Mutex, RwLock};
 use rma_engine::{Mutexes, Runtime};
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::Arc;
@@ -23,6 +24,8 @@ pub struct State {
     pub groups: RwLock<BTreeMap<usize, Arc<GroupEntry>>>,
     /// The freed groups that still have allocations, by their keys.
     pub freed_groups: Mutex<BTreeMap<usize, Arc<GroupEntry>>>,
+    /// Where the default group decides who frees: this rank's addresses in the world's allocations.
+    pub of_world: Mutex<BTreeSet<usize>>,
     /// The parent of the groups' communicators. The application never sees it.
     pub comm: MPI_Comm,
     /// The live sets of mutexes, by their addresses.
@@ -32,6 +35,9 @@ pub struct State {
     /// Set from `ARMCI_Init_mpi_comm` until the next Init or allocation.
     pub expects_plain_init: AtomicBool,
 }
+
+/// The world is borrowed, which spares its collectives four atomic operations.
+pub type GroupRef = Cow<'static, Arc<GroupEntry>>;
 
 static STATE: AtomicPtr<State> = AtomicPtr::new(ptr::null_mut());
 
@@ -59,6 +65,18 @@ impl Call {
         current().unwrap_or_else(|| self.fail("called before ARMCI_Init, or after ARMCI_Finalize"))
     }
 
+    /// `None` for the key 0, of a group that this rank is not in.
+    pub fn group_by_key(self, key: usize) -> Option<GroupRef> {
+        let state = self.state();
+        if key == state.world.key {
+            return Some(Cow::Borrowed(&state.world));
+        }
+        let found = state.groups.read().get(&key).cloned().map(Cow::Owned);
+        (key != 0).then(|| {
+            found.unwrap_or_else(|| self.fail("the group has been freed, or was never made"))
+        })
+    }
+
     pub fn duplicate(self, comm: MPI_Comm) -> MPI_Comm {
         let mut copy = comm;
         // SAFETY: MPI checks the handle.
@@ -75,6 +93,7 @@ impl Call {
         })));
         let world = GroupEntry::new(runtime.world(), self.duplicate(given));
         set_reported_rank(Some(runtime.rank()));
+        Runtime::set_armci(Some(runtime.clone()));
         let state = Box::new(State {
             default: world.key.into(),
             groups: RwLock::new([(world.key, world.clone())].into()),
@@ -82,6 +101,7 @@ impl Call {
             world,
             comm,
             freed_groups: Mutex::default(),
+            of_world: Mutex::default(),
             mutex_sets: Mutex::default(),
             mutexes: AtomicPtr::default(),
             expects_plain_init: false.into(),
@@ -97,6 +117,7 @@ impl Call {
         // SAFETY: `start` made it with `Box::into_raw`, and no other call overlaps this one.
         let state = unsafe { Box::from_raw(STATE.swap(ptr::null_mut(), Ordering::AcqRel)) };
         set_reported_rank(None);
+        Runtime::set_armci(None);
         if mpi_is_running() {
             for mut comm in state
                 .groups

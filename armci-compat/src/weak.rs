@@ -31,13 +31,18 @@ macro_rules! weak {
     };
 }
 
+// ComEx has this one as a macro.
+#[cfg(not(comex))]
+weak!("ARMCI_" over "PARMCI_": INIT_HANDLE);
+#[cfg(comex)]
+weak!("ARMCI_" over "PARMCI_": GroupFence Memat Memctl Memdt Memget);
 weak!("armci_msg_" over "parmci_msg_": barrier group_barrier);
 weak!("ARMCI_" over "PARMCI_":
     Absolute_id Acc AccS AccV Access_begin Access_end AllFence Barrier Cleanup Copy
     Create_mutexes Destroy_mutexes Error Fence Finalize Free Free_group Free_local Free_memdev
     Get GetS GetV GetValueDouble GetValueFloat GetValueInt GetValueLong Group_create
     Group_create_child Group_free Group_get_default Group_get_world Group_rank Group_set_default
-    Group_size INIT_HANDLE Init Init_args Init_mpi_comm Init_thread Init_thread_comm Initialized
+    Group_size Init Init_args Init_mpi_comm Init_thread Init_thread_comm Initialized
     Lock Malloc Malloc_group Malloc_group_memdev Malloc_local Malloc_memdev NbAcc NbAccS NbAccV
     NbGet NbGetS NbGetV NbPut NbPutS NbPutV NbPutValueDouble NbPutValueFloat NbPutValueInt
     NbPutValueLong Put PutS PutS_flag PutV PutValueDouble PutValueFloat PutValueInt PutValueLong

@@ -52,9 +52,14 @@ impl<T: Pod, D: Dimension> GlobalArray<T, D> {
             // SAFETY: these are this rank's cells, and no rank has been given the array yet.
             unsafe { storage.own_start().cast::<T>().write_bytes(0, cells) };
         }
+        Ok(Self::over(storage))
+    }
+
+    /// `storage` holds elements of `T`, and has as many axes as `D`.
+    pub(crate) fn over(storage: Storage) -> Self {
         let (selection, storage) = (Selection::whole(&storage.plan.shape), Arc::new(storage));
         let (region, elements) = (Region { storage, selection }, PhantomData);
-        Ok(GlobalArray { region, elements })
+        GlobalArray { region, elements }
     }
 
     /// An array of zeros, from a shape or a [`Layout`]. Collective.

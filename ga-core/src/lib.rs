@@ -3,6 +3,8 @@
 // In layers, from the top. A module uses only those of later groups.
 mod counter;
 mod files;
+#[cfg(feature = "global-arrays")]
+pub mod global_arrays;
 mod linalg;
 
 mod contraction;

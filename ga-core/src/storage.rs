@@ -20,6 +20,8 @@ pub(crate) struct Storage {
     /// The same on every rank, and different for every array.
     pub id: u64,
     allocation: Allocation,
+    /// The bytes before each rank's first cell, in memory that is borrowed. Otherwise empty.
+    offsets: Box<[usize]>,
 }
 
 impl Storage {
@@ -27,15 +29,55 @@ impl Storage {
     #[track_caller]
     pub fn new(group: &Group, plan: Plan, type_name: &str, element: usize) -> Result<Storage> {
         let _call = Call::enter("new");
+        Self::with(group, plan, type_name, element, &|bytes| {
+            Ok((
+                group.engine.allocate(bytes).map_err(engine)?,
+                Box::default(),
+            ))
+        })
+    }
+
+    /// Over memory that ARMCI has allocated, in which this rank's cells begin at `start`, or which has
+    /// none here if that is 0. Collective.
+    #[cfg(feature = "global-arrays")]
+    pub fn borrow(
+        group: &Group,
+        plan: Plan,
+        type_name: &str,
+        element: usize,
+        start: Address,
+    ) -> Result<Storage> {
+        Self::with(group, plan, type_name, element, &|bytes| {
+            let (allocation, me) = (
+                group.engine.borrow_raw(start).map_err(engine)?,
+                group.rank(),
+            );
+            let offset = start.saturating_sub(allocation.address(me));
+            if group.sum(usize::from(offset + bytes > allocation.bytes(me)))? != 0 {
+                crate::error::refuse!("the array's blocks do not fit in its memory");
+            }
+            Ok((allocation, group.all_gather(offset)?.into()))
+        })
+    }
+
+    /// `memory` is given the bytes that this rank needs.
+    fn with(
+        group: &Group,
+        plan: Plan,
+        type_name: &str,
+        element: usize,
+        memory: &dyn Fn(usize) -> Result<(Allocation, Box<[usize]>)>,
+    ) -> Result<Storage> {
         static MADE: AtomicU64 = AtomicU64::new(0);
         let share = fingerprint((group.runtime().rank(), MADE.fetch_add(1, Ordering::Relaxed)));
         let id = group.agree(fingerprint((&plan, type_name, element)), share, &|| {
             format!("for a new array of {type_name} ({plan})")
         })?;
         let distribution = plan.resolve(group.size(), group.rank(), element)?;
-        let bytes = distribution.own_cells() * element;
+        let (allocation, offsets) = memory(distribution.own_cells() * element)?;
         Ok(Storage {
-            allocation: group.engine.allocate(bytes).map_err(engine)?,
+            allocation,
+            offsets,
             group: group.clone(),
             plan,
             distribution,
@@ -48,13 +90,17 @@ impl Storage {
     #[inline(always)]
     pub fn base(&self, position: usize) -> (Rank, Address) {
         let rank = self.distribution.rank_at(position);
-        let address = self.allocation.address(rank);
-        (self.group.engine.ranks()[rank], address)
+        (self.group.engine.ranks()[rank], self.start(rank))
     }
 
-    /// This rank's first cell, which is null if it has none.
+    #[inline(always)]
+    fn start(&self, rank: usize) -> Address {
+        self.allocation.address(rank) + self.offsets.get(rank).unwrap_or(&0)
+    }
+
+    /// This rank's first cell, if it has any.
     pub fn own_start(&self) -> *mut u8 {
-        self.allocation.address(self.group.rank()) as *mut u8
+        self.start(self.group.rank()) as *mut u8
     }
 
     /// Where `selection`, which is not empty, is mapped here, if it lies in one block of this host.

@@ -22,7 +22,7 @@ pub struct Setting {
 }
 
 /// `docs/settings.md` describes these, and a test holds it to this table.
-const TABLE: [Setting; 9] = [
+const TABLE: [Setting; 10] = [
     Setting {
         name: "GA_RS_ROUTE",
         values: "auto|served|rma",
@@ -67,6 +67,11 @@ const TABLE: [Setting; 9] = [
         name: "GA_RS_SERVERS",
         values: "auto|rank",
         help: "Which ranks have a server on the served route.",
+    },
+    Setting {
+        name: "GA_RS_VERBOSE",
+        values: "0|1",
+        help: "Prints the version, the nodes and the transport at the start.",
     },
 ];
 
@@ -189,6 +194,10 @@ impl Settings {
 
     pub fn servers(&self) -> &str {
         self.word(8)
+    }
+
+    pub fn verbose(&self) -> bool {
+        self.word(9) == "1"
     }
 
     pub fn check(&self) -> bool {

@@ -98,6 +98,20 @@ pub(crate) struct Update {
 #[repr(transparent)]
 pub struct Handle(pub(crate) u64);
 
+impl Handle {
+    /// The handle as a number. The default is 0, and a runtime's new handles count up from there.
+    #[inline(always)]
+    pub fn to_bits(self) -> u64 {
+        self.0
+    }
+
+    /// The handle with this [number](Self::to_bits).
+    #[inline(always)]
+    pub fn from_bits(bits: u64) -> Handle {
+        Handle(bits)
+    }
+}
+
 /// An I/O vector: pieces of one size, paired by index.
 #[derive(Clone, Copy, Debug)]
 pub struct IoVector<'a> {

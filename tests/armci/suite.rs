@@ -117,7 +117,8 @@ own_jobs! {
     plain_init_keeps_the_communicator_of_init_mpi_comm: [served("AAB")];
     cleanup_is_local_and_repeatable: [Job::ranks(2), served("AB")];
     msg_init_starts_mpi_and_msg_finalize_ends_it: [served("AB")];
-    mpi_may_end_while_the_library_is_initialised: [Job::ranks(2), served("AAB"), rma("AB")];
+    mpi_may_end_while_the_library_is_initialised:
+        [Job::ranks(2), served("AAB"), served("AAB").env("GA_RS_CHANNEL", "mpi"), rma("AB")];
     helper_takes_no_signal_meant_for_the_application: [served("AB")];
     flag_follows_a_burst_of_single_words: [served("AB"), served("AAB"), rma("AB")];
     vector_reads_every_source_before_it_writes_any:

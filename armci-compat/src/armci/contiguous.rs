@@ -1,8 +1,8 @@
 //! Transfers of one run of bytes.
 
-use super::handles::armci_hdl_t;
 use super::operation::{Completion, out_of_line};
 use crate::call::Call;
+use crate::interface::armci_hdl_t;
 use rma_engine::{Op, Shape};
 use std::ffi::{c_int, c_void};
 

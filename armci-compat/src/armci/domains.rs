@@ -1,7 +1,7 @@
 //! Domains: runs of consecutive ranks, all of one size, that share memory.
 
-use super::ARMCI_Group;
 use crate::call::Call;
+use crate::interface::ARMCI_Group;
 use std::ffi::c_int;
 
 /// The one kind of domain.

@@ -2,42 +2,13 @@
 
 use crate::call::Call;
 use crate::group::GroupEntry;
-use mpi::ffi::{self, MPI_Comm};
+use crate::interface::{ARMCI_Group, FOLLOWS_DEFAULT_GROUP};
+use crate::state::GroupRef;
+use mpi::ffi;
 use rma_engine::{Group, Rank};
 use std::borrow::Cow;
 use std::ffi::c_int;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
-
-/// A group, which may be copied. A rank outside it has MPI_COMM_NULL, rank -1 and size 0.
-#[repr(C)]
-pub struct ARMCI_Group {
-    /// For the application's own messages.
-    pub comm: MPI_Comm,
-    /// This field and the next two are private to the library.
-    pub noncoll_pgroup_comm: MPI_Comm,
-    pub grp_to_abs: *mut c_int,
-    pub abs_to_grp: *mut c_int,
-    pub rank: c_int,
-    pub size: c_int,
-}
-
-/// The world is borrowed, which spares its collectives four atomic operations.
-pub type GroupRef = Cow<'static, Arc<GroupEntry>>;
-
-/// The C value for a group, or for one that this rank is not in.
-pub fn describe(entry: Option<&GroupEntry>) -> ARMCI_Group {
-    // SAFETY: MPI never writes its predefined handles.
-    let null = unsafe { ffi::RSMPI_COMM_NULL };
-    ARMCI_Group {
-        comm: entry.map_or(null, |entry| entry.comm),
-        noncoll_pgroup_comm: null,
-        grp_to_abs: std::ptr::null_mut(),
-        abs_to_grp: std::ptr::without_provenance_mut(entry.map_or(0, |entry| entry.key)),
-        rank: entry.map_or(-1, |entry| entry.members.member() as c_int),
-        size: entry.map_or(0, |entry| entry.members.size() as c_int),
-    }
-}
 
 impl Call {
     /// `None` if this rank is not a member.
@@ -46,7 +17,7 @@ impl Call {
     /// `group` points to an `ARMCI_Group`.
     pub unsafe fn group_if_member(self, group: *mut ARMCI_Group) -> Option<GroupRef> {
         // SAFETY: `group` holds an `ARMCI_Group`, of which only the key is used.
-        self.group_by_key(unsafe { self.get("group", group) }.abs_to_grp.addr())
+        self.group_by_key(unsafe { self.get("group", group) }.key(self))
     }
 
     /// `None` if this rank is not a member.
@@ -54,15 +25,27 @@ impl Call {
         self.group_by_key(self.state().default.load(Ordering::Acquire))
     }
 
-    fn group_by_key(self, key: usize) -> Option<GroupRef> {
-        let state = self.state();
-        if key == state.world.key {
-            return Some(Cow::Borrowed(&state.world));
+    /// The group of a barrier, an allocation or a broadcast that names none.
+    #[inline]
+    pub fn implied_group(self) -> GroupRef {
+        match FOLLOWS_DEFAULT_GROUP {
+            true => self.default_group(),
+            false => Cow::Borrowed(&self.state().world),
         }
-        let found = state.groups.read().get(&key).cloned().map(Cow::Owned);
-        (key != 0).then(|| {
-            found.unwrap_or_else(|| self.fail("the group has been freed, or was never made"))
-        })
+    }
+
+    pub fn world_rank(self, group: &Group, member: c_int) -> Rank {
+        let missing = || {
+            self.fail(format_args!(
+                "rank {member} does not exist: the group has {} ranks",
+                group.size()
+            ))
+        };
+        group
+            .ranks()
+            .get(member as usize)
+            .copied()
+            .unwrap_or_else(missing)
     }
 
     /// # Safety
@@ -82,7 +65,7 @@ impl Call {
         let (freed_groups, value) = (&self.state().freed_groups, unsafe {
             self.get("group", group)
         });
-        let key = value.abs_to_grp.addr().max(value.grp_to_abs.addr());
+        let key = value.any_key(self);
         let freed = freed_groups.lock().get(&key).cloned();
         // SAFETY: `group` has just been read as an `ARMCI_Group`.
         let entry = freed.map_or_else(|| unsafe { self.group(group) }, Cow::Owned);
@@ -104,7 +87,7 @@ impl Call {
         let _entered = self.enter();
         let state = self.state();
         if !ranks.contains(&state.runtime.rank()) {
-            return describe(None);
+            return ARMCI_Group::of(self, None);
         }
         let listed: Vec<c_int> = ranks.iter().map(|rank| rank.0 as c_int).collect();
         let group = self.unwrap(state.runtime.group(ranks));
@@ -128,6 +111,6 @@ impl Call {
         };
         let entry = GroupEntry::new(group, comm);
         state.groups.write().insert(entry.key, entry.clone());
-        describe(Some(&entry))
+        ARMCI_Group::of(self, Some(&entry))
     }
 }

@@ -1,23 +1,11 @@
 //! Groups of ranks.
 
-use super::group_table::{ARMCI_Group, GroupRef, describe};
 use crate::call::{Call, mpi_is_running};
-use crate::group::GroupEntry;
+use crate::interface::ARMCI_Group;
+use crate::state::GroupRef;
 use mpi::ffi;
-use rma_engine::Rank;
 use std::ffi::c_int;
 use std::sync::atomic::Ordering;
-
-fn world_rank(call: Call, entry: &GroupEntry, member: c_int) -> Rank {
-    let ranks = entry.members.ranks();
-    let missing = || {
-        call.fail(format_args!(
-            "rank {member} does not exist: the group has {} ranks",
-            ranks.len()
-        ))
-    };
-    ranks.get(member as usize).copied().unwrap_or_else(missing)
-}
 
 unsafe fn create(
     call: Call,
@@ -31,7 +19,7 @@ unsafe fn create(
     let ranks = parent.into_iter().flat_map(|parent| {
         members
             .iter()
-            .map(move |&member| world_rank(call, &parent, member))
+            .map(move |&member| call.world_rank(&parent.members, member))
     });
     // SAFETY: `out` has room for a group.
     unsafe { call.set("group", out, call.create_group(ranks.collect())) }
@@ -68,7 +56,7 @@ pub unsafe extern "C" fn PARMCI_Group_create_child(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Group_free(group: *mut ARMCI_Group) {
     let call = Call("ARMCI_Group_free");
-    let mut freed = describe(None);
+    let mut freed = ARMCI_Group::of(call, None);
     // The last Finalize has freed them all.
     if let Some(state) = crate::state::current().filter(|_| mpi_is_running())
         // SAFETY: C passes a group.
@@ -81,7 +69,7 @@ pub unsafe extern "C" fn PARMCI_Group_free(group: *mut ARMCI_Group) {
         // SAFETY: the communicator is live, and the library's own.
         call.mpi(unsafe { ffi::MPI_Comm_free(&mut { entry.comm }) });
         if entry.allocations.load(Ordering::Relaxed) != 0 {
-            freed.grp_to_abs = std::ptr::without_provenance_mut(entry.key);
+            freed = ARMCI_Group::of_freed(call, entry.key);
             state
                 .freed_groups
                 .lock()
@@ -98,7 +86,7 @@ pub unsafe extern "C" fn PARMCI_Group_rank(group: *mut ARMCI_Group, rank: *mut c
     let call = Call("ARMCI_Group_rank");
     // SAFETY: C passes a group, and room for an int.
     unsafe {
-        let mine = call.get("group", group).rank;
+        let mine = call.get("group", group).rank_and_size(call).0;
         call.set("rank", rank, mine);
         (mine < 0).into()
     }
@@ -109,7 +97,7 @@ pub unsafe extern "C" fn PARMCI_Group_rank(group: *mut ARMCI_Group, rank: *mut c
 pub unsafe extern "C" fn PARMCI_Group_size(group: *mut ARMCI_Group, size: *mut c_int) {
     let call = Call("ARMCI_Group_size");
     // SAFETY: C passes a group, and room for an int.
-    unsafe { call.set("size", size, call.get("group", group).size) }
+    unsafe { call.set("size", size, call.get("group", group).rank_and_size(call).1) }
 }
 
 /// Makes a group the default. Local.
@@ -130,7 +118,8 @@ pub unsafe extern "C" fn PARMCI_Group_get_default(group: *mut ARMCI_Group) {
         call.set(
             "group",
             group,
-            describe(
+            ARMCI_Group::of(
+                call,
                 call.default_group_if_member()
                     .as_deref()
                     .map(|entry| &**entry),
@@ -144,7 +133,13 @@ pub unsafe extern "C" fn PARMCI_Group_get_default(group: *mut ARMCI_Group) {
 pub unsafe extern "C" fn PARMCI_Group_get_world(group: *mut ARMCI_Group) {
     let call = Call("ARMCI_Group_get_world");
     // SAFETY: C passes room for a group.
-    unsafe { call.set("group", group, describe(Some(&call.state().world))) }
+    unsafe {
+        call.set(
+            "group",
+            group,
+            ARMCI_Group::of(call, Some(&call.state().world)),
+        )
+    }
 }
 
 /// The world rank of a rank of the group.
@@ -152,5 +147,6 @@ pub unsafe extern "C" fn PARMCI_Group_get_world(group: *mut ARMCI_Group) {
 pub unsafe extern "C" fn PARMCI_Absolute_id(group: *mut ARMCI_Group, rank: c_int) -> c_int {
     let call = Call("ARMCI_Absolute_id");
     // SAFETY: C passes a group.
-    world_rank(call, &*unsafe { call.group(group) }, rank).0 as c_int
+    call.world_rank(&unsafe { call.group(group) }.members, rank)
+        .0 as c_int
 }

@@ -1,22 +1,11 @@
 //! Completing operations: by handle, by target, or all.
 
 use crate::call::Call;
+use crate::interface::armci_hdl_t;
 use rma_engine::Handle;
 use std::ffi::c_int;
 
-/// Names any number of nonblocking operations. The fields are private to the library.
-#[repr(C)]
-pub struct armci_hdl_s {
-    pub target: c_int,
-    pub aggregate: c_int,
-}
-
-/// A handle. It holds no resource, so there is no limit on them, and one may be abandoned.
-pub type armci_hdl_t = armci_hdl_s;
-
-const _: () = assert!(size_of::<armci_hdl_t>() == size_of::<Handle>());
-
-impl armci_hdl_s {
+impl armci_hdl_t {
     /// # Safety
     /// `handle` points to a handle, or is NULL, which names no operation.
     #[inline(always)]
@@ -24,8 +13,8 @@ impl armci_hdl_s {
         if call.pointer_or_null("handle", handle).is_null() {
             Handle::default()
         } else {
-            // SAFETY: it is a checked pointer to as many bytes as a `Handle`, for which any bits do.
-            unsafe { handle.cast::<Handle>().read_unaligned() }
+            // SAFETY: it is a checked pointer to a handle, for which any bits do.
+            unsafe { handle.read_unaligned() }.handle()
         }
     }
 
@@ -34,8 +23,8 @@ impl armci_hdl_s {
     #[inline(always)]
     pub(super) unsafe fn write(call: Call, handle: *mut Self, value: Handle) {
         if !call.pointer_or_null("handle", handle).is_null() {
-            // SAFETY: it is a checked pointer to as many bytes as a `Handle`.
-            unsafe { handle.cast::<Handle>().write_unaligned(value) }
+            // SAFETY: it is a checked pointer to a handle.
+            unsafe { handle.write_unaligned(Self::of(value)) }
         }
     }
 }
@@ -116,5 +105,5 @@ pub extern "C" fn PARMCI_AllFence() {
 pub extern "C" fn PARMCI_Barrier() {
     let call = Call("ARMCI_Barrier");
     let _entered = call.enter();
-    call.unwrap(call.state().world.members.sync());
+    call.unwrap(call.implied_group().members.sync());
 }

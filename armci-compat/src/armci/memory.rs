@@ -1,7 +1,8 @@
 //! Allocating and freeing.
 
-use super::ARMCI_Group;
 use crate::call::Call;
+use crate::group::GroupEntry;
+use crate::interface::{ARMCI_Group, FOLLOWS_DEFAULT_GROUP};
 use rma_engine::{Error, Group};
 use std::ffi::{c_char, c_int, c_long, c_void};
 use std::sync::atomic::{Ordering, fence};
@@ -11,20 +12,25 @@ pub type armci_size_t = c_long;
 
 unsafe fn allocate(
     call: Call,
-    group: &Group,
+    entry: &GroupEntry,
     addresses: *mut *mut c_void,
     bytes: armci_size_t,
 ) -> c_int {
-    let _entered = call.enter();
+    let (_entered, state, group) = (call.enter(), call.state(), &entry.members);
     // SAFETY: `addresses` has an entry for each member, and the caller is waiting.
     let addresses = unsafe { call.array_mut("ptrs", addresses, group.size()) };
-    call.state()
-        .expects_plain_init
-        .store(false, Ordering::Relaxed);
+    state.expects_plain_init.store(false, Ordering::Relaxed);
     match group.allocate(call.count("the size", bytes)) {
         Ok(allocation) => {
             for (member, address) in addresses.iter_mut().enumerate() {
                 *address = allocation.address(member) as *mut c_void;
+            }
+            entry.allocations.fetch_add(1, Ordering::Relaxed);
+            if FOLLOWS_DEFAULT_GROUP && entry.key == state.world.key && bytes != 0 {
+                state
+                    .of_world
+                    .lock()
+                    .insert(allocation.address(group.member()));
             }
             allocation.into_raw();
             0
@@ -40,6 +46,9 @@ unsafe fn allocate(
 
 fn free(call: Call, group: &Group, own: *mut c_void) {
     let _entered = call.enter();
+    if FOLLOWS_DEFAULT_GROUP {
+        call.state().of_world.lock().remove(&own.addr());
+    }
     group.free_raw(own as usize).unwrap_or_else(|error| {
         call.pointer_or_null("ptr", own);
         call.fail(format_args!("{error} (this rank passed {own:?})"))
@@ -52,7 +61,7 @@ fn free(call: Call, group: &Group, own: *mut c_void) {
 pub unsafe extern "C" fn PARMCI_Malloc(ptrs: *mut *mut c_void, bytes: armci_size_t) -> c_int {
     let call = Call("ARMCI_Malloc");
     // SAFETY: C passes room for a pointer for each rank of the world.
-    unsafe { allocate(call, &call.state().world.members, ptrs, bytes) }
+    unsafe { allocate(call, &call.implied_group(), ptrs, bytes) }
 }
 
 /// As ARMCI_Malloc, over a group, whose ranks index the result.
@@ -66,17 +75,22 @@ pub unsafe extern "C" fn PARMCI_Malloc_group(
     // SAFETY: C passes a group.
     let entry = unsafe { call.group(group) };
     // SAFETY: C passes room for a pointer for each member.
-    let status = unsafe { allocate(call, &entry.members, ptrs, bytes) };
-    let made = usize::from(status == 0);
-    entry.allocations.fetch_add(made, Ordering::Relaxed);
-    status
+    unsafe { allocate(call, &entry, ptrs, bytes) }
 }
 
 /// Frees an allocation, which each rank names by its own address, even NULL. Collective over the world.
 #[unsafe(no_mangle)]
 pub extern "C" fn PARMCI_Free(ptr: *mut c_void) -> c_int {
     let call = Call("ARMCI_Free");
-    free(call, &call.state().world.members, ptr);
+    let state = call.state();
+    // Global Arrays frees the world's arrays by this call, whichever group is the default.
+    if !FOLLOWS_DEFAULT_GROUP || state.of_world.lock().contains(&ptr.addr()) {
+        free(call, &state.world.members, ptr);
+    } else {
+        let mut default = ARMCI_Group::of(call, Some(&call.default_group()));
+        // SAFETY: it is a group.
+        unsafe { call.free_in(&mut default, |group| free(call, group, ptr)) };
+    }
     0
 }
 

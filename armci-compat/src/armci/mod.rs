@@ -12,5 +12,3 @@ mod operation;
 mod strided;
 mod values;
 mod vector;
-
-pub use group_table::ARMCI_Group;

@@ -1,27 +1,9 @@
 //! What contiguous, strided and vector calls share: the operation, the handle and the report.
 
-use super::handles::armci_hdl_t;
 use crate::call::Call;
+use crate::interface::{ARMCI_Acc_e, armci_hdl_t};
 use rma_engine::{Error, Handle, Op, Scale, Shape};
 use std::ffi::{c_int, c_void};
-
-/// The element types of accumulates.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub enum ARMCI_Acc_e {
-    /// int
-    ARMCI_ACC_INT,
-    /// long
-    ARMCI_ACC_LNG,
-    /// float
-    ARMCI_ACC_FLT,
-    /// double
-    ARMCI_ACC_DBL,
-    /// float complex
-    ARMCI_ACC_CPL,
-    /// double complex
-    ARMCI_ACC_DCP,
-}
 
 /// `None` for a blocking call. A nonblocking one may pass NULL, and complete it by a fence.
 pub type Completion = Option<*mut armci_hdl_t>;
@@ -83,7 +65,7 @@ impl Call {
         let name = "scale";
         // SAFETY: `scale` holds one element of `datatype`, and any bits are a number.
         Op::Accumulate(unsafe {
-            match TYPES.get(datatype as usize) {
+            match TYPES.into_iter().find(|&known| known as c_int == datatype) {
                 Some(ARMCI_ACC_INT) => Scale::I32(self.get(name, scale.cast())),
                 Some(ARMCI_ACC_LNG) => Scale::I64(self.get(name, scale.cast())),
                 Some(ARMCI_ACC_FLT) => Scale::F32(self.get(name, scale.cast())),

@@ -1,9 +1,9 @@
 //! Transfers of rows at regular distances.
 
 use super::contiguous::flagged;
-use super::handles::armci_hdl_t;
 use super::operation::{Completion, out_of_line, sides};
 use crate::call::Call;
+use crate::interface::armci_hdl_t;
 use rma_engine::{Level, MAX_LEVELS, Op, Shape, copy_local};
 use std::ffi::{c_char, c_int, c_void};
 

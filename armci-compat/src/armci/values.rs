@@ -1,20 +1,10 @@
 //! Single values: puts, gets and read-modify-writes.
 
 use super::contiguous::run;
-use super::handles::armci_hdl_t;
 use crate::call::Call;
+use crate::interface::{ARMCI_Rmw_e, armci_hdl_t};
 use rma_engine::{Integer, Op, Rmw};
 use std::ffi::{c_double, c_float, c_int, c_long, c_void};
-
-/// The operations of ARMCI_Rmw, on an int or a long.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub enum ARMCI_Rmw_e {
-    ARMCI_FETCH_AND_ADD,
-    ARMCI_FETCH_AND_ADD_LONG,
-    ARMCI_SWAP,
-    ARMCI_SWAP_LONG,
-}
 
 /// Blocking even for the nonblocking calls, since the value lives on this stack.
 unsafe fn put<T>(call: Call, mut value: T, dst: *mut c_void, proc: c_int) -> c_int {
@@ -93,7 +83,8 @@ pub unsafe extern "C" fn PARMCI_Rmw(
             ARMCI_SWAP,
             ARMCI_SWAP_LONG,
         ]
-        .get(op as usize)
+        .into_iter()
+        .find(|&known| known as c_int == op)
         {
             Some(ARMCI_FETCH_AND_ADD) => modify::<c_int>(call, Some(step), ploc, prem, proc),
             Some(ARMCI_FETCH_AND_ADD_LONG) => {

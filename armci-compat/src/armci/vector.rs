@@ -1,22 +1,11 @@
 //! Transfers of segments at addresses of their own.
 
-use super::handles::armci_hdl_t;
 use super::operation::{Completion, sides, with_handle};
 use crate::call::Call;
+use crate::interface::{armci_giov_t, armci_hdl_t};
 use crate::pointer::is_on_another_host;
 use rma_engine::{IoVector, Op};
 use std::ffi::{c_int, c_void};
-
-/// IoVector of one size. The descriptor and its arrays are free to reuse once the call returns.
-#[repr(C)]
-pub struct armci_giov_t {
-    pub src_ptr_array: *mut *mut c_void,
-    pub dst_ptr_array: *mut *mut c_void,
-    /// The size of each segment.
-    pub bytes: c_int,
-    /// The number of segments.
-    pub ptr_array_len: c_int,
-}
 
 unsafe fn run(
     call: Call,

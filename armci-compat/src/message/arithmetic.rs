@@ -2,20 +2,10 @@
 
 use crate::call::Call;
 use crate::group::GroupEntry;
+use crate::interface::armci_type_e;
 use bytemuck::Pod;
 use rma_engine::Group;
 use std::ffi::{c_char, c_int, c_void};
-
-/// The element types of reductions.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub enum armci_type_e {
-    ARMCI_INT,
-    ARMCI_LONG,
-    ARMCI_LONG_LONG,
-    ARMCI_FLOAT,
-    ARMCI_DOUBLE,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Operator {
@@ -82,7 +72,7 @@ number!(f32, f64: None, std::ops::Add::add, std::ops::Mul::mul, Self::abs);
 macro_rules! for_type {
     ($call:ident, $datatype:ident, $function:ident $arguments:tt) => {{
         use armci_type_e::*;
-        match [ARMCI_INT, ARMCI_LONG, ARMCI_LONG_LONG, ARMCI_FLOAT, ARMCI_DOUBLE].get($datatype as usize) {
+        match [ARMCI_INT, ARMCI_LONG, ARMCI_LONG_LONG, ARMCI_FLOAT, ARMCI_DOUBLE].into_iter().find(|&known| known as c_int == $datatype) {
             Some(ARMCI_INT) => $function::<i32> $arguments,
             Some(ARMCI_LONG | ARMCI_LONG_LONG) => $function::<i64> $arguments,
             Some(ARMCI_FLOAT) => $function::<f32> $arguments,

@@ -1,9 +1,9 @@
 //! Barriers, broadcasts and exchanges.
 
 use super::scope::{SCOPE_ALL, SCOPE_NODE};
-use crate::armci::ARMCI_Group;
 use crate::call::Call;
 use crate::group::GroupEntry;
+use crate::interface::{ARMCI_Group, FOLLOWS_DEFAULT_GROUP};
 use mpi::ffi;
 use std::ffi::{c_int, c_void};
 
@@ -13,7 +13,7 @@ pub extern "C" fn parmci_msg_barrier() {
     let call = Call("armci_msg_barrier");
     let _entered = call.enter();
     match crate::state::current() {
-        Some(state) => call.unwrap(state.world.members.sync()),
+        Some(_) => call.unwrap(call.implied_group().members.sync()),
         // SAFETY: MPI reports it if it is not running.
         None => call.mpi(unsafe { ffi::MPI_Barrier(ffi::RSMPI_COMM_WORLD) }),
     }
@@ -52,12 +52,33 @@ unsafe fn broadcast(
     }));
 }
 
+/// For the calls that name no group. ComEx counts their root within the default group, or the domain.
+unsafe fn broadcast_implied(
+    call: Call,
+    scope: c_int,
+    buffer: *mut c_void,
+    len: c_int,
+    mut root: c_int,
+) {
+    let entry = call.implied_group();
+    if FOLLOWS_DEFAULT_GROUP {
+        let among = if scope == SCOPE_NODE {
+            entry.in_domain()
+        } else {
+            &entry.members
+        };
+        root = call.world_rank(among, root).0 as c_int;
+    }
+    // SAFETY: `buffer` has `len` bytes.
+    unsafe { broadcast(call, &entry, scope, buffer, len, root) }
+}
+
 /// Copies len bytes from root to the whole world. Here and below, a root is a world rank.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn armci_msg_bcast(buffer: *mut c_void, len: c_int, root: c_int) {
     let call = Call("armci_msg_bcast");
     // SAFETY: C passes `len` bytes at `buffer`.
-    unsafe { broadcast(call, &call.state().world, SCOPE_ALL, buffer, len, root) }
+    unsafe { broadcast_implied(call, SCOPE_ALL, buffer, len, root) }
 }
 
 /// As armci_msg_bcast.
@@ -65,7 +86,7 @@ pub unsafe extern "C" fn armci_msg_bcast(buffer: *mut c_void, len: c_int, root: 
 pub unsafe extern "C" fn armci_msg_brdcst(buffer: *mut c_void, len: c_int, root: c_int) {
     let call = Call("armci_msg_brdcst");
     // SAFETY: C passes `len` bytes at `buffer`.
-    unsafe { broadcast(call, &call.state().world, SCOPE_ALL, buffer, len, root) }
+    unsafe { broadcast_implied(call, SCOPE_ALL, buffer, len, root) }
 }
 
 /// As armci_msg_bcast, over a scope of the world.
@@ -78,7 +99,7 @@ pub unsafe extern "C" fn armci_msg_bcast_scope(
 ) {
     let call = Call("armci_msg_bcast_scope");
     // SAFETY: C passes `len` bytes at `buffer`.
-    unsafe { broadcast(call, &call.state().world, scope, buffer, len, root) }
+    unsafe { broadcast_implied(call, scope, buffer, len, root) }
 }
 
 /// As armci_msg_bcast, over a scope of a group.

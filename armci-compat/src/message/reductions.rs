@@ -1,9 +1,9 @@
 //! The exported reductions. Those with a scope span the world, and the typed ones the default group.
 
-use super::arithmetic::{armci_type_e::*, reduce, select};
+use super::arithmetic::{reduce, select};
 use super::scope::{SCOPE_ALL, SCOPE_NODE};
-use crate::armci::ARMCI_Group;
 use crate::call::Call;
+use crate::interface::{ARMCI_Group, armci_type_e::*};
 use std::ffi::{c_char, c_double, c_float, c_int, c_long, c_longlong, c_void};
 
 /// Reduces x over a scope of the world, in place. The operator is matched by its start: + * max min
@@ -18,7 +18,7 @@ pub unsafe extern "C" fn armci_msg_gop_scope(
 ) {
     let call = Call("armci_msg_gop_scope");
     // SAFETY: C passes `n` elements of `datatype` at `x`, and a string at `op`.
-    unsafe { reduce(call, &call.state().world, scope, x, n, op, datatype) }
+    unsafe { reduce(call, &call.implied_group(), scope, x, n, op, datatype) }
 }
 
 /// As armci_msg_gop_scope, over a scope of a group.
@@ -47,7 +47,7 @@ pub unsafe extern "C" fn armci_msg_reduce_scope(
 ) {
     let call = Call("armci_msg_reduce_scope");
     // SAFETY: C passes `n` elements of `datatype` at `x`, and a string at `op`.
-    unsafe { reduce(call, &call.state().world, scope, x, n, op, datatype) }
+    unsafe { reduce(call, &call.implied_group(), scope, x, n, op, datatype) }
 }
 
 /// As armci_msg_reduce_scope, over the world.
@@ -60,7 +60,7 @@ pub unsafe extern "C" fn armci_msg_reduce(
 ) {
     let call = Call("armci_msg_reduce");
     // SAFETY: C passes `n` elements of `datatype` at `x`, and a string at `op`.
-    unsafe { reduce(call, &call.state().world, SCOPE_ALL, x, n, op, datatype) }
+    unsafe { reduce(call, &call.implied_group(), SCOPE_ALL, x, n, op, datatype) }
 }
 
 /// Over a scope of the default group, gives every rank the record of n bytes whose leading value is

@@ -2,19 +2,9 @@
 
 use crate::call::Call;
 use crate::group::GroupEntry;
+use crate::interface::armci_scope_e;
 use rma_engine::Group;
 use std::ffi::c_int;
-
-/// Which ranks of a group take part in a collective.
-#[repr(C)]
-pub enum armci_scope_e {
-    /// All of them.
-    SCOPE_ALL,
-    /// Those in the caller's domain.
-    SCOPE_NODE,
-    /// The first in each domain. For the others, the call does nothing.
-    SCOPE_MASTERS,
-}
 
 pub(super) const SCOPE_ALL: c_int = armci_scope_e::SCOPE_ALL as c_int;
 pub(super) const SCOPE_NODE: c_int = armci_scope_e::SCOPE_NODE as c_int;

@@ -20,7 +20,7 @@ pub(crate) use table::{RemoteTable, is_remote};
 use crate::collective::Collective;
 use crate::heap::{Heap, NodeMemory};
 use crate::transport::Network;
-use crate::{Address, Result};
+use crate::{Address, Error, Result};
 use ledger::{Drops, Ledger, Transaction};
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -98,6 +98,23 @@ impl Allocator {
         let named = ledger.kept_ids.get(&own).map(|id| ledger.kept[id].clone());
         let unknown = own != 0 && named.is_none();
         transaction.free(named, unknown)
+    }
+
+    /// The [kept](Self::keep) allocation in whose slices the members' addresses lie, unless they are 0.
+    pub fn find_kept(&self, collective: &mut Collective, within: Address) -> Result<Arc<Record>> {
+        let ledger = collective.lock(&self.ledger);
+        let before = ledger.kept_ids.range(..=within).next_back();
+        let named = before.filter(|&(start, id)| within - start < ledger.kept[id].own_bytes());
+        let [id, complement] = named.map_or([0, 0], |(_, &id)| [id, !id]);
+        let mut votes = [id, complement, (within != 0 && named.is_none()).into()];
+        collective.merge(&mut votes);
+        // Two different ids would have left some bit set in both words.
+        let agreed = (votes[0] == !votes[1] && votes[2] == 0).then_some(votes[0]);
+        (agreed.and_then(|id| ledger.kept.get(&id).cloned()))
+            .filter(|record| record.members.same_as(&collective.members))
+            .ok_or(Error::Mismatch(
+                "the addresses are not of one allocation of this group",
+            ))
     }
 
     /// Takes over an allocation that the program will name by address. Local.

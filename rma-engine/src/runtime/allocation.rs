@@ -18,6 +18,8 @@ pub struct Allocation {
     group: Group,
     /// `None` once released or given away.
     record: Option<Arc<Record>>,
+    /// From [`Group::borrow_raw`], so dropping it releases nothing.
+    is_borrowed: bool,
 }
 
 impl Group {
@@ -38,6 +40,23 @@ impl Group {
         Ok(Allocation {
             group: self.clone(),
             record: Some(record),
+            is_borrowed: false,
+        })
+    }
+
+    /// Describes an allocation that [`Allocation::into_raw`] gave away, and leaves it so. Collective.
+    ///
+    /// Each member passes an address in its own slice, or 0. One at least passes an address.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn borrow_raw(&self, within: Address) -> Result<Allocation> {
+        let _call = Call::enter("Group::borrow_raw");
+        let allocator = &self.runtime().parts.allocator;
+        let record = allocator.find_kept(&mut self.begin(Kind::Allocation)?, within)?;
+        Ok(Allocation {
+            group: self.clone(),
+            record: Some(record),
+            is_borrowed: true,
         })
     }
 
@@ -112,7 +131,7 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if let Some(record) = self.record.take() {
+        if let Some(record) = self.record.take().filter(|_| !self.is_borrowed) {
             self.runtime().parts.allocator.mark_dropped(record);
         }
     }

@@ -1,5 +1,6 @@
 //! The public types, and the wiring that starts and stops the layers below.
 
+mod armci;
 mod mutexes;
 mod one_sided;
 mod setup;

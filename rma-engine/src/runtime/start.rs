@@ -6,8 +6,8 @@ use super::parts::{Parts, Runtime};
 use crate::allocation::Allocator;
 use crate::collective::{Collectives, Kind, Members};
 use crate::heap::NodeMemory;
-use crate::mpi::{Comm, FinalizeHook, fatal, report_as};
-use crate::node::Node;
+use crate::mpi::{Comm, FinalizeHook, fatal, report, report_as};
+use crate::node::{Node, Topology};
 use crate::operations::Operations;
 use crate::settings::Settings;
 use crate::sync::agreement::{Agree, Fault};
@@ -136,6 +136,9 @@ fn assemble(mut comm: Comm) -> Result<Parts, Fault> {
     let collectives = Arc::new(Collectives::new(comm, memory.clone(), network.clone()));
     let allocator = Allocator::new(memory.clone(), network.clone(), settings.check());
     let Node { rank, topology, .. } = &memory.node;
+    if settings.verbose() && *rank == Rank(0) {
+        announce(topology, &network);
+    }
     let world = Members::new(
         (0..topology.size() as u32).map(Rank).collect(),
         *rank,
@@ -157,6 +160,18 @@ fn assemble(mut comm: Comm) -> Result<Parts, Fault> {
         threads: Default::default(),
         hook: Default::default(),
     })
+}
+
+fn announce(topology: &Topology, network: &Network) {
+    let ranks = (0..topology.size() as u32).map(Rank);
+    let nodes = ranks.filter(|&rank| topology.leader(rank) == rank).count();
+    report(format_args!(
+        "version {}, ranks: {}, nodes: {nodes}, transport: {} ({})",
+        env!("CARGO_PKG_VERSION"),
+        topology.size(),
+        network.route(),
+        network.reason
+    ));
 }
 
 /// Ranks exchange raw bytes, so they must agree on byte order and sizes. Bytes read alike anywhere.

@@ -166,7 +166,9 @@ CASE_BEFORE_MPI(mpi_may_end_while_the_library_is_initialised) {
   check_routes();
   use_world(MPI_COMM_WORLD);
   int helpers = threads() - with_mpi;
-  CHECK(helpers <= (spans_hosts() && !on_rma_route()));
+  /* UCX has a thread of its own, for events. */
+  int of_ucx = spans_hosts() && !on_rma_route() && !getenv("GA_RS_CHANNEL");
+  CHECK(helpers - of_ucx <= (spans_hosts() && !on_rma_route()));
   OK(MPI_Finalize());
   /* A joined thread may stay listed for a moment. */
   for (int tries = 0; threads() > before && tries < 1000; tries++)

@@ -1,0 +1,132 @@
+//! The interface of ComEx's `armci.h` and `message.h`, as in Global Arrays 5.9.
+
+use crate::call::Call;
+use crate::group::GroupEntry;
+use rma_engine::Handle;
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub(crate) const NAME: &str = "ComEx";
+
+/// A function that only the other interface has, and what to tell a program that holds it.
+pub(crate) const SIGN_OF_OTHER: &CStr = c"ARMCI_INIT_HANDLE";
+pub(crate) const REMEDY: &str =
+    "was compiled for ARMCI-MPI's interface: link libarmci.a in place of libarmci-comex.a";
+
+/// Whether barriers, allocations and broadcasts that name no group span the default one.
+pub(crate) const FOLLOWS_DEFAULT_GROUP: bool = true;
+
+#[derive(Clone, Copy)]
+pub enum ARMCI_Acc_e {
+    ARMCI_ACC_INT = 37,
+    ARMCI_ACC_DBL,
+    ARMCI_ACC_FLT,
+    ARMCI_ACC_CPL,
+    ARMCI_ACC_DCP,
+    ARMCI_ACC_LNG,
+}
+
+#[derive(Clone, Copy)]
+pub enum ARMCI_Rmw_e {
+    ARMCI_SWAP = 10,
+    ARMCI_SWAP_LONG,
+    ARMCI_FETCH_AND_ADD,
+    ARMCI_FETCH_AND_ADD_LONG,
+}
+
+pub enum armci_scope_e {
+    SCOPE_ALL = 333,
+    SCOPE_NODE = 337,
+    SCOPE_MASTERS = 339,
+}
+
+#[derive(Clone, Copy)]
+pub enum armci_type_e {
+    ARMCI_INT = -99,
+    ARMCI_LONG = -101,
+    ARMCI_LONG_LONG = -102,
+    ARMCI_FLOAT = -306,
+    ARMCI_DOUBLE = -307,
+}
+
+#[repr(C)]
+pub struct armci_giov_t {
+    pub src_ptr_array: *mut *mut c_void,
+    pub dst_ptr_array: *mut *mut c_void,
+    pub ptr_array_len: c_int,
+    pub bytes: c_int,
+}
+
+/// The low half of an engine's handle. ComEx's programs do not initialise it, so it may be any value.
+#[repr(transparent)]
+pub struct armci_hdl_t(u32);
+
+/// The newest handle. Handles count up, so it gives the high half of the 2^31 before it.
+static NEWEST: AtomicU64 = AtomicU64::new(0);
+
+/// The number nearest to `near` that has this low half.
+const fn widen(low: u32, near: u64) -> u64 {
+    near.wrapping_add_signed(low.wrapping_sub(near as u32) as i32 as i64)
+}
+
+const _: () = assert!(widen(0, 7) == 0 && widen(9, 7) == 9);
+const _: () = assert!(widen(u32::MAX, (1 << 32) + 1) == (1 << 32) - 1);
+const _: () = assert!(widen(1, (1 << 32) - 1) == (1 << 32) + 1);
+
+impl armci_hdl_t {
+    #[inline(always)]
+    pub(crate) fn of(handle: Handle) -> Self {
+        NEWEST.store(handle.to_bits(), Ordering::Relaxed);
+        Self(handle.to_bits() as u32)
+    }
+
+    #[inline(always)]
+    pub(crate) fn handle(self) -> Handle {
+        Handle::from_bits(widen(self.0, NEWEST.load(Ordering::Relaxed)))
+    }
+}
+
+/// A group's key, or one of the two values that ComEx's programs may write themselves.
+#[repr(transparent)]
+pub struct ARMCI_Group(c_int);
+
+const WORLD: c_int = 0;
+const NOT_A_MEMBER: c_int = -1;
+
+impl ARMCI_Group {
+    /// The value for a group, or for one that this rank is not in.
+    pub(crate) fn of(call: Call, entry: Option<&GroupEntry>) -> Self {
+        match entry {
+            None => Self(NOT_A_MEMBER),
+            Some(entry) if entry.key == call.state().world.key => Self(WORLD),
+            Some(entry) => Self::of_freed(call, entry.key),
+        }
+    }
+
+    /// The value for a freed group, whose allocations can still be freed through it.
+    pub(crate) fn of_freed(call: Call, key: usize) -> Self {
+        let too_many = |_| call.fail(format_args!("a rank can make {} groups", c_int::MAX));
+        Self(key.try_into().unwrap_or_else(too_many))
+    }
+
+    /// The key of a live group, or 0 if this rank is not in it.
+    pub(crate) fn key(&self, call: Call) -> usize {
+        match self.0 {
+            WORLD => call.state().world.key,
+            NOT_A_MEMBER => 0,
+            key => key as usize,
+        }
+    }
+
+    /// The key of a group that may have been freed.
+    pub(crate) fn any_key(&self, call: Call) -> usize {
+        self.key(call)
+    }
+
+    pub(crate) fn rank_and_size(&self, call: Call) -> (c_int, c_int) {
+        call.group_by_key(self.key(call)).map_or((-1, 0), |entry| {
+            let members = &entry.members;
+            (members.member() as c_int, members.size() as c_int)
+        })
+    }
+}

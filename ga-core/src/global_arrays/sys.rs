@@ -1,0 +1,36 @@
+//! The part of Global Arrays' C interface that describes an array. The program links the library.
+
+use std::ffi::{c_int, c_void};
+
+unsafe extern "C" {
+    pub safe fn GA_Initialized() -> c_int;
+    pub fn GA_Valid_handle(array: c_int) -> c_int;
+    pub fn GA_Is_mirrored(array: c_int) -> c_int;
+    pub fn GA_Total_blocks(array: c_int) -> c_int;
+    pub fn GA_Get_pgroup(array: c_int) -> c_int;
+    pub fn GA_Pgroup_nnodes(group: c_int) -> c_int;
+    pub fn GA_Pgroup_absolute_id(group: c_int, member: c_int) -> c_int;
+    pub fn NGA_Inquire64(array: c_int, kind: &mut c_int, ndim: &mut c_int, shape: *mut i64);
+    pub fn NGA_Distribution64(array: c_int, member: c_int, first: *mut i64, last: *mut i64);
+    pub fn NGA_Access_ghosts64(
+        array: c_int,
+        padded: *mut i64,
+        start: &mut *mut c_void,
+        ld: *mut i64,
+    );
+    #[cfg(feature = "scalapack")]
+    pub fn GA_MPI_Comm() -> mpi::ffi::MPI_Comm;
+}
+
+/// The codes of `gacommon.h` for the type of `scale`. A `long` and a `long long` are both `i64`.
+pub fn type_codes(scale: rma_engine::Scale) -> &'static [c_int] {
+    use rma_engine::Scale::*;
+    match scale {
+        I32(_) => &[1001],
+        I64(_) => &[1002, 1016],
+        F32(_) => &[1003],
+        F64(_) => &[1004],
+        C32(_) => &[1006],
+        C64(_) => &[1007],
+    }
+}
