@@ -1,14 +1,18 @@
-# ga-rs. On Debian, each target first installs the packages that it lacks, and says so.
+# ga-rs. Each target lists the Debian packages that it lacks. As root, or with APT=1, it installs them.
 #
 #   make demo       run a Global Arrays program in C on libarmci, and one in Rust on ga-core
 #   make check      lint, and run the quick tests under MPICC
 #   make test       lint, and test under Open MPI and MPICH, or under MPICC alone if it is given
-#   make test-long  the slow and the huge tests, and then these three, which test the engine:
-#     make test-asan      under AddressSanitizer
-#     make test-openmpi5  under Open MPI 5 from conda-forge (needs micromamba)
-#     make test-mpich5    under MPICH 5 from conda-forge (needs micromamba)
-#   make install    install libarmci under PREFIX (and libarmci.so with SHARED=1)
+#   make test-long  the slow and the huge tests, and then these:
+#     make test-asan      the engine under AddressSanitizer
+#     make test-openmpi5  the engine under Open MPI 5 from conda-forge (needs micromamba)
+#     make test-mpich5    the engine under MPICH 5 from conda-forge (needs micromamba)
+#     make test-intel     the engine and libarmci under Intel MPI from PyPI
+#     make test-arm       the tests that need no launcher, for 64-bit Arm under QEMU (needs micromamba)
+#   make test-ga    build Global Arrays with CMake on libarmci-comex.a, and run its own tests (options in CMAKE)
+#   make install    install libarmci.a and libarmci-comex.a under PREFIX (and libarmci.so with SHARED=1)
 #   make uninstall  remove it again
+#   make dist       write a source archive with its crates inside to target/dist
 #   make deb        build a Debian package for each MPI, or for MPICC alone, in target/deb
 #   make nwchem     build Debian's NWChem source, link it to libarmci and check three jobs
 #   make bench      compare with Debian's ARMCI-MPI (options in BENCH, see BENCH=--help)
@@ -17,8 +21,9 @@
 TEST_MPICCS := $(or $(MPICC),mpicc.openmpi mpicc.mpich)
 MPICC ?= mpicc
 PREFIX ?= /usr/local
-NWCHEM_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ga-rs/nwchem-$(FAMILY)
-export MPICC PREFIX SHARED DESTDIR
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ga-rs
+NWCHEM_DIR ?= $(CACHE)/nwchem-$(FAMILY)
+export MPICC PREFIX SHARED DESTDIR APT
 
 # These are worked out when a recipe runs, by which time MPI is installed.
 FAMILY = $(if $(shell $(MPICC) -dM -E -include mpi.h -xc /dev/null | grep 'define OPEN_MPI '),openmpi,mpich)
@@ -29,22 +34,22 @@ OPEN_MPI := libopenmpi-dev openmpi-bin
 MPICH := libmpich-dev mpich
 GA := libglobalarrays-dev libarmci-mpi-dev libopenblas-dev gfortran libscalapack-openmpi-dev libscalapack-mpich-dev
 
-.PHONY: help demo check test test-long test-ignored test-asan test-openmpi5 test-mpich5
-.PHONY: install uninstall deb nwchem bench headers with-mpi with-ga with-all
+.PHONY: help demo check test test-long test-ignored test-asan test-openmpi5 test-mpich5 test-intel test-arm test-ga
+.PHONY: install uninstall dist deb nwchem bench headers with-mpi with-ga with-all
 .NOTPARALLEL:
 
 help:
 	@sed -n '/^$$/q; s/^# \?//p' Makefile
 
 with-mpi:
-	@tools/need-packages build-essential libclang-dev \
+	@tools/need-packages build-essential \
 	  $(if $(shell command -v '$(MPICC)'),,$(if $(findstring mpich,$(MPICC)),$(MPICH),$(OPEN_MPI)))
 
 with-ga: with-mpi
 	@tools/need-packages $(GA)
 
 with-all: with-ga
-	@tools/need-packages $(OPEN_MPI) $(MPICH) cmake flake8 git libucx0 mypy pkg-config python3-numpy shellcheck
+	@tools/need-packages $(OPEN_MPI) $(MPICH) cmake flake8 git libclang-dev libucx0 mypy pkg-config python3-numpy shellcheck
 
 install: with-mpi
 	@tools/install-armci "$$PREFIX"
@@ -52,6 +57,9 @@ install: with-mpi
 
 uninstall:
 	@tools/install-armci --remove "$$PREFIX"
+
+dist:
+	@tools/dist
 
 deb: with-mpi
 	@tools/need-packages dpkg-dev pkg-config \
@@ -74,15 +82,23 @@ test: with-all
 	MPICC='$(firstword $(TEST_MPICCS))' tools/lint
 	tools/test $(TEST_MPICCS)
 
-test-long: test-ignored test-asan test-openmpi5 test-mpich5
+test-long: test-ignored test-asan test-openmpi5 test-mpich5 test-intel test-arm
 
 test-ignored: with-all
 	@tools/need-packages chromium dpkg-dev
 	tools/test --long $(TEST_MPICCS)
 
-test-asan test-openmpi5 test-mpich5: test-%: with-mpi
+test-asan test-openmpi5 test-mpich5 test-intel: test-%: with-mpi
 	@tools/need-packages iproute2
 	tools/test-engine $* $(TESTS)
+
+test-arm: with-mpi
+	@tools/need-packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+	tools/test-arm '$(CACHE)/arm'
+
+test-ga: with-mpi
+	@tools/need-packages cmake dpkg-dev gfortran m4
+	tools/test-ga '$(CACHE)/ga-$(FAMILY)' $(CMAKE)
 
 nwchem: with-ga
 	@tools/need-packages autoconf automake csh dpkg-dev libtool nwchem-data zlib1g-dev

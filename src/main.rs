@@ -4,6 +4,7 @@
 mod bench;
 mod conformance;
 mod doctor;
+mod inspect;
 mod report;
 
 mod job;
@@ -29,6 +30,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Tool {
     Doctor(doctor::Options),
+    Inspect(inspect::Options),
     Bench(bench::Options),
     Report(report::Options),
     Conformance(conformance::Options),
@@ -59,6 +61,7 @@ fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().tool {
         Tool::Doctor(options) => doctor::run(&options),
+        Tool::Inspect(options) => inspect::run(&options),
         Tool::Bench(options) => bench::run(&options),
         Tool::Report(options) => report::run(&options),
         Tool::Conformance(options) => conformance::run(&options),

@@ -1,7 +1,7 @@
 //! What must happen before the library can start: the thread level, and MPI itself.
 
 use crate::call::Call;
-use crate::interface::{NAME, REMEDY, SIGN_OF_OTHER};
+use crate::interface::{NAME, REMEDY, holds_other};
 use mpi::ffi;
 use std::env;
 use std::ffi::{c_char, c_int};
@@ -62,9 +62,7 @@ impl Call {
     pub unsafe fn need_mpi(self, argc: *mut c_int, argv: *mut *mut *mut c_char) {
         // A static link keeps these only if something refers to them.
         std::hint::black_box((&CONSTRUCTOR, &MARK));
-        // A static link to the wrong library fails. A shared Global Arrays brings its own ARMCI along.
-        // SAFETY: the name ends in NUL, and the result is not called.
-        if !unsafe { libc::dlsym(libc::RTLD_DEFAULT, SIGN_OF_OTHER.as_ptr()) }.is_null() {
+        if holds_other() {
             self.fail(format_args!("part of this program {REMEDY}"));
         }
         // Built for handles that are integers, the library links to Open MPI without complaint.

@@ -53,6 +53,14 @@ pub fn build(options: &Options, suite: Suite, hosts: Hosts) -> Result<Vec<Conten
     for peer in &options.peer {
         let prefix = peer.prefix.as_ref().unwrap_or_else(|| &OUR_PREFIX);
         let (settings, has_ga) = (peer.settings.clone(), prefix.join("include/ga.h").exists());
+        if let Some(flags) = built_by_cmake(prefix) {
+            if suite == Suite::Ga {
+                enter(&peer.name, settings, &|name| {
+                    Ok(program(name, "ga", flags.clone()))
+                })?;
+            }
+            continue;
+        }
         let header = std::fs::read_to_string(prefix.join("include/armci.h"));
         if header.is_ok_and(|header| header.contains("ARMCI_GA_RS")) {
             enter(
@@ -163,6 +171,17 @@ fn on_debians_ga(name: &str, suite: Suite, armci: Vec<String>) -> Result<PathBuf
     let rest = words(&format!("-lscalapack-{mpi} -llapack -lblas -lgfortran -lm"));
     let flags = [vec![debian_archive("ga")?], armci, rest];
     Ok(program(name, "ga", flags.concat()))
+}
+
+/// The flags for a Global Arrays that CMake installed, whose library holds its ARMCI.
+fn built_by_cmake(prefix: &Path) -> Option<Vec<String>> {
+    let (headers, libraries) = (prefix.join("include/ga"), prefix.join("lib"));
+    let mut flags = vec![
+        format!("-isystem{}", headers.display()),
+        format!("-L{}", libraries.display()),
+    ];
+    flags.extend(words("-lga -llapack -lblas -lgfortran -lm"));
+    headers.join("ga.h").exists().then_some(flags)
 }
 
 fn on_peer(name: &str, suite: Suite, prefix: &Path) -> PathBuf {

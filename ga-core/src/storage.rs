@@ -90,17 +90,17 @@ impl Storage {
     #[inline(always)]
     pub fn base(&self, position: usize) -> (Rank, Address) {
         let rank = self.distribution.rank_at(position);
-        (self.group.engine.ranks()[rank], self.start(rank))
+        (self.group.engine.ranks()[rank], self.first_cell(rank))
     }
 
     #[inline(always)]
-    fn start(&self, rank: usize) -> Address {
+    fn first_cell(&self, rank: usize) -> Address {
         self.allocation.address(rank) + self.offsets.get(rank).unwrap_or(&0)
     }
 
     /// This rank's first cell, if it has any.
     pub fn own_start(&self) -> *mut u8 {
-        self.start(self.group.rank()) as *mut u8
+        self.first_cell(self.group.rank()) as *mut u8
     }
 
     /// Where `selection`, which is not empty, is mapped here, if it lies in one block of this host.

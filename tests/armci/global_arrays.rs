@@ -6,9 +6,14 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 fn libraries() -> Option<Vec<String>> {
+    on(ours())
+}
+
+/// The flags that link Debian's Global Arrays to the given ARMCI.
+pub fn on(armci: Vec<String>) -> Option<Vec<String>> {
     let scalapack = format!("-lscalapack-{}", Mpi::current().debian_suffix());
     let rest = [&scalapack, "-llapack", "-lblas", "-lgfortran", "-lm"].map(String::from);
-    Some([vec![debian_archive("ga")?], ours(), rest.into()].concat())
+    Some([vec![debian_archive("ga")?], armci, rest.into()].concat())
 }
 
 /// The program of the cases in `ga/`.

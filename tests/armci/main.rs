@@ -6,6 +6,7 @@
 //! `ARMCI_TEST_SEED` picks other seeded numbers, and `--ignored` adds the full-size runs.
 
 mod abi;
+mod comex;
 mod debian;
 mod faults;
 mod field;
@@ -14,6 +15,7 @@ mod global_arrays;
 mod misuse;
 mod observe;
 mod programs;
+mod rust_kernel;
 mod settings;
 mod spied;
 mod suite;

@@ -5,5 +5,6 @@ mod browser;
 mod completions;
 mod conformance;
 mod doctor;
+mod inspect;
 mod report;
 mod support;

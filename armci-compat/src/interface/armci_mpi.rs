@@ -4,13 +4,31 @@ use crate::call::Call;
 use crate::group::GroupEntry;
 use mpi::ffi::{self, MPI_Comm};
 use rma_engine::Handle;
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{c_int, c_void};
 use std::ptr::{null_mut, without_provenance_mut};
 
 pub(crate) const NAME: &str = "ARMCI-MPI";
 
-/// A function that only the other interface has, and what to tell a program that holds it.
-pub(crate) const SIGN_OF_OTHER: &CStr = c"armci_group_comm";
+// A Global Arrays that CMake built brings ComEx along, which can supply what this library lacks, so a
+// wrong link can succeed. This is a weak reference to a variable of ComEx's, which takes assembly.
+std::arch::global_asm!(
+    ".weak ARMCI_Default_Proc_Group",
+    ".pushsection .data.rel.ro.ga_rs_comex, \"aw\"",
+    ".p2align 3",
+    ".globl ga_rs_comex",
+    ".hidden ga_rs_comex",
+    "ga_rs_comex: .quad ARMCI_Default_Proc_Group",
+    ".popsection",
+);
+
+/// Whether the program also holds a library with the other interface.
+pub(crate) fn holds_other() -> bool {
+    unsafe extern "C" {
+        safe static ga_rs_comex: *const c_void;
+    }
+    !ga_rs_comex.is_null() || super::is_exported(c"armci_group_comm")
+}
+
 pub(crate) const REMEDY: &str =
     "was compiled for ComEx's interface: link libarmci-comex.a in place of libarmci";
 

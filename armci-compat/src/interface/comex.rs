@@ -3,13 +3,16 @@
 use crate::call::Call;
 use crate::group::GroupEntry;
 use rma_engine::Handle;
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub(crate) const NAME: &str = "ComEx";
 
-/// A function that only the other interface has, and what to tell a program that holds it.
-pub(crate) const SIGN_OF_OTHER: &CStr = c"ARMCI_INIT_HANDLE";
+/// Whether the program also holds a library with the other interface. A static one would clash.
+pub(crate) fn holds_other() -> bool {
+    super::is_exported(c"ARMCI_INIT_HANDLE")
+}
+
 pub(crate) const REMEDY: &str =
     "was compiled for ARMCI-MPI's interface: link libarmci.a in place of libarmci-comex.a";
 

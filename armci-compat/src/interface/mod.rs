@@ -11,3 +11,9 @@ mod comex;
 pub use armci_mpi::*;
 #[cfg(comex)]
 pub use comex::*;
+
+/// Whether a shared library of this program defines the function.
+fn is_exported(name: &std::ffi::CStr) -> bool {
+    // SAFETY: the name ends in NUL, and the result is not called.
+    !unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }.is_null()
+}

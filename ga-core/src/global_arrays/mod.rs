@@ -47,6 +47,7 @@ pub fn world() -> Result<Group> {
 ///
 /// The axes are in C's order, so Fortran's `a(i, j)` is `[j - 1, i - 1]`, and `t()` gives Fortran's
 /// order. Ghost cells wrap round, as in `GA_Update_ghosts`. Dropping the result frees nothing.
+/// The group of an array on only some ranks cannot be split.
 /// Block-cyclic, tiled and mirrored arrays are refused, as is a type or a number of axes that differs.
 ///
 /// # Safety
@@ -170,7 +171,13 @@ impl Described {
     fn access(&self, (_, shape): Block) -> (usize, Axes<usize>) {
         let (mut padded, mut ld, mut start) = ([0; MAX_AXES], [0; MAX_AXES], std::ptr::null_mut());
         // SAFETY: the handle is valid, this rank has a block, and there is room for every axis.
-        unsafe { NGA_Access_ghosts64(self.0, padded.as_mut_ptr(), &mut start, ld.as_mut_ptr()) };
+        unsafe {
+            // Global Arrays looks up this rank's block by its rank in the default group.
+            let default = GA_Pgroup_get_default();
+            GA_Pgroup_set_default(GA_Get_pgroup(self.0));
+            NGA_Access_ghosts64(self.0, padded.as_mut_ptr(), &mut start, ld.as_mut_ptr());
+            GA_Pgroup_set_default(default);
+        }
         (
             start as usize,
             std::array::from_fn(|i| (padded[i] as usize - shape[i]) / 2),

@@ -8,6 +8,8 @@ unsafe extern "C" {
     pub fn GA_Is_mirrored(array: c_int) -> c_int;
     pub fn GA_Total_blocks(array: c_int) -> c_int;
     pub fn GA_Get_pgroup(array: c_int) -> c_int;
+    pub fn GA_Pgroup_get_default() -> c_int;
+    pub fn GA_Pgroup_set_default(group: c_int);
     pub fn GA_Pgroup_nnodes(group: c_int) -> c_int;
     pub fn GA_Pgroup_absolute_id(group: c_int, member: c_int) -> c_int;
     pub fn NGA_Inquire64(array: c_int, kind: &mut c_int, ndim: &mut c_int, shape: *mut i64);
@@ -32,5 +34,6 @@ pub fn type_codes(scale: rma_engine::Scale) -> &'static [c_int] {
         F64(_) => &[1004],
         C32(_) => &[1006],
         C64(_) => &[1007],
+        _ => &[],
     }
 }

@@ -1,0 +1,61 @@
+//! The values of macros, enumerators and array lengths.
+
+use lang_c::ast::{
+    BinaryOperator, Constant, Expression, ExternalDeclaration, Initializer, IntegerBase,
+    UnaryOperator,
+};
+use std::collections::HashMap;
+
+/// The names that have a value so far.
+#[derive(Default)]
+pub struct Constants(pub HashMap<String, i64>);
+
+impl Constants {
+    /// The value of C source, if it is integer arithmetic with no cast.
+    pub fn of_text(&self, text: &str) -> Option<i64> {
+        let unit = crate::parse(format!("int value = {text};")).ok()?;
+        let ExternalDeclaration::Declaration(declaration) = &unit.0.first()?.node else {
+            return None;
+        };
+        let declarator = &declaration.node.declarators.first()?.node;
+        match &declarator.initializer.as_ref()?.node {
+            Initializer::Expression(expression) => self.of(&expression.node),
+            Initializer::List(_) => None,
+        }
+    }
+
+    pub fn of(&self, expression: &Expression) -> Option<i64> {
+        match expression {
+            Expression::Identifier(name) => self.0.get(&name.node.name).copied(),
+            Expression::Constant(constant) => {
+                let Constant::Integer(integer) = &constant.node else {
+                    return None;
+                };
+                let radix = match integer.base {
+                    IntegerBase::Binary => 2,
+                    IntegerBase::Octal => 8,
+                    IntegerBase::Decimal => 10,
+                    IntegerBase::Hexadecimal => 16,
+                };
+                i64::from_str_radix(&integer.number, radix).ok()
+            }
+            Expression::UnaryOperator(unary) => match unary.node.operator.node {
+                UnaryOperator::Minus => self.of(&unary.node.operand.node)?.checked_neg(),
+                _ => None,
+            },
+            Expression::BinaryOperator(binary) => {
+                let binary = &binary.node;
+                let (left, right) = (self.of(&binary.lhs.node)?, self.of(&binary.rhs.node)?);
+                match binary.operator.node {
+                    BinaryOperator::Plus => left.checked_add(right),
+                    BinaryOperator::Minus => left.checked_sub(right),
+                    BinaryOperator::Multiply => left.checked_mul(right),
+                    BinaryOperator::ShiftLeft => left.checked_shl(right.try_into().ok()?),
+                    BinaryOperator::BitwiseOr => Some(left | right),
+                    _ => None,
+                }
+            }
+            _ => None,
+        }
+    }
+}

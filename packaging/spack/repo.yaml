@@ -1,0 +1,2 @@
+repo:
+  namespace: ga_rs
