@@ -20,7 +20,10 @@ static int described(int type, int axes) {
 
 /* Each element starts with a value of its own, and must gain what each rank of the group adds. */
 static void check_wrapped(int array) {
+  /* Global Arrays can lay out ghost cells only for the default group. */
+  GA_Pgroup_set_default(GA_Get_pgroup(array));
   CHECK(GA_Allocate(array));
+  GA_Pgroup_set_default(GA_Pgroup_get_world());
   int group = GA_Get_pgroup(array), first[] = {0, 0}, last[] = {ROWS - 1, COLUMNS - 1}, ld = COLUMNS;
   double values[ROWS * COLUMNS];
   for (int i = 0; i < ROWS * COLUMNS; i++)

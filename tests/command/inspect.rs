@@ -61,7 +61,7 @@ fn a_stripped_program_shows_its_armci() {
         panic!("{output}")
     };
     assert!(
-        line.contains("2 nodes") && line.contains("served"),
+        line.contains("nodes: 2") && line.contains("served"),
         "{line}"
     );
 }

@@ -138,10 +138,13 @@ impl Described {
         // SAFETY: the handle is valid, so its group is live, and each member is in range.
         unsafe {
             let group = GA_Get_pgroup(self.0);
+            let rank_of = |member| match group > 0 {
+                true => GA_Pgroup_absolute_id(group, member),
+                // That function cannot take the world, which is -1.
+                false => member,
+            };
             let members = 0..GA_Pgroup_nnodes(group);
-            members
-                .map(|member| Rank(GA_Pgroup_absolute_id(group, member) as u32))
-                .collect()
+            members.map(|member| Rank(rank_of(member) as u32)).collect()
         }
     }
 
