@@ -99,7 +99,7 @@ pub(crate) struct Update {
 pub struct Handle(pub(crate) u64);
 
 impl Handle {
-    /// The handle as a number. The default is 0, and a runtime's new handles count up from there.
+    /// The handle as a number. The default is 0, and those that a runtime makes are below 2^32.
     #[inline(always)]
     pub fn to_bits(self) -> u64 {
         self.0

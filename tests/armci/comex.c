@@ -9,7 +9,7 @@ typedef struct {
   int length, bytes;
 } Vector;
 enum { ACC_DOUBLE = 38, ACC_LONG = 42, SWAP_LONG = 11, FETCH_AND_ADD_LONG = 13 };
-enum { SCOPE_ALL = 333, TYPE_LONG = -101, RANKS = 3 };
+enum { SCOPE_ALL = 333, SCOPE_NODE = 337, TYPE_LONG = -101, RANKS = 3 };
 
 int ARMCI_Init(void), ARMCI_Malloc(void **, long), ARMCI_Free(void *), ARMCI_Wait(Handle *);
 int ARMCI_Acc(int, void *, void *, void *, int, int), ARMCI_PutV(Vector *, int, int);
@@ -18,6 +18,9 @@ int ARMCI_Group_rank(Group *, int *), ARMCI_Absolute_id(Group *, int);
 void ARMCI_Barrier(void), ARMCI_Finalize(void), ARMCI_Group_create(int, int *, Group *);
 void ARMCI_Group_get_world(Group *), ARMCI_Group_free(Group *);
 void armci_msg_gop_scope(int, void *, int, char *, int);
+void armci_msg_group_bcast_scope(int, void *, int, int, Group *);
+void armci_msg_snd(int, void *, int, int), armci_msg_rcv(int, void *, int, int *, int);
+int armci_domain_glob_proc_id(int, int, int), armci_domain_my_id(int);
 MPI_Comm armci_group_comm(Group *);
 
 #define CHECK(condition) ((condition) ? 0 : (printf("not true: %s\n", #condition), exit(1), 0))
@@ -43,9 +46,18 @@ int main(void) {
     int member;
     ARMCI_Group_rank(pair, &member);
     MPI_Comm_size(armci_group_comm(pair), &size);
-    CHECK(member == (me == 0) && size == 2 && ARMCI_Absolute_id(pair, 0) == 2 && pair[1] == 7);
-    ARMCI_Group_free(pair);
+    CHECK(member == (me == 0) && size == 2 && pair[1] == 7);
   }
+  CHECK(ARMCI_Absolute_id(pair, 0) == 2 && ARMCI_Absolute_id(pair, 1) == 0);
+  ARMCI_Group_free(pair);
+
+  static char sent[1 << 20] = {42}, received[sizeof sent];
+  armci_msg_snd(5, sent, sizeof sent, me);
+  armci_msg_rcv(5, received, sizeof sent, &size, me);
+  CHECK(received[0] == 42 && size == sizeof sent);
+  int first_here = me;
+  armci_msg_group_bcast_scope(SCOPE_NODE, &first_here, sizeof(int), 0, world);
+  CHECK(first_here == armci_domain_glob_proc_id(0, armci_domain_my_id(0), 0));
 
   Cells *cells[RANKS];
   CHECK(ARMCI_Malloc((void **)cells, sizeof(Cells)) == 0);

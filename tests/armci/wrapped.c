@@ -21,7 +21,8 @@ static int described(int type, int axes) {
 /* Each element starts with a value of its own, and must gain what each rank of the group adds. */
 static void check_wrapped(int array) {
   /* Global Arrays can lay out ghost cells only for the default group. */
-  GA_Pgroup_set_default(GA_Get_pgroup(array));
+  if (GA_Get_pgroup(array) > 0)
+    GA_Pgroup_set_default(GA_Get_pgroup(array));
   CHECK(GA_Allocate(array));
   GA_Pgroup_set_default(GA_Pgroup_get_world());
   int group = GA_Get_pgroup(array), first[] = {0, 0}, last[] = {ROWS - 1, COLUMNS - 1}, ld = COLUMNS;
@@ -30,7 +31,11 @@ static void check_wrapped(int array) {
     values[i] = 100 * i;
   NGA_Put(array, first, last, values, &ld);
   GA_Pgroup_sync(group);
+  /* A mask that only some ranks kept would hang the next collective call. */
+  GA_Mask_sync(0, 0);
   CHECK(add_ones(array, TIMES, nothing) == 0);
+  if (group <= 0)
+    GA_Scale(array, &(double){1});
   GA_Pgroup_sync(group);
   NGA_Get(array, first, last, values, &ld);
   for (int i = 0; i < ROWS * COLUMNS; i++)

@@ -87,7 +87,7 @@ impl Call {
         let _entered = self.enter();
         let state = self.state();
         if !ranks.contains(&state.runtime.rank()) {
-            return ARMCI_Group::of(self, None);
+            return ARMCI_Group::of_outsider(self, ranks);
         }
         let listed: Vec<c_int> = ranks.iter().map(|rank| rank.0 as c_int).collect();
         let group = self.unwrap(state.runtime.group(ranks));

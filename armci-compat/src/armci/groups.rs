@@ -76,8 +76,11 @@ pub unsafe extern "C" fn PARMCI_Group_free(group: *mut ARMCI_Group) {
                 .insert(entry.key, entry.into_owned());
         }
     }
-    // SAFETY: the group that C passes is writable.
-    unsafe { call.set("group", group, freed) }
+    // SAFETY: the group that C passes is readable and writable.
+    unsafe {
+        call.get("group", group).forget();
+        call.set("group", group, freed)
+    }
 }
 
 /// Stores this process's rank in the group and returns 0, or stores -1 and returns 1.
@@ -147,6 +150,9 @@ pub unsafe extern "C" fn PARMCI_Group_get_world(group: *mut ARMCI_Group) {
 pub unsafe extern "C" fn PARMCI_Absolute_id(group: *mut ARMCI_Group, rank: c_int) -> c_int {
     let call = Call("ARMCI_Absolute_id");
     // SAFETY: C passes a group.
-    call.world_rank(&unsafe { call.group(group) }.members, rank)
-        .0 as c_int
+    let found = unsafe {
+        let outside = call.get("group", group).rank_from_outside(rank);
+        outside.unwrap_or_else(|| call.world_rank(&call.group(group).members, rank))
+    };
+    found.0 as c_int
 }

@@ -3,7 +3,7 @@
 use crate::call::Call;
 use crate::group::GroupEntry;
 use mpi::ffi::{self, MPI_Comm};
-use rma_engine::Handle;
+use rma_engine::{Handle, Rank};
 use std::ffi::{c_int, c_void};
 use std::ptr::{null_mut, without_provenance_mut};
 
@@ -146,6 +146,17 @@ impl ARMCI_Group {
             size: entry.map_or(0, |entry| entry.members.size() as c_int),
         }
     }
+
+    /// A rank outside a group knows nothing of it.
+    pub(crate) fn of_outsider(call: Call, _: Vec<Rank>) -> Self {
+        Self::of(call, None)
+    }
+
+    pub(crate) fn rank_from_outside(&self, _: c_int) -> Option<Rank> {
+        None
+    }
+
+    pub(crate) fn forget(&self) {}
 
     /// The value for a freed group, whose allocations can still be freed through it.
     pub(crate) fn of_freed(call: Call, key: usize) -> Self {

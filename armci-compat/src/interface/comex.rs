@@ -2,9 +2,10 @@
 
 use crate::call::Call;
 use crate::group::GroupEntry;
-use rma_engine::Handle;
+use parking_lot::Mutex;
+use rma_engine::{Handle, Rank};
+use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicU64, Ordering};
 
 pub(crate) const NAME: &str = "ComEx";
 
@@ -60,41 +61,31 @@ pub struct armci_giov_t {
     pub bytes: c_int,
 }
 
-/// The low half of an engine's handle. ComEx's programs do not initialise it, so it may be any value.
+/// ComEx's programs do not initialise it, so it may be any value.
 #[repr(transparent)]
 pub struct armci_hdl_t(u32);
-
-/// The newest handle. Handles count up, so it gives the high half of the 2^31 before it.
-static NEWEST: AtomicU64 = AtomicU64::new(0);
-
-/// The number nearest to `near` that has this low half.
-const fn widen(low: u32, near: u64) -> u64 {
-    near.wrapping_add_signed(low.wrapping_sub(near as u32) as i32 as i64)
-}
-
-const _: () = assert!(widen(0, 7) == 0 && widen(9, 7) == 9);
-const _: () = assert!(widen(u32::MAX, (1 << 32) + 1) == (1 << 32) - 1);
-const _: () = assert!(widen(1, (1 << 32) - 1) == (1 << 32) + 1);
 
 impl armci_hdl_t {
     #[inline(always)]
     pub(crate) fn of(handle: Handle) -> Self {
-        NEWEST.store(handle.to_bits(), Ordering::Relaxed);
         Self(handle.to_bits() as u32)
     }
 
     #[inline(always)]
     pub(crate) fn handle(self) -> Handle {
-        Handle::from_bits(widen(self.0, NEWEST.load(Ordering::Relaxed)))
+        Handle::from_bits(self.0.into())
     }
 }
 
-/// A group's key, or one of the two values that ComEx's programs may write themselves.
+/// A group's key, one of the two values that ComEx's programs may write themselves, or a key of `OUTSIDE`.
 #[repr(transparent)]
 pub struct ARMCI_Group(c_int);
 
 const WORLD: c_int = 0;
 const NOT_A_MEMBER: c_int = -1;
+
+/// The ranks of the groups that this rank is not in, about which ComEx lets it ask. Keys are below -1.
+static OUTSIDE: Mutex<BTreeMap<c_int, Vec<Rank>>> = Mutex::new(BTreeMap::new());
 
 impl ARMCI_Group {
     /// The value for a group, or for one that this rank is not in.
@@ -104,6 +95,31 @@ impl ARMCI_Group {
             Some(entry) if entry.key == call.state().world.key => Self(WORLD),
             Some(entry) => Self::of_freed(call, entry.key),
         }
+    }
+
+    /// The value for a group of `ranks`, which this rank is not among.
+    pub(crate) fn of_outsider(_: Call, ranks: Vec<Rank>) -> Self {
+        let mut outside = OUTSIDE.lock();
+        let key = outside
+            .keys()
+            .next()
+            .unwrap_or(&NOT_A_MEMBER)
+            .checked_sub(1);
+        let key =
+            key.or_else(|| (c_int::MIN..NOT_A_MEMBER).rfind(|key| !outside.contains_key(key)));
+        let key = key.unwrap_or(NOT_A_MEMBER);
+        outside.insert(key, ranks);
+        Self(key)
+    }
+
+    /// The world rank of a member of a group that this rank is not in.
+    pub(crate) fn rank_from_outside(&self, member: c_int) -> Option<Rank> {
+        OUTSIDE.lock().get(&self.0)?.get(member as usize).copied()
+    }
+
+    /// Frees what [`of_outsider`](Self::of_outsider) keeps.
+    pub(crate) fn forget(&self) {
+        OUTSIDE.lock().remove(&self.0);
     }
 
     /// The value for a freed group, whose allocations can still be freed through it.
@@ -116,7 +132,7 @@ impl ARMCI_Group {
     pub(crate) fn key(&self, call: Call) -> usize {
         match self.0 {
             WORLD => call.state().world.key,
-            NOT_A_MEMBER => 0,
+            ..=NOT_A_MEMBER => 0,
             key => key as usize,
         }
     }
@@ -127,9 +143,11 @@ impl ARMCI_Group {
     }
 
     pub(crate) fn rank_and_size(&self, call: Call) -> (c_int, c_int) {
-        call.group_by_key(self.key(call)).map_or((-1, 0), |entry| {
-            let members = &entry.members;
-            (members.member() as c_int, members.size() as c_int)
-        })
+        let outside = || (-1, OUTSIDE.lock().get(&self.0).map_or(0, Vec::len) as c_int);
+        call.group_by_key(self.key(call))
+            .map_or_else(outside, |entry| {
+                let members = &entry.members;
+                (members.member() as c_int, members.size() as c_int)
+            })
     }
 }

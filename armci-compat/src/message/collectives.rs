@@ -112,8 +112,15 @@ pub unsafe extern "C" fn armci_msg_group_bcast_scope(
     group: *mut ARMCI_Group,
 ) {
     let call = Call("armci_msg_group_bcast_scope");
-    // SAFETY: C passes a group, and `len` bytes at `buffer`.
-    unsafe { broadcast(call, &call.group(group), scope, buffer, len, root) }
+    // SAFETY: C passes a group.
+    let entry = unsafe { call.group(group) };
+    // ComEx counts this root within the domain.
+    let root = match cfg!(comex) && scope == SCOPE_NODE {
+        true => call.world_rank(entry.in_domain(), root).0 as c_int,
+        false => root,
+    };
+    // SAFETY: C passes `len` bytes at `buffer`.
+    unsafe { broadcast(call, &entry, scope, buffer, len, root) }
 }
 
 /// Copies len bytes from the first rank of this domain to its others.

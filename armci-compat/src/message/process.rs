@@ -62,17 +62,27 @@ pub unsafe extern "C" fn armci_msg_snd(tag: c_int, buffer: *mut c_void, len: c_i
     let call = Call("armci_msg_snd");
     call.count("the length", len);
     let buffer = call.pointer_or_null("buffer", buffer);
-    // SAFETY: C passes `len` readable bytes, and the communicator is live.
-    call.mpi(unsafe {
-        ffi::MPI_Send(
-            buffer,
-            len,
-            ffi::RSMPI_UINT8_T,
-            to,
-            tag,
-            world(call, Some(to)),
-        )
-    });
+    let comm = world(call, Some(to));
+    // SAFETY: C passes `len` readable bytes, and the communicator is live. ComEx lets a rank send to
+    // itself before it receives, and needs the buffer until then.
+    unsafe {
+        let byte = ffi::RSMPI_UINT8_T;
+        if cfg!(comex) && call.rank(to) == call.state().runtime.rank() {
+            let mut request = ffi::RSMPI_REQUEST_NULL;
+            call.mpi(ffi::MPI_Isend(
+                buffer,
+                len,
+                byte,
+                to,
+                tag,
+                comm,
+                &mut request,
+            ));
+            call.mpi(ffi::MPI_Request_free(&mut request));
+        } else {
+            call.mpi(ffi::MPI_Send(buffer, len, byte, to, tag, comm));
+        }
+    }
 }
 
 unsafe fn receive(

@@ -135,9 +135,8 @@ impl NpyHeader {
         let bytes = (shape.iter()).fold(decoder.bytes() as u128, |all, &len| {
             all.saturating_mul(len as u128)
         });
-        if let held = self.held
-            && u128::from(held) < bytes
-        {
+        let held = self.held;
+        if u128::from(held) < bytes {
             return truncated(&format!(
                 "shape {shape:?} needs {bytes} bytes of data, but it holds {held}"
             ));

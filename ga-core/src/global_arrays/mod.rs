@@ -48,11 +48,13 @@ pub fn world() -> Result<Group> {
 /// The axes are in C's order, so Fortran's `a(i, j)` is `[j - 1, i - 1]`, and `t()` gives Fortran's
 /// order. Ghost cells wrap round, as in `GA_Update_ghosts`. Dropping the result frees nothing.
 /// The group of an array on only some ranks cannot be split.
+/// A `read_only` array has a copy on each host, and the result is this host's. The call clears `GA_Mask_sync`.
 /// Block-cyclic, tiled and mirrored arrays are refused, as is a type or a number of axes that differs.
 ///
 /// # Safety
-/// While the result lives, Global Arrays keeps the array where it is. While Rust holds a view of its
-/// blocks, neither Global Arrays nor another result for the same handle touches the array.
+/// While the result lives, Global Arrays keeps the array where it is, and no other result covers the
+/// same memory, as one for a `GA_Overlay` would. Global Arrays does not touch the array during a
+/// collective call on the result, which includes every view of its blocks.
 #[track_caller]
 pub unsafe fn wrap<T: Element, D: Dimension>(handle: c_int) -> Result<GlobalArray<T, D>> {
     let (_call, world) = (Call::enter("wrap"), world()?);
@@ -70,7 +72,8 @@ pub unsafe fn wrap<T: Element, D: Dimension>(handle: c_int) -> Result<GlobalArra
     let blocks: Vec<_> = (0..group.size())
         .map(|member| array.block(member, shape.len()))
         .collect();
-    let (start, ghosts) = blocks[group.rank()].map_or((0, [0; MAX_AXES]), |own| array.access(own));
+    let own = || blocks[group.rank()].map_or((0, [0; MAX_AXES]), |own| array.access(own));
+    let (start, ghosts) = array.with_its_group_as_default(own);
     let ghosts = group.all_reduce(ghosts, |a, b| std::array::from_fn(|i| a[i].max(b[i])))?;
     let plan = plan(&shape, &blocks, &ghosts[..shape.len()])?;
     let name = std::any::type_name::<T>();
@@ -92,7 +95,7 @@ fn plan(shape: &[usize], blocks: &[Option<Block>], ghosts: &[usize]) -> Result<P
         })
         .collect();
     if cuts.iter().map(|at| at.len() + 1).product::<usize>() != owners.len() {
-        refuse!("the array's blocks form no grid, as when it is read-only and has several copies");
+        refuse!("the array's blocks form no grid");
     }
     Ok(Plan {
         blocking: Blocking::Cuts(cuts),
@@ -170,17 +173,26 @@ impl Described {
         (!is_empty).then(|| (first.map(|index| index as usize), shape))
     }
 
+    /// Global Arrays finds a rank's own block by its rank in the default group. Setting that clears
+    /// `GA_Mask_sync`, so every member calls this.
+    fn with_its_group_as_default<R>(&self, work: impl FnOnce() -> R) -> R {
+        // SAFETY: the handle is valid, and both groups are live.
+        let default = unsafe {
+            let default = GA_Pgroup_get_default();
+            GA_Pgroup_set_default(GA_Get_pgroup(self.0));
+            default
+        };
+        let result = work();
+        // SAFETY: that group was the default a moment ago.
+        unsafe { GA_Pgroup_set_default(default) };
+        result
+    }
+
     /// Where this rank's block starts with its ghost cells, and their widths.
     fn access(&self, (_, shape): Block) -> (usize, Axes<usize>) {
         let (mut padded, mut ld, mut start) = ([0; MAX_AXES], [0; MAX_AXES], std::ptr::null_mut());
         // SAFETY: the handle is valid, this rank has a block, and there is room for every axis.
-        unsafe {
-            // Global Arrays looks up this rank's block by its rank in the default group.
-            let default = GA_Pgroup_get_default();
-            GA_Pgroup_set_default(GA_Get_pgroup(self.0));
-            NGA_Access_ghosts64(self.0, padded.as_mut_ptr(), &mut start, ld.as_mut_ptr());
-            GA_Pgroup_set_default(default);
-        }
+        unsafe { NGA_Access_ghosts64(self.0, padded.as_mut_ptr(), &mut start, ld.as_mut_ptr()) };
         (
             start as usize,
             std::array::from_fn(|i| (padded[i] as usize - shape[i]) / 2),

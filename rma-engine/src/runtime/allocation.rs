@@ -111,6 +111,10 @@ impl Allocation {
     #[track_caller]
     pub fn free(mut self) -> Result<()> {
         let (_call, runtime) = (Call::enter("Allocation::free"), self.group.runtime());
+        if self.is_borrowed {
+            // The memory stays with whoever gave it away.
+            return Ok(());
+        }
         let _span = runtime.span(Operation::Free, 0, None);
         let (mut collective, complete) =
             (self.group.begin(Kind::Free)?, || runtime.complete(|| {}));

@@ -26,18 +26,24 @@ impl Resources {
 /// The holds on each handle. One with none has no entry, so abandoned handles cost nothing.
 #[derive(Default)]
 pub(super) struct Handles {
-    issued: u64,
+    issued: u32,
     open: BTreeMap<u64, usize>,
 }
 
 impl Handles {
-    /// `handle` if it is open, and otherwise one that has never been used.
+    /// `handle` if it is open, and otherwise one that is not. Numbers fit ComEx's 32 bits, so they come
+    /// round again. A wait on a handle that old may then wait for another operation too.
     pub fn renew(&mut self, handle: Handle) -> Handle {
         if self.is_open(handle) {
             return handle;
         }
-        self.issued += 1;
-        Handle(self.issued)
+        loop {
+            self.issued = self.issued.checked_add(1).unwrap_or(1);
+            let next = Handle(self.issued.into());
+            if !self.is_open(next) {
+                return next;
+            }
+        }
     }
 
     pub fn hold(&mut self, handle: Handle) -> Handle {
@@ -81,5 +87,20 @@ impl Pool {
         if self.0.len() < KEPT && !buffer.is_empty() {
             self.0.push(buffer);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_come_round_without_the_default_or_an_open_handle() {
+        let mut handles = Handles::default();
+        let old = handles.renew(Handle::default());
+        handles.hold(old);
+        handles.issued = u32::MAX - 1;
+        let next = [(); 2].map(|()| handles.renew(Handle::default()).0);
+        assert_eq!((old.0, next), (1, [u32::MAX.into(), 2]));
     }
 }

@@ -1,26 +1,46 @@
 //! A process's UCX resources, the memory registered with them, and unfinished operations.
 
 use super::library::{ContextParams, IN_PROGRESS, Library, Pointer, Status};
+use rustix::process::{Resource, getrlimit, setrlimit};
 use std::ffi::CString;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
 /// Over TCP, UCX's defaults cut a message into pieces of 8 KiB, copy too much, and ask the receiver too
-/// early. Each change is a table's prefix, a name and a value.
+/// early. Each change is a table's prefix, a name and a value. A rank that makes no change receives
+/// pieces of up to 64 KiB and does not say so, so none may be longer.
 const FOR_TCP: [[&str; 3]; 4] = [
-    ["TCP_", "TX_SEG_SIZE", "65k"],
-    ["TCP_", "RX_SEG_SIZE", "65k"],
+    ["TCP_", "TX_SEG_SIZE", "64k"],
+    ["TCP_", "RX_SEG_SIZE", "64k"],
     ["", "ZCOPY_THRESH", "8k"],
     ["", "RNDV_THRESH", "300k"],
 ];
 
+fn will_use_tcp() -> bool {
+    let list = std::env::var("UCX_TLS");
+    list.map_or(true, |list| !list.starts_with('^') && list.contains("tcp")) && !has_rdma_cards()
+}
+
+/// Over TCP each of a process's two workers keeps a socket for each peer, and cannot go on without
+/// one. This raises the soft limit on descriptors if that leaves the program too few.
+fn make_room_for_sockets(peers: usize) -> Result<(), String> {
+    let (mut limit, sockets) = (getrlimit(Resource::Nofile), 2 * peers as u64);
+    let Some(current) = limit.current.filter(|&current| current < 4 * sockets) else {
+        return Ok(());
+    };
+    let most = limit.maximum.unwrap_or(u64::MAX);
+    if most < 2 * sockets {
+        return Err(format!("TCP needs `ulimit -n` of at least {}", 2 * sockets));
+    }
+    limit.current = Some(most.min(current + 2 * sockets));
+    setrlimit(Resource::Nofile, limit).map_err(|error| format!("setrlimit: {error}"))
+}
+
 /// The names and values to change: none unless TCP will be used, or if the user has set any of them.
 fn changes(version: [u32; 2]) -> Vec<[CString; 2]> {
-    let has_tcp = std::env::var("UCX_TLS")
-        .map_or(true, |list| !list.starts_with('^') && list.contains("tcp"));
     let is_set =
         |[prefix, name, _]: &[&str; 3]| std::env::var_os(format!("UCX_{prefix}{name}")).is_some();
-    let wanted = has_tcp && !has_rdma_cards() && !FOR_TCP.iter().any(is_set);
+    let wanted = will_use_tcp() && !FOR_TCP.iter().any(is_set);
     let change = |&[prefix, name, value]: &[&str; 3]| {
         // Only from 1.17 does the prefix count as part of the name.
         let name = [if version >= [1, 17] { prefix } else { "" }, name].concat();
@@ -50,6 +70,9 @@ impl Context {
         const FEATURES_SHARED_ENDPOINTS: u64 = 1 | 1 << 5 | 1 << 6;
         const RMA_WAKEUP_AM: u64 = 1 << 1 | 1 << 4 | 1 << 6;
         let (ucx, mut config, mut raw) = (Library::get()?, null_mut(), null_mut());
+        if will_use_tcp() {
+            make_room_for_sockets(peers)?;
+        }
         let (mask, features, unused) = (FEATURES_SHARED_ENDPOINTS, RMA_WAKEUP_AM, [0; 4]);
         let params = ContextParams {
             mask,
@@ -166,5 +189,14 @@ impl Request {
             },
         };
         self.ucx.check("an operation failed", status).map(|()| true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_job_with_more_peers_than_descriptors_is_refused() {
+        let refusal = super::make_room_for_sockets(1 << 40).unwrap_err();
+        assert!(refusal.contains("ulimit -n"), "{refusal}");
     }
 }

@@ -65,6 +65,10 @@ impl Batch {
         }
         self.words += words;
         self.load += words * 8;
+        // A channel may send a payload of this size unasked, and the server then keeps a copy.
+        if request.action == Action::DirectPut && request.bytes() <= 300 << 10 {
+            self.load += request.bytes();
+        }
         if let bytes @ 1.. = request.answer_bytes() {
             let (into, unpack) = fragment.receive_buffer(&mut with.pool);
             let (into, handle) = (into as usize, with.handles.hold(handle));

@@ -147,10 +147,11 @@ pub fn time_rdma(
         None,
     );
     let finishes = |end: &mut UcxEnd, request: &mut crate::sys::ucx::Request, patience| {
+        // A get that fails is over too, and only rules out RDMA.
+        let is_over = |request: &mut crate::sys::ucx::Request| request.is_complete() != Ok(false);
         within(patience, || {
-            sure(request.is_complete())
-                || end.progress(&mut Pool::default()) && sure(request.is_complete())
-        })
+            is_over(request) || end.progress(&mut Pool::default()) && is_over(request)
+        }) && request.is_complete().is_ok()
     };
     let times = key.as_ref().and_then(|(base, key)| {
         best_times(|bytes| {

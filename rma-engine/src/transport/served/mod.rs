@@ -11,8 +11,8 @@ mod trial;
 use super::am::{self, Channel, MpiChannel, UcxChannel};
 use super::interface::{Opened, Startup, Traits, WindowUse};
 use super::mpi_rma::{Abilities, Windows, self_test};
-use crate::Route;
 use crate::sync::agreement::{Agree, Fault};
+use crate::{Rank, Route};
 use bulk::Bulk;
 use keys::{KeyServer, Registry};
 use rdma::Rdma;
@@ -95,6 +95,12 @@ fn close<C: Channel>((client, server): Ends<C>) {
     server.into_iter().chain([client]).for_each(Channel::close);
 }
 
+fn set_on_trial((client, server): &Ends<UcxChannel>, is_on_trial: bool) {
+    for end in server.iter().chain([client]) {
+        end.lock().is_on_trial = is_on_trial;
+    }
+}
+
 /// Collective. UCX's channel with its times and why it is taken, or why it is not.
 fn try_ucx(
     startup: Startup,
@@ -111,12 +117,17 @@ fn try_ucx(
     let is_forced = asks_for_ucx(startup);
     let unusable = |(rank, cause)| (rank, format!("UCX cannot be used ({cause})"));
     let mut ends = UcxChannel::open(startup).map_err(unusable)?;
-    // Nodes may differ in their devices, so each makes sure that it has a way to rank 0's.
-    let has_way = (node.local_rank() == 0 && node.rank.0 != 0)
-        .then(|| ends.0.lock().endpoint(crate::Rank(0)).map(drop));
+    // Nodes may differ in their devices, so each makes sure that it has a way to another.
+    let other = match node.rank {
+        Rank(0) => startup.remote,
+        _ => Rank(0),
+    };
+    let has_way = (node.local_rank() == 0).then(|| ends.0.lock().endpoint(other).map(drop));
     comm.agree(has_way.unwrap_or(Ok(()))).map_err(unusable)?;
     let patience = Duration::from_secs(if is_forced { 30 } else { 2 });
+    set_on_trial(&ends, true);
     let times = time_channel(startup, &mut ends, patience).map_err(unusable)?;
+    set_on_trial(&ends, false);
     let version = ends.0.lock().context.version();
     if is_forced {
         return Ok((

@@ -41,6 +41,8 @@ pub(in crate::transport) struct End {
     addresses: Vec<Vec<u8>>,
     inbox: Inbox,
     fetching: BTreeMap<Key, Request>,
+    /// While this is set, an operation that fails stays incomplete, and the job goes on without UCX.
+    pub is_on_trial: bool,
 }
 
 pub(in crate::transport) fn sure<T>(outcome: Result<T, String>) -> T {
@@ -111,6 +113,7 @@ impl UcxChannel {
             addresses,
             inbox,
             fetching,
+            is_on_trial: false,
         })))
     }
 
@@ -181,10 +184,14 @@ impl End {
     }
 
     fn is_complete(&mut self, pending: &mut Pending) -> bool {
+        let is_complete = |request: &mut Request| match request.is_complete() {
+            Err(_) if self.is_on_trial => false,
+            outcome => sure(outcome),
+        };
         match pending {
-            Pending::Send(request, _) => sure(request.is_complete()),
+            Pending::Send(request, _) => is_complete(request),
             Pending::Receive(key) => match self.fetching.get_mut(key) {
-                Some(request) => sure(request.is_complete()) && self.fetching.remove(key).is_some(),
+                Some(request) => is_complete(request) && self.fetching.remove(key).is_some(),
                 None => !self.inbox.posted.contains_key(key),
             },
         }
