@@ -40,6 +40,7 @@ impl Storage {
     /// Over memory that ARMCI has allocated, in which this rank's cells begin at `start`, or which has
     /// none here if that is 0. Collective.
     #[cfg(feature = "global-arrays")]
+    #[track_caller]
     pub fn borrow(
         group: &Group,
         plan: Plan,
@@ -47,6 +48,7 @@ impl Storage {
         element: usize,
         start: Address,
     ) -> Result<Storage> {
+        let _call = Call::enter("borrow");
         Self::with(group, plan, type_name, element, &|bytes| {
             let (allocation, me) = (
                 group.engine.borrow_raw(start).map_err(engine)?,
