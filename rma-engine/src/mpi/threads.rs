@@ -38,6 +38,12 @@ impl ThreadLevel {
         self.level == Threading::Multiple
     }
 
+    /// Whether this thread started the runtime.
+    #[inline]
+    pub fn is_starter(self) -> bool {
+        thread::number() == self.starter
+    }
+
     /// Whether this thread may call MPI. The application serialises its own threads, but cannot do
     /// so for the engine's.
     #[inline]
@@ -45,7 +51,7 @@ impl ThreadLevel {
         match self.level {
             Threading::Multiple => true,
             Threading::Serialized => !is_background(),
-            _ => thread::number() == self.starter,
+            _ => self.is_starter(),
         }
     }
 }

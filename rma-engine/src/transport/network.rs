@@ -136,6 +136,12 @@ impl Network {
         !self.traits.calls_mpi || self.threads.may_call()
     }
 
+    /// Whether this thread keeps MPI moving while it waits. A transport that needs no MPI leaves that
+    /// to the first thread, since MPICH 4.0 cannot be finalised while another is inside it.
+    pub(super) fn moves_mpi(&self) -> bool {
+        self.threads.may_call() && (self.traits.calls_mpi || self.threads.is_starter())
+    }
+
     /// Whether this thread may issue an operation now.
     #[inline]
     pub fn check(&self) -> Result<()> {

@@ -81,7 +81,7 @@ impl Network {
             if let (Some(transport), Some(goal), true) = (transport, goal, self.may_use()) {
                 transport.progress(resources, goal);
             }
-            comm.filter(|_| in_mpi_too && self.threads.may_call())
+            comm.filter(|_| in_mpi_too && self.moves_mpi())
                 .inspect(|comm| comm.progress());
         }
     }
