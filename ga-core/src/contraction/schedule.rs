@@ -10,6 +10,7 @@ const PANEL: usize = 256;
 /// The most elements of a factor's tile. That of the result has at most `BAND * BAND`.
 const BUDGET: usize = BAND * PANEL;
 /// A tile ends with a block, so that it can be read in place, unless that makes it shorter than this.
+/// Half of it will do for an operand that is too large for the cache, where a copy costs more.
 const SHORT: usize = 64;
 
 /// A tile's values of one index. In the stationary operand they follow each other in memory.
@@ -93,17 +94,19 @@ impl Contraction<'_> {
                     .iter()
                     .zip(axes)
                     .filter_map(|(operand, axis)| {
-                        Some(
-                            operand
-                                .storage
-                                .distribution
-                                .run_in_block(&operand.selection, axis?, start)
-                                .0,
-                        )
+                        let (blocks, all) = (&operand.storage.distribution, &operand.selection);
+                        let run = blocks.run_in_block(all, axis?, start).0;
+                        let elements = all.shape[..all.ndim]
+                            .iter()
+                            .fold(1_usize, |n, &len| n.saturating_mul(len));
+                        (run >= if elements > 16 * BUDGET {
+                            SHORT / 2
+                        } else {
+                            SHORT
+                        })
+                        .then_some(run)
                     });
-                let run = blocks
-                    .filter(|&run| run >= SHORT)
-                    .fold(range.end - start, usize::min);
+                let run = blocks.fold(range.end - start, usize::min);
                 let even = run.div_ceil(run.div_ceil(extent));
                 let len = even
                     .next_multiple_of(if even < 64 { 1 } else { 16 })
