@@ -25,6 +25,9 @@ pub struct Limits {
     /// Whether `MPI_Finalize` turns MPI's own locks off before it deletes the attributes of
     /// `MPI_COMM_SELF`, as that of MPICH 4.0 does.
     pub finalize_stops_locking: bool,
+    /// Whether a receive from any source can miss its message for ever between hosts, as in MPICH 5.
+    /// A matched probe does not. The versions after 4.0 have not been tried, so they count too.
+    pub loses_any_source: bool,
 }
 
 impl Limits {
@@ -39,6 +42,7 @@ impl Limits {
             indexed_blocks: 256,
             indexed_accumulates,
             finalize_stops_locking: shim::OPEN_MPI == 0,
+            loses_any_source: shim::MPICH > 400,
             threads_need_ucx_threads: shim::OPEN_MPI != 0,
         }
     }

@@ -107,6 +107,9 @@ fn open_mpi_keeps_its_thread_level_where_ucx_has_no_threads() {
     if Mpi::current() != Mpi::OpenMpi {
         return harness::skip("only Open MPI drops UCX for its thread level");
     }
+    if !Mpi::is_debians() {
+        return harness::skip("this Open MPI may load its own UCX before the stand-in");
+    }
     let folder = scratch().join("ucx-without-threads");
     if env::var_os("WANTED").is_none() {
         let bindings = include_str!("../../rma-engine/src/sys/ucx/library.rs").lines();

@@ -204,9 +204,9 @@ impl Comm {
         Request(request)
     }
 
-    /// Takes the next message with `tag` from a rank.
-    pub fn probe(self, from: Rank, tag: c_int) -> Option<Arrival> {
-        let source = source(Some(from));
+    /// Takes the next message with `tag` from a rank, or from any.
+    pub fn probe(self, from: impl Into<Option<Rank>>, tag: c_int) -> Option<Arrival> {
+        let source = source(from.into());
         let (mut found, mut bytes, mut message) = (0, 0, constant!(RSMPI_MESSAGE_NULL));
         let mut status = MaybeUninit::zeroed();
         // SAFETY: MPI writes only to these locals, and a status is plain integers.
@@ -262,14 +262,21 @@ impl Agree for Comm {
 }
 
 impl Arrival {
-    /// Waits for the rest of the message.
-    pub fn into_bytes(mut self) -> Vec<u8> {
+    /// # Safety
+    /// As for [`Comm::receive`].
+    pub unsafe fn receive(mut self, into: *mut u8, room: usize) -> Request {
         let (mut request, byte) = (constant!(RSMPI_REQUEST_NULL), constant!(RSMPI_UINT8_T));
-        let (mut data, bytes) = (vec![0_u8; self.bytes], count(self.bytes));
-        let (into, message) = (data.as_mut_ptr().cast(), &mut self.message);
-        // SAFETY: the buffer has room and outlives the wait, and the message is received once.
-        unsafe { call!(MPI_Imrecv(into, bytes, byte, message, &mut request)) };
-        Request(request).wait();
+        let (into, room, message) = (into.cast(), count(room), &mut self.message);
+        // SAFETY: the caller keeps the buffer, and the message is received once.
+        unsafe { call!(MPI_Imrecv(into, room, byte, message, &mut request)) };
+        Request(request)
+    }
+
+    /// Waits for the rest of the message.
+    pub fn into_bytes(self) -> Vec<u8> {
+        let mut data = vec![0_u8; self.bytes];
+        // SAFETY: the buffer outlives the wait.
+        unsafe { self.receive(data.as_mut_ptr(), data.len()) }.wait();
         data
     }
 }

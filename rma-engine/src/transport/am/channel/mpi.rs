@@ -8,6 +8,7 @@ use crate::mpi::{Comm, Request};
 use crate::transport::am::wire::LONGEST;
 use crate::transport::interface::Startup;
 use crate::transport::resources::{Buffer, Pool};
+use rma_window::raw::Limits;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
@@ -20,6 +21,8 @@ pub(in crate::transport) struct MpiChannel {
     waker: Option<Waker>,
     /// In a server.
     alarm: Option<Alarm>,
+    /// Whether a receive is posted only for a message that a probe has found.
+    probes: bool,
     posted: Vec<Request>,
     buffers: Vec<Buffer>,
 }
@@ -42,6 +45,7 @@ impl MpiChannel {
             comm,
             waker,
             alarm,
+            probes: Limits::of_this_mpi().loses_any_source,
             posted: Vec::new(),
             buffers: Vec::new(),
         };
@@ -71,12 +75,21 @@ impl Channel for MpiChannel {
 
     fn accept(&mut self, pool: &mut Pool) -> Option<Incoming> {
         // A receive is replaced here and not as it completes, so that the reply goes first.
-        while self.posted.len() < POSTED {
+        while self.posted.len() < if self.probes { 1 } else { POSTED } {
+            let tag = mpi_tag(Tag::Request);
+            let arrival = match self.probes {
+                true => Some(self.comm.probe(None, tag)?),
+                false => None,
+            };
             let mut buffer = pool.take(LONGEST);
-            let (into, tag) = (buffer.as_mut_ptr().cast(), mpi_tag(Tag::Request));
+            let into = buffer.as_mut_ptr().cast();
             // SAFETY: the buffer has room, and is kept until its request is complete or cancelled.
-            self.posted
-                .push(unsafe { self.comm.receive(into, LONGEST, None, tag) });
+            self.posted.push(unsafe {
+                match arrival {
+                    Some(arrival) => arrival.receive(into, LONGEST),
+                    None => self.comm.receive(into, LONGEST, None, tag),
+                }
+            });
             self.buffers.push(buffer);
         }
         let (index, origin, bytes) = Request::take_any(&mut self.posted)?;
