@@ -36,6 +36,8 @@ fn the_choice_comes_with_its_reason() {
         let reason = runtime.setup().route_reason;
         assert!(reason.contains(&env::var("REASON").unwrap()), "{reason}");
         crate::atomics::sums_and_fetch_adds(&runtime);
+        // MPICH 4.0 cannot be finalised while the helper is inside it.
+        runtime.shutdown().unwrap();
     });
 }
 

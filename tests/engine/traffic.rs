@@ -256,6 +256,7 @@ fn ranks_that_cannot_share_memory_use_mpi_and_say_so_once() {
         );
         crate::atomics::sums_and_fetch_adds(&runtime);
         crate::model::large_then_small(&runtime);
+        runtime.shutdown().unwrap();
     });
     assert_eq!(
         outcome
