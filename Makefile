@@ -4,8 +4,10 @@
 #   make check      lint, and run the quick tests under MPICC
 #   make test       lint, and test under Open MPI and MPICH, or under MPICC alone if it is given
 #   make test-long  the slow and the huge tests, and then these:
+#     make test-rdma      the engine and libarmci on a verbs device, in an emulated machine
 #     make test-asan      the engine under AddressSanitizer
 #     make test-openmpi5  the engine under Open MPI 5 from conda-forge (needs micromamba)
+#     make test-openmpi507  the engine and libarmci under Open MPI 5.0.7, the same way
 #     make test-mpich5    the engine under MPICH 5 from conda-forge (needs micromamba)
 #     make test-intel     the engine and libarmci under Intel MPI from PyPI
 #     make test-arm       the tests that need no launcher, for 64-bit Arm under QEMU (needs micromamba)
@@ -34,7 +36,8 @@ OPEN_MPI := libopenmpi-dev openmpi-bin
 MPICH := libmpich-dev mpich
 GA := libglobalarrays-dev libarmci-mpi-dev libopenblas-dev gfortran libscalapack-openmpi-dev libscalapack-mpich-dev
 
-.PHONY: help demo check test test-long test-ignored test-asan test-openmpi5 test-mpich5 test-intel test-arm test-ga
+.PHONY: help demo check test test-long test-ignored test-rdma test-asan test-openmpi5 test-openmpi507 test-mpich5
+.PHONY: test-intel test-arm test-ga
 .PHONY: install uninstall dist deb nwchem bench headers with-mpi with-ga with-all
 .NOTPARALLEL:
 
@@ -82,13 +85,17 @@ test: with-all
 	MPICC='$(firstword $(TEST_MPICCS))' tools/lint
 	tools/test $(TEST_MPICCS)
 
-test-long: test-ignored test-asan test-openmpi5 test-mpich5 test-intel test-arm
+test-long: test-ignored test-rdma test-asan test-openmpi5 test-openmpi507 test-mpich5 test-intel test-arm
 
 test-ignored: with-all
 	@tools/need-packages chromium dpkg-dev
 	tools/test --long $(TEST_MPICCS)
 
-test-asan test-openmpi5 test-mpich5 test-intel: test-%: with-mpi
+test-rdma: with-all
+	@tools/need-packages busybox-static cpio ibverbs-providers iproute2 kmod qemu-system-x86
+	tools/test-engine rdma $(TESTS)
+
+test-asan test-openmpi5 test-openmpi507 test-mpich5 test-intel: test-%: with-mpi
 	@tools/need-packages iproute2
 	tools/test-engine $* $(TESTS)
 

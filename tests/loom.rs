@@ -1,4 +1,12 @@
-//! loom explores the interleavings of the engine's locks and barrier, compiled from their own source.
+//! loom explores the interleavings of the engine's locks, its barrier and its helper, compiled from
+//! their own source.
+
+#[path = "loom/helper.rs"]
+mod transport;
+
+mod sys {
+    pub use crate::transport::poller;
+}
 
 #[allow(dead_code)]
 #[path = "../rma-engine/src/sync"]

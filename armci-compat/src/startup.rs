@@ -2,36 +2,62 @@
 
 use crate::call::Call;
 use crate::interface::{NAME, REMEDY, holds_other};
-use mpi::ffi;
+use mpi::{Threading, ffi};
 use std::env;
 use std::ffi::{c_char, c_int};
-use std::os::unix::ffi::OsStrExt;
 
-/// Global Arrays calls plain `MPI_Init`, and the helper thread needs `MPI_THREAD_MULTIPLE`. So this
-/// runs before `main`, and raises the level that plain `MPI_Init` gives, unless the user has set it.
-/// A blank value counts as none.
-extern "C" fn raise_default_thread_level() {
-    for (name, multiple) in [
-        ("OMPI_MPI_THREAD_LEVEL", "3"),
-        ("MPIR_CVAR_DEFAULT_THREAD_LEVEL", "MPI_THREAD_MULTIPLE"),
-    ] {
-        if env::var_os(name).is_some_and(|level| !level.as_bytes().trim_ascii().is_empty()) {
-            continue;
-        }
-        // SAFETY: constructors run before the program has threads.
-        unsafe {
-            match rma_engine::wants_helper_thread() {
-                true => env::set_var(name, multiple),
-                // MPI would not take a blank value for an unset one.
-                false => env::remove_var(name),
-            }
+/// The level that plain `MPI_Init` gives: the one that the user has set, or else the one that suits
+/// the engine. Global Arrays calls plain `MPI_Init`, and the helper thread may need more than that.
+fn default_thread_level() -> c_int {
+    let variable = match INTEGER_HANDLES {
+        true => "MPIR_CVAR_DEFAULT_THREAD_LEVEL",
+        false => "OMPI_MPI_THREAD_LEVEL",
+    };
+    let given = env::var(variable).unwrap_or_default();
+    let level = match given
+        .trim()
+        .to_lowercase()
+        .trim_start_matches("mpi_thread_")
+    {
+        "" if rma_engine::wants_helper_thread() => Threading::Multiple,
+        "" | "0" | "single" => Threading::Single,
+        "1" | "funneled" => Threading::Funneled,
+        "2" | "serialized" => Threading::Serialized,
+        "3" | "multiple" => Threading::Multiple,
+        _ => Call("MPI_Init").fail(format_args!(
+            "{variable}={given:?} is not a thread level: unset it"
+        )),
+    };
+    if given.trim().is_empty() && env::var_os(variable).is_some() {
+        // SAFETY: MPI reads the environment next, so no other thread may be changing it. MPI would
+        // not take a blank value for an unset one.
+        unsafe { env::remove_var(variable) };
+    }
+    // SAFETY: MPI never writes its predefined constants.
+    unsafe {
+        match level {
+            Threading::Single => ffi::RSMPI_THREAD_SINGLE,
+            Threading::Funneled => ffi::RSMPI_THREAD_FUNNELED,
+            Threading::Serialized => ffi::RSMPI_THREAD_SERIALIZED,
+            Threading::Multiple => ffi::RSMPI_THREAD_MULTIPLE,
         }
     }
 }
 
-#[used]
-#[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = raise_default_thread_level;
+/// Stands in for `MPI_Init`. Setting MPI's own variable would also change `MPI_Init_thread`, which
+/// Open MPI 5 answers with an abort, and it would reach the program's children.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ga_rs_MPI_Init(argc: *mut c_int, argv: *mut *mut *mut c_char) -> c_int {
+    // SAFETY: the two functions have one contract.
+    unsafe { ffi::MPI_Init_thread(argc, argv, default_thread_level(), &mut 0) }
+}
+
+/// Stands in for `PMPI_Init`, which profilers and MPI's Fortran bindings call.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ga_rs_PMPI_Init(argc: *mut c_int, argv: *mut *mut *mut c_char) -> c_int {
+    // SAFETY: the two functions have one contract.
+    unsafe { ffi::PMPI_Init_thread(argc, argv, default_thread_level(), &mut 0) }
+}
 
 /// MPICH and the MPIs made from it have handles that are integers, and Open MPI has pointers.
 const INTEGER_HANDLES: bool = size_of::<ffi::MPI_Comm>() == size_of::<c_int>();
@@ -60,8 +86,8 @@ impl Call {
     /// # Safety
     /// The arguments are `main`'s, or NULL.
     pub unsafe fn need_mpi(self, argc: *mut c_int, argv: *mut *mut *mut c_char) {
-        // A static link keeps these only if something refers to them.
-        std::hint::black_box((&CONSTRUCTOR, &MARK));
+        // A static link keeps the mark only if something refers to it.
+        std::hint::black_box(&MARK);
         if holds_other() {
             self.fail(format_args!("part of this program {REMEDY}"));
         }

@@ -7,7 +7,7 @@ use mpi::raw::FromRaw;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator;
 use parking_lot::{Mutex, RwLock};
-use rma_engine::{Mutexes, Runtime};
+use rma_engine::{Awaited, Mutexes, Runtime, Watch};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::ManuallyDrop;
@@ -78,19 +78,30 @@ impl Call {
     }
 
     pub fn duplicate(self, comm: MPI_Comm) -> MPI_Comm {
+        let _watch = Watch::begin(Awaited::Members);
         let mut copy = comm;
         // SAFETY: MPI checks the handle.
         self.mpi(unsafe { ffi::MPI_Comm_dup(comm, &mut copy) });
         copy
     }
 
+    fn borrow(self, comm: MPI_Comm) -> ManuallyDrop<SimpleCommunicator> {
+        // SAFETY: MPI never writes its constants. Any other handle is live, and is not freed through the result.
+        ManuallyDrop::new(unsafe {
+            match comm {
+                _ if comm == ffi::RSMPI_COMM_WORLD => SimpleCommunicator::world(),
+                _ if comm == ffi::RSMPI_COMM_SELF => SimpleCommunicator::self_comm(),
+                _ if comm == ffi::RSMPI_COMM_NULL => self.fail("the communicator is MPI_COMM_NULL"),
+                _ => SimpleCommunicator::from_raw(comm),
+            }
+        })
+    }
+
     /// Collective over `given`.
     pub fn start(self, given: MPI_Comm) -> &'static State {
+        // The runtime starts first, so that its watchdog sees a rank that never arrives.
+        let runtime = self.unwrap(Runtime::start(&*self.borrow(given)));
         let comm = self.duplicate(given);
-        // SAFETY: the communicator is live and not predefined, and is not freed through this value.
-        let runtime = self.unwrap(Runtime::start(&*ManuallyDrop::new(unsafe {
-            SimpleCommunicator::from_raw(comm)
-        })));
         let world = GroupEntry::new(runtime.world(), self.duplicate(given));
         set_reported_rank(Some(runtime.rank()));
         Runtime::set_armci(Some(runtime.clone()));

@@ -1,4 +1,4 @@
-//! The weak names that applications call. Each jumps to its `PARMCI_` or `parmci_` function, so a
+//! The weak names that applications call. Each jumps to a strong function, such as its `PARMCI_` one, so a
 //! profiler can define some of them itself. Stable Rust can make a weak symbol only in assembly.
 
 #[cfg(target_arch = "x86_64")]
@@ -36,6 +36,8 @@ macro_rules! weak {
 weak!("ARMCI_" over "PARMCI_": INIT_HANDLE);
 #[cfg(comex)]
 weak!("ARMCI_" over "PARMCI_": GroupFence Memat Memctl Memdt Memget);
+weak!("MPI_" over "ga_rs_MPI_": Init);
+weak!("PMPI_" over "ga_rs_PMPI_": Init);
 weak!("armci_msg_" over "parmci_msg_": barrier group_barrier);
 weak!("ARMCI_" over "PARMCI_":
     Absolute_id Acc AccS AccV Access_begin Access_end AllFence Barrier Cleanup Copy

@@ -13,8 +13,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 /// Ranks count from 0 in each group. Every rank of a group makes its collective calls in the same
 /// order, from one thread at a time. Clones name the same group.
 ///
-/// Broadcasts, reductions and gathers of ordinary values do not complete earlier writes to arrays, as
-/// [`sync`](Self::sync) does.
+/// After a broadcast, a reduction or a gather, every rank sees what any rank put or accumulated before it.
 ///
 /// ```
 /// let world = ga_core::init()?;

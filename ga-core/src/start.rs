@@ -39,7 +39,7 @@ pub fn init() -> Result<Group> {
         }
         adopt(&SimpleCommunicator::world())
     };
-    WORLD.get_or_init(start).clone()
+    WORLD.get_or_init(|| rma_engine::with_census(start)).clone()
 }
 
 /// Starts a runtime on the ranks of an rsmpi communicator, and returns their group. Collective.
@@ -91,12 +91,6 @@ extern "C" fn finish(status: c_int, _: *mut c_void) {
         end_job(&format!("exited with status {status}"), status);
     }
     if !mpi::is_finalized() {
-        // MPICH turns its locks off as it begins to finalise, so the helper thread stops first.
-        if let Some(Ok(world)) = WORLD.get()
-            && let Err(error) = world.runtime().shutdown()
-        {
-            end_job(&format!("cannot stop the runtime: {error}"), 1);
-        }
         // SAFETY: `init` started MPI, and left it to be finalised here.
         unsafe { mpi::ffi::MPI_Finalize() };
     }

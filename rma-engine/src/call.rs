@@ -3,10 +3,32 @@
 #![forbid(unsafe_code)]
 
 use std::cell::Cell;
+use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
 
-type Site = (&'static str, Option<&'static Location<'static>>);
+/// A call's name, and where it was made if that is known.
+#[derive(Clone, Copy)]
+pub(crate) struct Site {
+    name: &'static str,
+    location: Option<&'static Location<'static>>,
+}
+
+impl Site {
+    /// That of the outermost call on this thread.
+    pub fn current() -> Option<Site> {
+        CURRENT.get()
+    }
+}
+
+impl fmt::Display for Site {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self.location {
+            Some(location) => write!(out, "{} at {location}", self.name),
+            None => out.write_str(self.name),
+        }
+    }
+}
 
 thread_local!(static CURRENT: Cell<Option<Site>> = const { Cell::new(None) });
 
@@ -25,13 +47,17 @@ impl Call {
     #[inline]
     #[track_caller]
     pub fn enter(name: &'static str) -> Call {
-        Call::at((name, Some(Location::caller())))
+        let location = Some(Location::caller());
+        Call::at(Site { name, location })
     }
 
     /// A call from another language.
     #[inline]
     pub fn enter_foreign(name: &'static str) -> Call {
-        Call::at((name, None))
+        Call::at(Site {
+            name,
+            location: None,
+        })
     }
 
     #[inline]
@@ -48,10 +74,7 @@ impl Call {
 
     /// The outermost call on this thread, as `name` or `name at file:line:column`.
     pub fn current() -> Option<String> {
-        CURRENT.get().map(|site| match site {
-            (name, Some(location)) => format!("{name} at {location}"),
-            (name, None) => name.into(),
-        })
+        Site::current().map(|site| site.to_string())
     }
 }
 

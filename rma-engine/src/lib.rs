@@ -37,8 +37,8 @@
 //! 7. **Failure.** A collective that fails does so on every member, with the same [`Error`].
 //!
 //! Two faults cannot be reported to every rank, and end the job with a message: members that call
-//! different collectives, and a message that MPI fails to deliver. A mismatch in which every member
-//! begins by waiting is caught only with `GA_RS_CHECK=1`, and otherwise hangs.
+//! different collectives, and a message that the network fails to deliver. A wait that lasts two
+//! minutes says what it waits for, and goes on.
 
 // Each group of modules is one layer, and imports only from the layers after it.
 mod runtime;
@@ -57,6 +57,9 @@ mod heap;
 
 mod kernel;
 mod node;
+
+mod watchdog;
+
 mod settings;
 
 mod mpi;
@@ -81,7 +84,9 @@ pub use runtime::{Allocation, Group, Mutexes, Runtime, Setup, wants_helper_threa
 pub use settings::{Setting, settings};
 pub use shape::{Level, MAX_LEVELS, Shape};
 #[doc(hidden)]
+pub use sys::thread::with_census;
+#[doc(hidden)]
 pub use tools::profile_format;
-#[allow(deprecated)]
-pub use types::Segments;
 pub use types::{Address, Handle, IoVector, Op, Rank, Rmw, Route};
+#[doc(hidden)]
+pub use watchdog::{Awaited, Watch};

@@ -6,7 +6,7 @@ use crate::mpi::{Comm, report};
 use crate::sync::agreement::{Agree, Fault};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
 /// An environment variable that the runtime reads when it starts.
@@ -51,7 +51,7 @@ const TABLE: [Setting; 10] = [
     Setting {
         name: "GA_RS_WATCHDOG",
         values: "SECONDS",
-        help: "Reports each wait that has lasted this long.",
+        help: "Reports each wait that has lasted this long, in place of 120 s.",
     },
     Setting {
         name: "GA_RS_CHANNEL",
@@ -71,7 +71,7 @@ const TABLE: [Setting; 10] = [
     Setting {
         name: "GA_RS_VERBOSE",
         values: "0|1",
-        help: "Prints the version, the nodes and the transport at the start.",
+        help: "Prints the version, the nodes and the plan for the network at the start.",
     },
 ];
 
@@ -80,9 +80,59 @@ pub fn settings() -> &'static [Setting] {
     &TABLE
 }
 
-/// Each setting's value in its one spelling, or empty if it is unset.
+/// `GA_RS_ROUTE`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum RouteChoice {
+    #[default]
+    Auto,
+    Served,
+    Rma,
+}
+
+/// `GA_RS_CHANNEL`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum ChannelChoice {
+    #[default]
+    Auto,
+    Mpi,
+    Ucx,
+}
+
+/// `GA_RS_BULK`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum BulkChoice {
+    #[default]
+    Auto,
+    Messages,
+    Windows,
+    Rdma,
+}
+
+/// `GA_RS_WATCHDOG`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum WatchdogChoice {
+    #[default]
+    VeryLongWaits,
+    After(Duration),
+    Off,
+}
+
 #[derive(Debug, Default)]
-pub(crate) struct Settings([OsString; TABLE.len()]);
+pub(crate) struct Settings {
+    pub route: RouteChoice,
+    pub channel: ChannelChoice,
+    pub bulk: BulkChoice,
+    pub wake: bool,
+    pub server_per_rank: bool,
+    pub domain_per_rank: bool,
+    pub check: bool,
+    pub verbose: bool,
+    pub profile: Option<PathBuf>,
+    pub watchdog: WatchdogChoice,
+}
+
+/// Each setting's value in its one spelling, or empty if it is unset, in the order of the table.
+type Values = Vec<OsString>;
 
 fn seconds(text: &str) -> Option<Duration> {
     Duration::try_from_secs_f64(text.parse().ok()?).ok()
@@ -146,71 +196,67 @@ impl Settings {
         {
             report(warning);
         }
-        let mine = comm.agree(Settings::local())?.0;
-        let all = Settings(std::array::from_fn(|index| {
-            let given = (!mine[index].is_empty()).then(|| mine[index].as_bytes().to_vec());
+        let mine = comm.agree(local_values())?;
+        let first_given = |value: &OsString| {
+            let given = (!value.is_empty()).then(|| value.as_bytes().to_vec());
             OsString::from_vec(comm.first(given).unwrap_or_default().1)
-        }));
-        let mut pairs = TABLE.iter().zip(all.0.iter().zip(&mine));
+        };
+        let all: Values = mine.iter().map(first_given).collect();
+        let mut pairs = TABLE.iter().zip(all.iter().zip(&mine));
         let clash = pairs.find(|(_, (first, mine))| !mine.is_empty() && first != mine);
         let clash = clash.map(|(Setting { name, .. }, (one, other))| {
             let (one, other) = (one.display(), other.display());
             format!("{name} is {one} on one rank and {other} on another: give all the same")
         });
-        comm.agree(clash.map_or(Ok(all), Err))
+        comm.agree(clash.map_or(Ok(Settings::of(&all)), Err))
     }
 
     /// This rank's own, before there is an MPI to agree with the others.
     pub fn local() -> Result<Settings, String> {
-        let values: Vec<_> = TABLE.iter().map(Setting::read).collect::<Result<_, _>>()?;
-        Ok(Settings(values.try_into().expect("one for each setting")))
+        local_values().map(|values| Settings::of(&values))
     }
 
-    fn word(&self, index: usize) -> &str {
-        let default = TABLE[index].values.split('|').next();
-        let chosen = self.0[index].to_str().filter(|word| !word.is_empty());
-        chosen.or(default).unwrap_or_default()
+    fn of(values: &Values) -> Settings {
+        let value = |name| {
+            let index = TABLE.iter().position(|setting| setting.name == name);
+            &values[index.expect("a name in the table")]
+        };
+        let word = |name| value(name).to_str().unwrap_or_default();
+        let profile = Some(value("GA_RS_PROFILE")).filter(|path| !path.is_empty() && *path != "0");
+        Settings {
+            route: match word("GA_RS_ROUTE") {
+                "served" => RouteChoice::Served,
+                "rma" => RouteChoice::Rma,
+                _ => RouteChoice::Auto,
+            },
+            channel: match word("GA_RS_CHANNEL") {
+                "mpi" => ChannelChoice::Mpi,
+                "ucx" => ChannelChoice::Ucx,
+                _ => ChannelChoice::Auto,
+            },
+            bulk: match word("GA_RS_BULK") {
+                "messages" => BulkChoice::Messages,
+                "windows" => BulkChoice::Windows,
+                "rdma" => BulkChoice::Rdma,
+                _ => BulkChoice::Auto,
+            },
+            wake: word("GA_RS_WAKE") != "0",
+            server_per_rank: word("GA_RS_SERVERS") == "rank",
+            domain_per_rank: word("GA_RS_DOMAINS") == "rank",
+            check: word("GA_RS_CHECK") == "1",
+            verbose: word("GA_RS_VERBOSE") == "1",
+            profile: profile.map(PathBuf::from),
+            watchdog: match seconds(word("GA_RS_WATCHDOG")) {
+                None => WatchdogChoice::VeryLongWaits,
+                Some(Duration::ZERO) => WatchdogChoice::Off,
+                Some(patience) => WatchdogChoice::After(patience),
+            },
+        }
     }
+}
 
-    pub fn route(&self) -> &str {
-        self.word(0)
-    }
-
-    pub fn bulk(&self) -> &str {
-        self.word(1)
-    }
-
-    pub fn domains(&self) -> &str {
-        self.word(2)
-    }
-
-    pub fn channel(&self) -> &str {
-        self.word(6)
-    }
-
-    pub fn wake(&self) -> bool {
-        self.word(7) == "1"
-    }
-
-    pub fn servers(&self) -> &str {
-        self.word(8)
-    }
-
-    pub fn verbose(&self) -> bool {
-        self.word(9) == "1"
-    }
-
-    pub fn check(&self) -> bool {
-        self.word(3) == "1"
-    }
-
-    pub fn profile(&self) -> Option<&Path> {
-        Some(Path::new(&self.0[4])).filter(|_| !self.0[4].is_empty() && self.0[4] != "0")
-    }
-
-    pub fn watchdog(&self) -> Option<Duration> {
-        seconds(self.word(5)).filter(|time| !time.is_zero())
-    }
+fn local_values() -> Result<Values, String> {
+    TABLE.iter().map(Setting::read).collect()
 }
 
 #[cfg(test)]

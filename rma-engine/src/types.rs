@@ -122,7 +122,3 @@ pub struct IoVector<'a> {
     /// The addresses at the target, which may be in different allocations, and may repeat.
     pub remote: &'a [Address],
 }
-
-/// Another name for [`IoVector`].
-#[deprecated(note = "use `IoVector`")]
-pub type Segments<'a> = IoVector<'a>;

@@ -15,6 +15,8 @@ mod element;
 mod neighbours;
 pub mod raw;
 
+mod finalize;
+
 mod agree;
 mod assert;
 mod bugs;

@@ -1,4 +1,4 @@
-//! The symbols of `shim.c`, and the constants of `mpi::ffi` that are safe to read.
+//! The symbols of `shim.c` and `finalize.c`, and the constants of `mpi::ffi` that are safe to read.
 
 use mpi::ffi::{MPI_Comm, MPI_Datatype, MPI_Errhandler, MPI_Group, MPI_Info, MPI_Op};
 use mpi::ffi::{MPI_Request, MPI_Status, MPI_Win};
@@ -25,6 +25,7 @@ constants! {
     UNIFIED: c_int = "rma_window_unified";
     OPEN_MPI: c_int = "rma_window_open_mpi";
     MPICH: c_int = "rma_window_mpich";
+    FINALIZE_ANCHOR: c_char = "rma_window_finalize_anchor";
     COMM_NULL: MPI_Comm = "RSMPI_COMM_NULL";
     COMM_SELF: MPI_Comm = "RSMPI_COMM_SELF";
     DATATYPE_NULL: MPI_Datatype = "RSMPI_DATATYPE_NULL";

@@ -35,6 +35,7 @@ pub struct Diagnosis<'a> {
     hosts: Vec<Host<'a>>,
     route: Option<&'a str>,
     route_reason: Option<&'a str>,
+    passed_over: &'a [String],
     domain_size: Option<usize>,
     /// `NAME=value`, of any rank.
     settings: BTreeSet<String>,
@@ -117,6 +118,7 @@ impl<'a> Diagnosis<'a> {
             ranks: all.len(),
             route: engine.map(|engine| engine.route.as_str()),
             route_reason: engine.map(|engine| engine.route_reason.as_str()),
+            passed_over: engine.map_or(&[], |engine| &engine.passed_over),
             domain_size: engine.map(|engine| engine.domain_size),
             settings: settings
                 .map(|(name, value)| format!("{name}={value}"))
@@ -159,6 +161,9 @@ impl<'a> Diagnosis<'a> {
             (self.route, self.route_reason, self.domain_size)
         {
             out += &line("Route", &format!("{route}: {reason}"));
+            for row in self.passed_over {
+                out += &line("", &format!("passed over {row}"));
+            }
             out += &line("Domains", &format!("{} each", plural(domain, "rank")));
         }
         let settings: Vec<_> = self.settings.iter().map(|setting| setting.trim()).collect();

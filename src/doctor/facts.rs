@@ -34,6 +34,7 @@ pub struct Engine {
     pub unshared_reason: Option<String>,
     pub route: String,
     pub route_reason: String,
+    pub passed_over: Vec<String>,
     pub domain_size: usize,
 }
 
@@ -83,6 +84,7 @@ impl Engine {
             unshared_reason: setup.unshared_reason,
             route: far.unwrap_or(Route::Shared).to_string(),
             route_reason: setup.route_reason,
+            passed_over: setup.passed_over,
             domain_size: runtime.domain_size(),
         }
     }

@@ -2,7 +2,7 @@
 //! `make test-ga` runs the tests of Global Arrays itself on it.
 
 use crate::global_arrays;
-use crate::programs::{PREFIX, ours, rma, served};
+use crate::programs::{PREFIX, ours};
 use harness::{Job, compile, mpicc, root, scratch};
 use std::fs;
 
@@ -25,7 +25,7 @@ fn failed_link(source: &str, libraries: Vec<String>) -> String {
 #[test]
 fn its_layouts_and_codes_are_understood() {
     let program = compile("comex", [PROGRAM.into(), archive()]);
-    for job in [Job::ranks(3), served("AAB"), rma("AAB")] {
+    for job in [Job::ranks(3), Job::over_ucx("AAB"), Job::over_rma("AAB")] {
         job.run(&program, &[]).assert_success();
     }
 }

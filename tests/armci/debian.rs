@@ -24,6 +24,7 @@ const LEFT_OUT: &[&str] = &[
     "-overlapping_contiguous_reads_its_source_first",
     "-overlapping_strided_reads_its_source_first",
     "-overlapping_vector_reads_its_source_first",
+    "-owner_sees_every_accumulate_after_a_reduction_or_a_broadcast",
     "-one_vector_spans_allocations",
     "-allocation_outlives_its_group",
     "-outsiders_need_not_call_group_create",

@@ -1,6 +1,6 @@
 //! Ranks that die, resources that run out, memory that cannot be shared, and other processes.
 
-use crate::programs::{CASES, pass, rma, served, unshare};
+use crate::programs::{CASES, pass, unshare};
 use harness::{Job, Mpi, Outcome};
 use std::path::Path;
 use std::time::Duration;
@@ -39,8 +39,8 @@ fn a_killed_rank_ends_the_job() {
 
 #[test]
 fn a_killed_rank_ends_the_job_on_other_hosts() {
-    ends_and_leaves_nothing(served("AAB"), "killed_while_its_helper_serves");
-    ends_and_leaves_nothing(rma("AB"), "killed_holding_a_mutex");
+    ends_and_leaves_nothing(Job::over_ucx("AAB"), "killed_while_its_helper_serves");
+    ends_and_leaves_nothing(Job::over_rma("AB"), "killed_holding_a_mutex");
 }
 
 /// The cause that every rank gave for a failed allocation.
@@ -61,7 +61,7 @@ fn common_cause(outcome: &Outcome, ranks: usize) -> &str {
 
 #[test]
 fn a_limit_on_one_rank_gives_all_the_same_error() {
-    let outcome = pass(&CASES, &served("ABA"), &["short_of_address_space"]);
+    let outcome = pass(&CASES, &Job::over_ucx("ABA"), &["short_of_address_space"]);
     let cause = common_cause(&outcome, 3);
     assert!(cause.contains("ulimit -v"), "{cause}");
 }
@@ -94,7 +94,12 @@ fn a_full_control_group_gives_all_the_same_error() {
     let mock = "mount -t tmpfs mock /sys/fs/cgroup && (cd /sys/fs/cgroup && mkdir memory &&
         echo 536870912 | tee memory.max >memory/memory.limit_in_bytes &&
         echo 0 | tee memory.current >memory/memory.usage_in_bytes)";
-    if let Some(outcome) = inside(&["--mount"], mock, served("AB"), &["short_of_memory"]) {
+    if let Some(outcome) = inside(
+        &["--mount"],
+        mock,
+        Job::over_ucx("AB"),
+        &["short_of_memory"],
+    ) {
         let cause = common_cause(&outcome, 2);
         let (_, rest) = cause.split_once("1073741824 bytes wanted, ").expect(cause);
         let available: u64 = rest.split(' ').next().unwrap().parse().expect(cause);
@@ -163,12 +168,14 @@ fn another_user_cannot_open_our_memory() {
 #[test]
 fn forked_children() {
     let case = "forked_children_keep_nothing_and_hold_nothing_up";
-    pass(&CASES, &served("AABB"), &[case]);
+    pass(&CASES, &Job::over_ucx("AABB"), &[case]);
 }
 
 #[test]
 #[ignore = "long"]
 fn soak_on_two_hosts() {
-    let job = served("AAB").env("ARMCI_TEST_SOAK", 1200).time_limit(1500);
+    let job = Job::over_ucx("AAB")
+        .env("ARMCI_TEST_SOAK", 1200)
+        .time_limit(1500);
     println!("{}", pass(&CASES, &job, &["soak"]).output);
 }

@@ -2,7 +2,7 @@
 //! The others are default cases, which the suite's long runs repeat at full size.
 
 use crate::global_arrays;
-use crate::programs::{CASES, full_size, pass, served, unshare};
+use crate::programs::{CASES, full_size, pass, unshare};
 use harness::{Job, Mpi, run_tool};
 use std::process::Command;
 
@@ -41,7 +41,7 @@ fn one_rank_with_no_launcher() {
 
 #[test]
 fn two_pairs_initialise_at_once_and_a_fifth_rank_never_does() {
-    for job in [Job::ranks(5), served("ABABA")] {
+    for job in [Job::ranks(5), Job::over_ucx("ABABA")] {
         pass(&CASES, &job, &["disjoint_pairs_initialise_at_once"]);
     }
 }
@@ -55,7 +55,7 @@ fn eight_ranks_share_a_fixed_total_of_work() {
 /// Open MPI 4 as installed has no windows over TCP, so with no helper thread there is no other way.
 #[test]
 fn funneled_job_is_served_from_inside_the_librarys_waits() {
-    let job = served("AAB").env("GA_RS_CHANNEL", "mpi");
+    let job = Job::over_mpi("AAB");
     let output = pass(&CASES, &job, &["funneled_job_works"]).output;
     if Mpi::is_open_mpi_4() {
         let warnings = output.matches("progress is not guaranteed").count();
@@ -65,13 +65,13 @@ fn funneled_job_is_served_from_inside_the_librarys_waits() {
 
 #[test]
 fn funneled_job_works_with_stock_settings() {
-    pass(&CASES, &served("AB"), &["funneled_job_works"]);
+    pass(&CASES, &Job::over_ucx("AB"), &["funneled_job_works"]);
 }
 
 #[test]
 #[ignore = "long"]
 fn five_gibibytes_on_one_rank() {
-    for job in [Job::ranks(2), served("AB")] {
+    for job in [Job::ranks(2), Job::over_ucx("AB")] {
         pass(&CASES, &full_size(job), &["sizes_beyond_int"]);
     }
 }

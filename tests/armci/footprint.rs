@@ -1,6 +1,6 @@
 //! The library holds no more memory than the live arrays and its stated budget.
 
-use crate::programs::{CASES, full_size, pass, rma, served, served_with_windows};
+use crate::programs::{CASES, full_size, pass, served_with_windows};
 use harness::Job;
 
 const FREEING: [&str; 2] = [
@@ -9,7 +9,7 @@ const FREEING: [&str; 2] = [
 ];
 
 fn routes(placement: &str) -> impl Iterator<Item = Job> {
-    let always = [served(placement), rma(placement)];
+    let always = [Job::over_ucx(placement), Job::over_rma(placement)];
     always.into_iter().chain(served_with_windows(placement))
 }
 

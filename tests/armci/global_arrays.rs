@@ -1,6 +1,6 @@
 //! Debian's prebuilt Global Arrays, linked to our library with no recompiling.
 
-use crate::programs::{debian_archive, ours, pass, rma, served, sources, with_runner};
+use crate::programs::{debian_archive, ours, pass, sources, with_runner};
 use harness::{Job, Mpi, compile};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -42,12 +42,16 @@ fn eight_ranks_of_which_some_own_nothing() {
 
 #[test]
 fn two_hosts() {
-    all_cases([served("AB"), served("AABB"), rma("AABB")]);
+    all_cases([
+        Job::over_ucx("AB"),
+        Job::over_ucx("AABB"),
+        Job::over_rma("AABB"),
+    ]);
 }
 
 #[test]
 fn awkward_placements() {
-    all_cases(["ABAB", "ABBA", "AAAB"].map(served));
+    all_cases(["ABAB", "ABBA", "AAAB"].map(Job::over_ucx));
 }
 
 #[test]

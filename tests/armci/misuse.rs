@@ -1,6 +1,6 @@
 //! Bad calls end the job before any byte moves, with a message that names rank, call and values.
 
-use crate::programs::{CASES, pass, served};
+use crate::programs::{CASES, pass};
 use harness::{Job, Outcome};
 
 #[track_caller]
@@ -50,7 +50,7 @@ misuse! {
 #[test]
 fn overrun_is_caught_at_the_origin_across_hosts() {
     let case = "strided_put_whose_last_row_overruns";
-    ends(served("AB"), case, "ARMCI_PutS", &["4100", "4000"]);
+    ends(Job::over_ucx("AB"), case, "ARMCI_PutS", &["4100", "4000"]);
 }
 
 /// The argument's name counts only in the cause, and not in the list of values that follows it.
@@ -77,14 +77,19 @@ const FAR_BUFFERS: [(&str, &str, &str); 6] = [
 #[test]
 fn local_buffer_on_another_host_is_named() {
     for (case, call, argument) in FAR_BUFFERS {
-        names_the_local_buffer(served("AB"), case, call, argument);
+        names_the_local_buffer(Job::over_ucx("AB"), case, call, argument);
     }
 }
 
 #[test]
 fn local_buffer_on_another_host_is_named_in_check_mode() {
     for (case, call, argument) in &FAR_BUFFERS[..4] {
-        names_the_local_buffer(served("AB").env("GA_RS_CHECK", 1), case, call, argument);
+        names_the_local_buffer(
+            Job::over_ucx("AB").env("GA_RS_CHECK", 1),
+            case,
+            call,
+            argument,
+        );
     }
 }
 
@@ -101,7 +106,7 @@ fn mismatched_collectives_name_the_function() {
     );
     for (job, (case, calls)) in [
         (Job::ranks(2), reduction),
-        (served("AB"), allocation),
+        (Job::over_ucx("AB"), allocation),
         (check, reduction),
     ] {
         let outcome = job.run(&*CASES, &[case]);
@@ -131,7 +136,7 @@ fn armci_msg_abort_ends_the_job() {
 
 #[test]
 fn allocation_that_does_not_fit_fails_on_every_rank() {
-    for job in [Job::ranks(3), served("AB")] {
+    for job in [Job::ranks(3), Job::over_ucx("AB")] {
         let case = "allocation_that_does_not_fit_fails_on_every_rank";
         // The request is 70,368,744,177,664 bytes. Other ranks and rounding may add a little.
         pass(&CASES, &job, &[case]).assert_printed(&["ARMCI_Malloc", "7036874", "available"]);
@@ -140,7 +145,7 @@ fn allocation_that_does_not_fit_fails_on_every_rank() {
 
 #[test]
 fn misspelt_route_is_refused_with_the_remedy() {
-    let job = served("AB").env("GA_RS_ROUTE", "serve");
+    let job = Job::over_ucx("AB").env("GA_RS_ROUTE", "serve");
     let outcome = job.run(&*CASES, &["single_values"]);
     outcome.assert_failure(&["GA_RS_ROUTE", "auto", "served", "rma"]);
 }

@@ -1,7 +1,7 @@
 //! Check mode, the watchdog and the profile, on the programs of `cases/planted.c`.
 
 use crate::global_arrays;
-use crate::programs::{CASES, pass, pass_but_skip, rma, served};
+use crate::programs::{CASES, pass, pass_but_skip};
 use crate::suite::NEED_A_SERVER;
 use harness::{Job, scratch};
 use serde_json::{Value, json};
@@ -26,7 +26,7 @@ const BUGS: &[(&str, &str)] = &[
     ("reduce_with_one_operator", "different operators"),
     ("put_to_live_memory", "has been freed"),
     ("store_to_live_memory", "byte 16 of this rank's 64 bytes"),
-    ("broadcast_from_one_root", "different roots"),
+    ("broadcast_from_one_root", "mismatched collectives"),
 ];
 
 #[test]
@@ -44,7 +44,7 @@ fn check_mode_catches_each_planted_bug() {
 
 #[test]
 fn check_mode_knows_a_freed_address_of_another_host() {
-    let job = checked(served("AB")).env("PLANTED", 1);
+    let job = checked(Job::over_ucx("AB")).env("PLANTED", 1);
     let outcome = job.run(&*CASES, &["put_to_live_memory"]);
     outcome.assert_failure(&["has been freed"]);
 }
@@ -63,7 +63,7 @@ fn corrected_twins_are_clean() {
     let mut cases: Vec<_> = BUGS.iter().map(|(case, _)| *case).collect();
     cases.extend(["free_what_was_allocated", "join_the_barrier_in_time"]);
     cases.extend(["unlock_in_time", "call_mpi_in_time"]);
-    for job in [Job::ranks(2), served("AB"), rma("AB")] {
+    for job in [Job::ranks(2), Job::over_ucx("AB"), Job::over_rma("AB")] {
         let job = checked(job).env("GA_RS_WATCHDOG", 20).env("PLANTED", 0);
         let output = pass(&CASES, &job, &cases).output;
         assert!(!output.contains("ga-rs:"), "{output}");
@@ -74,7 +74,7 @@ fn corrected_twins_are_clean() {
 fn global_arrays_is_right_in_check_mode() {
     if let Some(program) = global_arrays::cases() {
         pass(program, &checked(Job::ranks(3)), &[]);
-        pass(program, &checked(served("AAB")), &[]);
+        pass(program, &checked(Job::over_ucx("AAB")), &[]);
     }
 }
 
@@ -89,8 +89,8 @@ fn the_whole_suite_is_right_in_check_mode() {
     ];
     for (job, skips) in [
         (Job::ranks(3), &[][..]),
-        (served("AAB"), &[]),
-        (rma("AAB"), NEED_A_SERVER),
+        (Job::over_ucx("AAB"), &[]),
+        (Job::over_rma("AAB"), NEED_A_SERVER),
     ] {
         pass_but_skip(&CASES, &checked(job).time_limit(600), &left_out, skips);
     }
@@ -118,14 +118,28 @@ fn watchdog_says_who_is_awaited_and_the_job_goes_on() {
         (
             Job::ranks(2),
             "join_the_barrier_in_time",
-            "barrier, for rank 1",
+            "in ARMCI_Barrier for rank 1",
         ),
         (
-            served("AB"),
+            Job::over_ucx("AB"),
             "unlock_in_time",
-            "lock, for the holder of a mutex of rank 1",
+            "for the holder of a mutex of rank 1",
         ),
-        (rma("AB"), "call_mpi_in_time", "get of 8 bytes, for rank 1"),
+        (
+            Job::ranks(2),
+            "start_in_time",
+            "in ARMCI_Init for every rank",
+        ),
+        (
+            Job::ranks(2),
+            "send_in_time",
+            "in armci_msg_rcv for the other end",
+        ),
+        (
+            Job::over_rma("AB"),
+            "call_mpi_in_time",
+            "for rank 1 to answer",
+        ),
     ];
     std::thread::scope(|scope| {
         for (job, case, phrase) in waits {
@@ -139,9 +153,21 @@ fn watchdog_says_who_is_awaited_and_the_job_goes_on() {
 }
 
 #[test]
+#[ignore = "long"]
+fn a_very_long_wait_is_reported_once_by_default() {
+    let job = Job::over_rma("AB").env("PLANTED", 50).time_limit(300);
+    let output = pass(&CASES, &job, &["call_mpi_in_time"]).output;
+    assert_eq!(
+        output.matches("for rank 1 to answer").count(),
+        1,
+        "{output}"
+    );
+}
+
+#[test]
 fn profile_holds_exact_counts() {
     let path = scratch().join("a \"profile\".json");
-    for (job, route) in [(Job::ranks(2), "shared"), (served("AB"), "served")] {
+    for (job, route) in [(Job::ranks(2), "shared"), (Job::over_ucx("AB"), "served")] {
         fs::write(&path, "older and longer ".repeat(1000)).unwrap();
         pass(
             &CASES,
@@ -191,7 +217,7 @@ fn profile_holds_exact_counts() {
 
 #[test]
 fn unwritable_profile_is_reported_at_the_start() {
-    let job = served("AB").env("GA_RS_PROFILE", "/no/such/folder/run.json");
+    let job = Job::over_ucx("AB").env("GA_RS_PROFILE", "/no/such/folder/run.json");
     let outcome = job.run(&*CASES, &["single_values"]);
     outcome.assert_failure(&[
         "ARMCI_Init",

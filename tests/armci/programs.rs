@@ -59,24 +59,13 @@ pub fn debian_archive(name: &str) -> Option<String> {
     found.is_absolute().then(|| found.display().to_string())
 }
 
-/// A job across hosts with stock settings, where the cases expect the `served` route.
-pub fn served(placement: &str) -> Job {
-    Job::hosts(placement)
-}
-
 /// A job on the `served` route whose large transfers go through windows, if this MPI has them.
 pub fn served_with_windows(placement: &str) -> Option<Job> {
     if Mpi::is_open_mpi_4() {
         harness::skip("Open MPI 4 has no windows over TCP under MPI_THREAD_MULTIPLE");
         return None;
     }
-    Some(served(placement).env("GA_RS_BULK", "windows"))
-}
-
-/// A job across hosts on the `rma` route.
-pub fn rma(placement: &str) -> Job {
-    let job = Job::hosts(placement).with_tcp_windows();
-    job.env("GA_RS_ROUTE", "rma")
+    Some(Job::over_mpi(placement).env("GA_RS_BULK", "windows"))
 }
 
 /// Makes the cases do their full amount of work.

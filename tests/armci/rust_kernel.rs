@@ -1,7 +1,7 @@
 //! Global Arrays programs in Fortran and C that hand their arrays to `examples/rust-kernel`.
 
 use crate::global_arrays;
-use crate::programs::{ours, rma, served};
+use crate::programs::ours;
 use harness::{Job, compile, mpicc, root, run_tool, scratch};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -43,7 +43,7 @@ fn a_fortran_program_and_its_kernel_accumulate_into_one_array() {
             .arg(&program)
             .current_dir(scratch()),
     );
-    for job in [Job::ranks(3), served("AAB"), rma("AB")] {
+    for job in [Job::ranks(3), Job::over_ucx("AAB"), Job::over_rma("AB")] {
         let agreed = format!("Fortran and Rust agree on {} ranks", job.size());
         job.run(&program, &[])
             .assert_success()
@@ -56,7 +56,7 @@ fn arrays_of_any_regular_layout_are_wrapped_and_others_refused() {
     let Some(libraries) = libraries() else { return };
     let source = vec!["tests/armci/wrapped.c".into(), ours().remove(0)];
     let program = compile("wrapped", [source, libraries].concat());
-    for job in [Job::ranks(3), served("ABA")] {
+    for job in [Job::ranks(3), Job::over_ucx("ABA")] {
         job.run(&program, &[]).assert_success().assert_printed(&[
             "Global Arrays is not running",
             "12345 is not the handle of a live array",

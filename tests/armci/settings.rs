@@ -1,6 +1,6 @@
 //! Settings as people really type them.
 
-use crate::programs::{CASES, pass, served};
+use crate::programs::{CASES, pass};
 use harness::Job;
 
 #[test]
@@ -23,7 +23,9 @@ fn profile_and_watchdog_can_be_turned_off() {
 
 #[test]
 fn unknown_name_is_reported_once() {
-    let job = served("AAB").env("GA_RS_CHEK", 1).env("GA_RS_CHECK", 0);
+    let job = Job::over_ucx("AAB")
+        .env("GA_RS_CHEK", 1)
+        .env("GA_RS_CHECK", 0);
     let outcome = pass(&CASES, &job, &["single_values"]);
     let output = &outcome
         .assert_printed(&["GA_RS_CHEK is not a setting"])
@@ -34,7 +36,7 @@ fn unknown_name_is_reported_once() {
 /// The runner checks that the route is `served`.
 #[test]
 fn empty_thread_level_counts_as_unset() {
-    let job = served("AB").env("OMPI_MPI_THREAD_LEVEL", "");
+    let job = Job::over_ucx("AB").env("OMPI_MPI_THREAD_LEVEL", "");
     let job = job.env("MPIR_CVAR_DEFAULT_THREAD_LEVEL", "");
     pass(&CASES, &job, &["single_values"]);
 }

@@ -1,8 +1,6 @@
 //! What the library asks of MPI, and how it copes with a network that pins pages or lacks windows.
 
-use crate::programs::{
-    full_size, ours, pass, rma, served, served_with_windows, sources, with_runner,
-};
+use crate::programs::{full_size, ours, pass, served_with_windows, sources, with_runner};
 use harness::Job;
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -13,15 +11,11 @@ static PROGRAM: LazyLock<PathBuf> =
 /// The spy sees only what goes through MPI. UCX's own memory hooks would replace the mock's.
 #[track_caller]
 fn spied(job: Job, case: &str) {
-    pass(
-        &PROGRAM,
-        &job.env("GA_RS_CHANNEL", "mpi").env("UCX_MEM_EVENTS", "no"),
-        &[case],
-    );
+    pass(&PROGRAM, &job.env("UCX_MEM_EVENTS", "no"), &[case]);
 }
 
 fn messages(placement: &str) -> Job {
-    served(placement).env("GA_RS_BULK", "messages")
+    Job::over_mpi(placement).env("GA_RS_BULK", "messages")
 }
 
 macro_rules! spied {
@@ -37,34 +31,22 @@ spied! {
     get_from_reused_memory: [messages("ABB")];
     put_to_reused_memory: [messages("ABB")];
     get_from_reused_memory_of_a_group_without_the_leader: [messages("ABB")];
-    local_buffer_in_a_peers_reused_memory: [messages("ABB"), rma("ABB")];
+    local_buffer_in_a_peers_reused_memory: [messages("ABB"), Job::over_rma("ABB")];
     allocation_goes_on_with_messages_if_its_window_is_refused: served_with_windows("AB");
-    default_picks_windows_only_where_they_progress_alone:
-        served_with_windows("AB").map(|_| served("AB"));
-    gather_of_repeated_indices: [served("AB"), rma("AB")];
-    scatter_of_repeated_indices: [served("AB"), rma("AB")];
-    accumulate_of_repeated_indices: [served("AB"), rma("AB")];
-    only_the_caller_enters_mpi_when_it_is_serialized: [rma("AAB").env("GA_RS_CHECK", 1)];
-}
-
-#[test]
-fn burst_of_small_puts_shares_messages() {
-    spied(
-        served("AB"),
-        "burst_of_small_puts_shares_messages_and_flushes",
-    );
-}
-
-#[test]
-fn burst_of_small_puts_shares_flushes() {
-    spied(rma("AB"), "burst_of_small_puts_shares_messages_and_flushes");
+    default_uses_no_windows: served_with_windows("AB").map(|_| Job::over_mpi("AB"));
+    flag_is_issued_only_after_earlier_puts_are_flushed: [Job::over_rma("AB")];
+    burst_of_small_puts_shares_messages: [Job::over_mpi("AB")];
+    gather_of_repeated_indices: [Job::over_mpi("AB"), Job::over_rma("AB")];
+    scatter_of_repeated_indices: [Job::over_mpi("AB"), Job::over_rma("AB")];
+    accumulate_of_repeated_indices: [Job::over_mpi("AB"), Job::over_rma("AB")];
+    only_the_caller_enters_mpi_when_it_is_serialized: [Job::over_rma("AAB").env("GA_RS_CHECK", 1)];
 }
 
 #[test]
 #[ignore = "long"]
 fn two_hundred_thousand_repeated_indices() {
     for kind in ["gather", "scatter", "accumulate"] {
-        for job in [served("AB"), rma("AB")] {
+        for job in [Job::over_mpi("AB"), Job::over_rma("AB")] {
             spied(full_size(job), &format!("{kind}_of_repeated_indices"));
         }
     }

@@ -1,7 +1,7 @@
 //! All the default ARMCI cases on each placement and route, and the cases that need their own job.
 
 use crate::programs::{
-    CASES, full_size, ours, pass, pass_but_skip, rma, served, served_with_windows, with_runner,
+    CASES, full_size, ours, pass, pass_but_skip, served_with_windows, with_runner,
 };
 use harness::{Job, Mpi};
 
@@ -29,15 +29,11 @@ fn skips(job: &Job, of_route: &[&'static str]) -> Vec<&'static str> {
     }
 }
 
-fn over(channel: &str, job: Job) -> Job {
-    job.env("GA_RS_CHANNEL", channel)
+fn two_servers(job: Job) -> Job {
+    job.env("GA_RS_SERVERS", "rank")
 }
 
-fn two_servers(placement: &str) -> Job {
-    served(placement).env("GA_RS_SERVERS", "rank")
-}
-
-fn whole_suite(job: Job, of_route: &[&'static str]) {
+pub fn whole_suite(job: Job, of_route: &[&'static str]) {
     pass_but_skip(&CASES, &job, &[], &skips(&job, of_route));
 }
 
@@ -57,21 +53,21 @@ whole_suite! {
     three_ranks: Job::ranks(3), &[];
     seven_ranks: Job::ranks(7), &[];
     one_domain_per_rank: Job::ranks(2).env("GA_RS_DOMAINS", "rank"), &[];
-    served_ab: served("AB"), &[];
-    served_aabb: over("mpi", served("AABB")), &[];
-    ucx_with_two_servers_on_a_host: over("ucx", two_servers("AABB")), &[];
-    #[ignore = "long"] mpi_with_two_servers_on_a_host: over("mpi", two_servers("AABB")), &[];
-    #[ignore = "long"] mpi_without_waking: over("mpi", served("AAB")).env("GA_RS_WAKE", "off"), &[];
-    #[ignore = "long"] ucx_with_rdma: served("AAB").env("GA_RS_BULK", "rdma"), &[];
-    #[ignore = "long"] served_abc: served("ABC").env("GA_RS_ROUTE", "served"), &[];
-    #[ignore = "long"] served_abab: served("ABAB").env("GA_RS_ROUTE", "auto"), &[];
-    rma_ab: rma("AB"), NEED_A_SERVER;
-    #[ignore = "long"] rma_aabb: rma("AABB"), NEED_A_SERVER;
-    rma_abc: rma("ABC"), NEED_A_SERVER;
-    #[ignore = "long"] rma_abab: rma("ABAB"), NEED_A_SERVER;
+    served_ab: Job::over_ucx("AB"), &[];
+    served_aabb: Job::over_mpi("AABB"), &[];
+    ucx_with_two_servers_on_a_host: two_servers(Job::over_ucx("AABB")), &[];
+    #[ignore = "long"] mpi_with_two_servers_on_a_host: two_servers(Job::over_mpi("AABB")), &[];
+    #[ignore = "long"] mpi_without_waking: Job::over_mpi("AAB").env("GA_RS_WAKE", "off"), &[];
+    #[ignore = "long"] ucx_with_rdma: Job::over_ucx("AAB").env("GA_RS_BULK", "rdma"), &[];
+    #[ignore = "long"] served_abc: Job::over_ucx("ABC").env("GA_RS_ROUTE", "served"), &[];
+    #[ignore = "long"] served_abab: Job::over_ucx("ABAB").env("GA_RS_ROUTE", "auto"), &[];
+    rma_ab: Job::over_rma("AB"), NEED_A_SERVER;
+    #[ignore = "long"] rma_aabb: Job::over_rma("AABB"), NEED_A_SERVER;
+    rma_abc: Job::over_rma("ABC"), NEED_A_SERVER;
+    #[ignore = "long"] rma_abab: Job::over_rma("ABAB"), NEED_A_SERVER;
     #[ignore = "long"] full_size_on_one_host: full_size(Job::ranks(4)), &[];
-    #[ignore = "long"] full_size_served: full_size(served("AB")), &[];
-    #[ignore = "long"] full_size_rma: full_size(rma("AB")), NEED_A_SERVER;
+    #[ignore = "long"] full_size_served: full_size(Job::over_ucx("AB")), &[];
+    #[ignore = "long"] full_size_rma: full_size(Job::over_rma("AB")), NEED_A_SERVER;
 }
 
 #[test]
@@ -86,7 +82,7 @@ fn threads_on_the_rma_route() {
     if Mpi::is_open_mpi_4() {
         return harness::skip("Open MPI 4 has no windows over TCP under MPI_THREAD_MULTIPLE");
     }
-    let job = rma("AB").env("MPIR_CVAR_DEFAULT_THREAD_LEVEL", "MPI_THREAD_MULTIPLE");
+    let job = Job::over_rma("AB").env("MPIR_CVAR_DEFAULT_THREAD_LEVEL", "MPI_THREAD_MULTIPLE");
     let job = job.env("OMPI_MPI_THREAD_LEVEL", 3);
     pass(&CASES, &job, &["four_threads_of_each_rank_call_at_once"]);
 }
@@ -95,7 +91,7 @@ fn threads_on_the_rma_route() {
 #[ignore = "long"]
 fn stress_with_many_seeds() {
     for seed in 2..12 {
-        for job in [Job::ranks(3), served("AABB"), rma("ABAB")] {
+        for job in [Job::ranks(3), Job::over_ucx("AABB"), Job::over_rma("ABAB")] {
             pass(&CASES, &job.env("ARMCI_TEST_SEED", seed), &["stress"]);
         }
     }
@@ -114,15 +110,15 @@ macro_rules! own_jobs {
 }
 
 own_jobs! {
-    plain_init_keeps_the_communicator_of_init_mpi_comm: [served("AAB")];
-    cleanup_is_local_and_repeatable: [Job::ranks(2), served("AB")];
-    msg_init_starts_mpi_and_msg_finalize_ends_it: [served("AB")];
+    plain_init_keeps_the_communicator_of_init_mpi_comm: [Job::over_ucx("AAB")];
+    cleanup_is_local_and_repeatable: [Job::ranks(2), Job::over_ucx("AB")];
+    msg_init_starts_mpi_and_msg_finalize_ends_it: [Job::over_ucx("AB")];
     mpi_may_end_while_the_library_is_initialised:
-        [Job::ranks(2), served("AAB"), served("AAB").env("GA_RS_CHANNEL", "mpi"), rma("AB")];
-    helper_takes_no_signal_meant_for_the_application: [served("AB")];
-    flag_follows_a_burst_of_single_words: [served("AB"), served("AAB"), rma("AB")];
+        [Job::ranks(2), Job::over_ucx("AAB"), Job::over_mpi("AAB"), Job::over_rma("AB")];
+    helper_takes_no_signal_meant_for_the_application: [Job::over_ucx("AB")];
+    flag_follows_a_burst_of_single_words: [Job::over_ucx("AB"), Job::over_ucx("AAB"), Job::over_rma("AB")];
     vector_reads_every_source_before_it_writes_any:
-        [Job::ranks(2), Job::ranks(2).env("GA_RS_CHECK", 1), rma("AAB")];
+        [Job::ranks(2), Job::ranks(2).env("GA_RS_CHECK", 1), Job::over_rma("AAB")];
 }
 
 #[test]

@@ -5,7 +5,7 @@ use ga_core::prelude::*;
 use harness::{Job, on_ranks};
 
 fn job(hosts: &str) -> Job {
-    Job::hosts(hosts).time_limit(60)
+    Job::over_ucx(hosts).time_limit(60)
 }
 
 fn stay_away() {

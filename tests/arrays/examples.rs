@@ -24,7 +24,7 @@ use std::process::Command;
 fn run_and_restart_on_other_rank_counts() {
     let folder = new_folder("examples");
     for (run, placement) in ["3", "AB", "1"].into_iter().enumerate() {
-        let job = Job::hosts(placement).env(FOLDER, folder.display());
+        let job = Job::over_ucx(placement).env(FOLDER, folder.display());
         let outcome = job.run_test(|| {
             (heat::main()
                 .and_then(|()| fock::main())
@@ -70,7 +70,7 @@ fn hartree_fock_and_mp2_agree_with_pyscf() {
                 .arg(&integrals),
         );
     }
-    let jobs = [Job::ranks(1), Job::ranks(3), Job::hosts("AABB")];
+    let jobs = [Job::ranks(1), Job::ranks(3), Job::over_ucx("AABB")];
     on_ranks(jobs.map(|job| job.env(FOLDER, folder.display())), || {
         hartree_fock::run(&integrals).unwrap()
     });

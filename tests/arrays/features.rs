@@ -50,9 +50,10 @@ fn no_rank_holds_a_whole_matrix_and_threads_take_part() {
     if !with_scalapack() {
         return harness::skip("ga-core was built without its features");
     }
-    on_ranks([Job::hosts("ABCDEF").env("RAYON_NUM_THREADS", 3)], || {
-        use_them().unwrap()
-    });
+    on_ranks(
+        [Job::over_ucx("ABCDEF").env("RAYON_NUM_THREADS", 3)],
+        || use_them().unwrap(),
+    );
 }
 
 fn solve_from(least: usize, choices: usize) {
@@ -73,12 +74,12 @@ fn solvers_of_several_blocks() {
     if !with_scalapack() {
         return harness::skip("ga-core was built without its features");
     }
-    on_ranks([Job::hosts("AAB")], || solve_from(65, 3));
+    on_ranks([Job::over_ucx("AAB")], || solve_from(65, 3));
 }
 
 #[test]
 #[ignore = "slow"]
 fn large_solvers() {
-    let jobs = ["1", "2", "3", "AABBB", "7"].map(Job::hosts);
+    let jobs = ["1", "2", "3", "AABBB", "7"].map(Job::over_ucx);
     on_ranks(jobs, || solve_from(65, 200));
 }

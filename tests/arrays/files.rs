@@ -150,7 +150,7 @@ pub fn between_scripts(name: &str, write: &str, body: fn(&Group) -> Result<()>, 
         }
         numpy(&folder, write);
     }
-    on_ranks([Job::hosts("AAB").env(FOLDER, folder.display())], || {
+    on_ranks([Job::over_ucx("AAB").env(FOLDER, folder.display())], || {
         env::set_current_dir(&folder).unwrap();
         body(&ga_core::init().unwrap()).unwrap();
     });

@@ -122,11 +122,10 @@ fn in_check_mode() {
 
 #[test]
 fn on_two_hosts() {
-    on_ranks([Job::hosts("ABAB")], all_cases);
+    on_ranks([Job::over_ucx("ABAB")], all_cases);
 }
 
 #[test]
 fn on_the_rma_route() {
-    let job = Job::hosts("AB").with_tcp_windows();
-    on_ranks([job.env("GA_RS_ROUTE", "rma")], all_cases);
+    on_ranks([Job::over_rma("AB")], all_cases);
 }

@@ -61,7 +61,7 @@ fn the_first_program_builds_in_a_new_crate_and_runs() {
     let binary = target.join("debug/first-program");
     let alone = run_tool(Command::new("timeout").arg("60").arg(&binary));
     assert!(alone.contains(" on 1 ranks"), "{alone}");
-    for job in [Job::ranks(3), Job::hosts("AB")] {
+    for job in [Job::ranks(3), Job::over_ucx("AB")] {
         let expected = alone.replace(" on 1 ranks", &format!(" on {} ranks", job.size()));
         job.run(&binary, &[])
             .assert_success()

@@ -16,7 +16,7 @@ fn every_row_runs_on_one_host() {
 
 #[test]
 fn chosen_rows_run_between_hosts() {
-    let outcome = Job::hosts("AB").run(
+    let outcome = Job::over_ucx("AB").run(
         GA_RS,
         &["bench", "RMW", "get_4096", "--milliseconds=1", "--json"],
     );

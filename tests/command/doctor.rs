@@ -43,7 +43,7 @@ fn a_healthy_job_has_no_problem_and_keeps_the_last_profile() {
 #[test]
 fn two_hosts_are_described_on_both_routes() {
     for route in ["served", "rma"] {
-        let job = Job::hosts("ABA")
+        let job = Job::over_ucx("ABA")
             .with_tcp_windows()
             .env("GA_RS_ROUTE", route);
         let diagnosis = json_in(&job.run(GA_RS, &["doctor", "--json"]));
@@ -51,6 +51,8 @@ fn two_hosts_are_described_on_both_routes() {
             diagnosis["route"] == route && diagnosis["check_passed"] == true,
             "{diagnosis}"
         );
+        let better = diagnosis["passed_over"].as_array().unwrap();
+        assert!(route == "served" || better[2] == "MPI's messages: GA_RS_ROUTE=rma");
         let of_each = |list: &str, field: &str| -> Value {
             diagnosis[list]
                 .as_array()

@@ -50,7 +50,7 @@ fn a_stripped_program_shows_its_armci() {
         false => harness::skip("Debian's ARMCI-MPI was built for another MPI"),
     }
 
-    let job = Job::hosts("AAB").env("GA_RS_VERBOSE", 1);
+    let job = Job::over_mpi("AAB").env("GA_RS_VERBOSE", 1);
     let outcome = job.run(link("-l:libarmci.a"), &[]);
     let output = &outcome.assert_success().output;
     let lines: Vec<_> = output
@@ -64,6 +64,7 @@ fn a_stripped_program_shows_its_armci() {
         line.contains("nodes: 2") && line.contains("served"),
         "{line}"
     );
+    outcome.assert_printed(&["passed over UCX on an RDMA network: "]);
 }
 
 #[test]

@@ -98,7 +98,7 @@ fn version_1_gives_its_findings_and_totals() {
 #[test]
 fn the_profile_of_a_real_job_is_read() {
     let folder = folder();
-    let job = Job::hosts("AB").env("GA_RS_PROFILE", folder.join("run.json").display());
+    let job = Job::over_ucx("AB").env("GA_RS_PROFILE", folder.join("run.json").display());
     job.run(
         GA_RS,
         &["bench", "acc_4096B", "busy_rmw", "--milliseconds=50"],

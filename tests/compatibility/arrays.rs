@@ -115,7 +115,7 @@ fn algorithms(world: &Group) -> Result<()> {
 
 #[test]
 fn program_runs() {
-    on_ranks([Job::ranks(2), Job::hosts("AAB")], || {
+    on_ranks([Job::ranks(2), Job::over_ucx("AAB")], || {
         let world = ga_core::init().unwrap();
         for part in [groups, layouts, one_sided, algorithms] {
             part(&world).unwrap();

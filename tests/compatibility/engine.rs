@@ -2,8 +2,8 @@
 
 use harness::{Job, on_ranks};
 use rma_engine::{
-    Address, Allocation, Error, Group, Handle, Level, MAX_LEVELS, Mutexes, Op, Rank, Result, Rmw,
-    Route, Runtime, Scale, Segments, Setting, Setup, Shape,
+    Address, Allocation, Error, Group, Handle, IoVector, Level, MAX_LEVELS, Mutexes, Op, Rank,
+    Result, Rmw, Route, Runtime, Scale, Setting, Setup, Shape,
 };
 
 /// Released types stay usable from other threads.
@@ -73,7 +73,7 @@ fn transfers(runtime: &Runtime) -> Result<()> {
             remote: 16,
         }],
     };
-    let last = Segments {
+    let last = IoVector {
         bytes: 8,
         local: &[local as usize],
         remote: &[remote + 24],
@@ -91,7 +91,7 @@ fn transfers(runtime: &Runtime) -> Result<()> {
             every_other,
             None,
         )?;
-        runtime.transfer_segments(Op::Put, target, &[last], None)?;
+        runtime.transfer_vectors(Op::Put, target, &[last], None)?;
         assert_eq!(
             runtime.read_modify_write(Rmw::FetchAdd(5_i64), target, remote + 8)?,
             2
@@ -121,7 +121,7 @@ fn transfers(runtime: &Runtime) -> Result<()> {
 
 #[test]
 fn program_runs() {
-    on_ranks([Job::hosts("AAB")], || {
+    on_ranks([Job::over_ucx("AAB")], || {
         assert!(rma_engine::wants_helper_thread());
         let (mpi, _) = mpi::initialize_with_threading(mpi::Threading::Multiple).unwrap();
         let runtime = Runtime::start(&mpi.world()).unwrap();

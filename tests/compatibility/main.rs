@@ -4,7 +4,6 @@
 //! what it wrote: the profile of `program.c` on two hosts, and the arrays that `files.rs` describes.
 
 mod arrays;
-#[allow(deprecated)]
 mod engine;
 mod files;
 mod windows;
@@ -25,7 +24,7 @@ fn c_program_runs_with_the_released_headers_and_settings() {
     let tools = Job::ranks(3)
         .env("GA_RS_CHECK", 1)
         .env("GA_RS_WATCHDOG", 60);
-    let served = Job::hosts("AAB").env("GA_RS_ROUTE", "served");
+    let served = Job::over_mpi("AAB").env("GA_RS_ROUTE", "served");
     let rma = Job::hosts("AB")
         .with_tcp_windows()
         .env("GA_RS_ROUTE", "rma");

@@ -5,6 +5,7 @@ mod channels;
 mod collectives;
 mod memory;
 mod model;
+mod plan;
 mod progress;
 mod refusals;
 mod spy;
@@ -12,10 +13,12 @@ mod start;
 mod support;
 mod threads;
 mod traffic;
+mod verbs;
+mod waits;
 
 use harness::{Job, Mpi, on_ranks};
-use rma_engine::Runtime;
-use support::{over_mpi, rma, served, with_runtime};
+use rma_engine::{Route, Runtime};
+use support::{far_route, with_runtime};
 
 type Case = fn(&Runtime);
 
@@ -32,6 +35,10 @@ const CASES: &[(&str, Case)] = &[
     ("mutexes exclude", atomics::mutexes),
     ("threads share a rank", atomics::threads),
     ("handles are independent and unlimited", progress::handles),
+    (
+        "collectives complete writes",
+        progress::collectives_complete_writes,
+    ),
     ("a fence is seen by a third rank", progress::fence),
     (NEEDS_A_SERVER, progress::busy_target),
     (
@@ -61,7 +68,7 @@ fn all_cases() {
     assert!(!chosen.is_empty(), "no case matches CASE={only}");
     with_runtime(|runtime| {
         for (name, case) in chosen {
-            if *name != NEEDS_A_SERVER || rma_engine::wants_helper_thread() {
+            if *name != NEEDS_A_SERVER || far_route() == Route::Served {
                 println!("rank {}: {name}", runtime.rank());
                 case(runtime);
             }
@@ -82,12 +89,11 @@ fn on_one_host() {
 
 #[test]
 fn on_the_served_route() {
-    let over_ucx = |placement| served(placement).env("GA_RS_CHANNEL", "ucx");
     let jobs = [
-        over_mpi("AB"),
-        over_ucx("ABC"),
-        over_ucx("AABB"),
-        over_mpi("ABAB").env("GA_RS_SERVERS", "rank"),
+        Job::over_mpi("AB"),
+        Job::over_ucx("ABC"),
+        Job::over_ucx("AABB"),
+        Job::over_mpi("ABAB").env("GA_RS_SERVERS", "rank"),
     ];
     on_ranks(jobs, all_cases);
 }
@@ -95,13 +101,13 @@ fn on_the_served_route() {
 /// Over TCP UCX imitates RDMA. Between pretend hosts its shared memory does the real thing.
 #[test]
 fn on_the_served_route_with_rdma() {
-    let job = served("AAB").env("GA_RS_BULK", "rdma");
+    let job = Job::over_ucx("AAB").env("GA_RS_BULK", "rdma");
     on_ranks([job.clone(), job.env("UCX_TLS", "sm,tcp,self")], all_cases);
 }
 
 #[test]
 fn on_the_rma_route() {
-    on_ranks(["AB", "AABB", "ABC", "ABAB"].map(rma), all_cases);
+    on_ranks(["AB", "AABB", "ABC", "ABAB"].map(Job::over_rma), all_cases);
     harness::skip(&format!("\"{NEEDS_A_SERVER}\" needs the served route"));
 }
 
@@ -110,5 +116,8 @@ fn on_the_served_route_with_windows() {
     if Mpi::is_open_mpi_4() {
         return harness::skip("Open MPI 4 has no windows over TCP under MPI_THREAD_MULTIPLE");
     }
-    on_ranks([served("AAB").env("GA_RS_BULK", "windows")], all_cases);
+    on_ranks(
+        [Job::over_mpi("AAB").env("GA_RS_BULK", "windows")],
+        all_cases,
+    );
 }

@@ -1,7 +1,8 @@
 //! Completion and progress.
 
 use crate::support::{at, next, zeroed};
-use rma_engine::{Handle, Op, Rmw, Runtime, Shape};
+use mpi::{topology::SimpleCommunicator, traits::CommunicatorCollectives};
+use rma_engine::{Group, Handle, Op, Rmw, Runtime, Shape};
 use std::sync::atomic::{AtomicI64, Ordering};
 
 pub fn handles(runtime: &Runtime) {
@@ -74,10 +75,40 @@ pub fn fence(runtime: &Runtime) {
             data.add(&vec![1; 1 << 15]);
             runtime.fence(data.rank).unwrap();
         }
-        // A reduction completes no transfer.
-        world.all_reduce(&mut [0_u8], u8::max).unwrap();
+        // MPI's own barrier completes no transfer.
+        SimpleCommunicator::world().barrier();
         assert_eq!(last.word(), round);
         world.all_reduce(&mut [0_u8], u8::max).unwrap();
+    }
+    memory.free().unwrap();
+}
+
+/// Every member adds to the first, which reads its own memory right after a collective.
+pub fn collectives_complete_writes(runtime: &Runtime) {
+    const WORDS: usize = 3000;
+    let collectives: [fn(&Group); 6] = [
+        |world| world.all_reduce(&mut [0_u8], u8::max).unwrap(),
+        |world| world.all_reduce(&mut [0_u8; 0], u8::max).unwrap(),
+        |world| world.broadcast(0, &mut [0_u8]).unwrap(),
+        |world| world.broadcast(0, &mut [0_u8; 5000]).unwrap(),
+        |world| world.broadcast(world.size() - 1, &mut [0_u8]).unwrap(),
+        |world| drop(world.all_gather(&[0_u8]).unwrap()),
+    ];
+    let world = runtime.world();
+    let memory = zeroed(&world, WORDS * 8);
+    for (round, collective) in (1..=30).zip(collectives.iter().cycle()) {
+        (0..10).for_each(|_| at(&memory, 0, 0).add(&[1; WORDS]));
+        collective(&world);
+        if world.member() == 0 {
+            // SAFETY: this rank's own slice, which is aligned.
+            let last =
+                unsafe { AtomicI64::from_ptr((memory.address(0) as *mut i64).add(WORDS - 1)) };
+            assert_eq!(
+                last.load(Ordering::Relaxed),
+                round * 10 * world.size() as i64
+            );
+        }
+        world.sync().unwrap();
     }
     memory.free().unwrap();
 }

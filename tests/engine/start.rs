@@ -1,6 +1,6 @@
 //! Starting and stopping, and the faults that end a job.
 
-use crate::support::{at, next, over_mpi, rma, served, start_mpi, with_runtime, zeroed};
+use crate::support::{at, next, start_mpi, with_runtime, zeroed};
 use harness::{Job, on_ranks};
 use mpi::Threading;
 use rma_engine::{Error, Op, Rank, Route, Runtime};
@@ -18,53 +18,58 @@ fn threads_named(name: &str) -> Vec<std::path::PathBuf> {
 
 #[test]
 fn one_helper_per_host_takes_no_signal_and_ends_with_mpi() {
-    on_ranks([Job::ranks(2), served("AAB"), rma("AB")], || {
-        let mpi = start_mpi();
-        let runtime = Runtime::start(&mpi.world()).unwrap();
-        let memory = zeroed(&runtime.world(), 8);
-        std::thread::sleep(std::time::Duration::from_millis(200));
-        let helpers = threads_named("ga-rs helper");
-        assert_eq!(
-            helpers.len(),
-            usize::from(runtime.size() == 3 && runtime.rank() != Rank(1))
-        );
-        for helper in helpers {
-            let status = std::fs::read_to_string(helper.join("status")).unwrap();
-            let blocked = status
-                .lines()
-                .find_map(|line| line.strip_prefix("SigBlk:"))
-                .unwrap();
-            let blocked = u64::from_str_radix(blocked.trim(), 16).unwrap();
-            assert!(
-                [libc::SIGINT, libc::SIGALRM, libc::SIGUSR1]
-                    .iter()
-                    .all(|signal| blocked >> (signal - 1) & 1 == 1)
+    on_ranks(
+        [Job::ranks(2), Job::over_ucx("AAB"), Job::over_rma("AB")],
+        || {
+            let mpi = start_mpi();
+            let runtime = Runtime::start(&mpi.world()).unwrap();
+            let memory = zeroed(&runtime.world(), 8);
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            let helpers = threads_named("ga-rs helper");
+            assert_eq!(
+                helpers.len(),
+                usize::from(runtime.size() == 3 && runtime.rank() != Rank(1))
             );
-        }
-        at(&memory, next(&runtime.world()), 0).put(&[9_i64]);
-        drop(mpi);
-        assert_eq!(at(&memory, runtime.rank().index(), 0).word(), 9);
-        assert_eq!(
-            (runtime.world().sync(), runtime.shutdown()),
-            (Err(Error::Stopped), Ok(()))
-        );
-        while !threads_named("ga-rs helper").is_empty() {}
-    });
+            for helper in helpers {
+                let status = std::fs::read_to_string(helper.join("status")).unwrap();
+                let blocked = status
+                    .lines()
+                    .find_map(|line| line.strip_prefix("SigBlk:"))
+                    .unwrap();
+                let blocked = u64::from_str_radix(blocked.trim(), 16).unwrap();
+                assert!(
+                    [libc::SIGINT, libc::SIGALRM, libc::SIGUSR1]
+                        .iter()
+                        .all(|signal| blocked >> (signal - 1) & 1 == 1)
+                );
+            }
+            at(&memory, next(&runtime.world()), 0).put(&[9_i64]);
+            drop(mpi);
+            assert_eq!(at(&memory, runtime.rank().index(), 0).word(), 9);
+            assert_eq!(
+                (runtime.world().sync(), runtime.shutdown()),
+                (Err(Error::Stopped), Ok(()))
+            );
+            while !threads_named("ga-rs helper").is_empty() {}
+        },
+    );
 }
 
 #[test]
 fn an_impossible_or_misspelt_route_fails_on_every_rank() {
-    let asking = |route, phrase| served("AB").env("GA_RS_ROUTE", route).env("PHRASE", phrase);
+    let asking = |route, phrase| {
+        Job::over_ucx("AB")
+            .env("GA_RS_ROUTE", route)
+            .env("PHRASE", phrase)
+    };
     on_ranks(
         [
             asking("srved", "use one of auto, served, rma"),
-            asking("served", "the settings ask for UCX")
-                .env("GA_RS_CHANNEL", "ucx")
-                .env("NO_UCX", 1),
+            asking("served", "UCX cannot be used").env("NO_UCX", 1),
         ],
         || {
             let mpi = mpi::initialize_with_threading(Threading::Single).unwrap().0;
-            crate::channels::break_ucx_if_asked();
+            crate::plan::break_ucx_if_asked();
             let message = Runtime::start(&mpi.world()).unwrap_err().to_string();
             assert!(
                 message.contains(&std::env::var("PHRASE").unwrap()),
@@ -76,7 +81,7 @@ fn an_impossible_or_misspelt_route_fails_on_every_rank() {
 
 #[test]
 fn without_threads_the_route_is_rma_and_other_threads_are_refused() {
-    on_ranks([over_mpi("AB").with_tcp_windows()], || {
+    on_ranks([Job::over_mpi("AB").with_tcp_windows()], || {
         let mpi = mpi::initialize_with_threading(Threading::Single).unwrap().0;
         let runtime = Runtime::start(&mpi.world()).unwrap();
         let memory = zeroed(&runtime.world(), 8);
@@ -91,7 +96,7 @@ fn without_threads_the_route_is_rma_and_other_threads_are_refused() {
 
 #[test]
 fn a_panic_that_reaches_finalize_ends_the_job() {
-    let outcome = served("AAB").run_test(|| {
+    let outcome = Job::over_ucx("AAB").run_test(|| {
         drop(std::panic::take_hook());
         with_runtime(|runtime| {
             assert_ne!(runtime.rank(), Rank(0));
@@ -103,7 +108,7 @@ fn a_panic_that_reaches_finalize_ends_the_job() {
 
 #[test]
 fn mismatched_collectives_end_the_job() {
-    for job in [Job::ranks(2), served("AB")] {
+    for job in [Job::ranks(2), Job::over_ucx("AB")] {
         let outcome = job.run_test(|| {
             with_runtime(|runtime| {
                 runtime

@@ -1,25 +1,8 @@
 //! Jobs, and safe forms of the engine's calls on memory that the tests never borrow.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use harness::Job;
 use mpi::Threading;
 use rma_engine::{Address, Allocation, Group, Op, Rank, Result, Rmw, Route, Runtime, Scale, Shape};
-
-/// With stock MPI settings and no setting of ours.
-pub fn served(placement: &str) -> Job {
-    Job::hosts(placement)
-}
-
-/// For tests that look at MPI's messages, or that need MPI's thread level to matter.
-pub fn over_mpi(placement: &str) -> Job {
-    served(placement).env("GA_RS_CHANNEL", "mpi")
-}
-
-pub fn rma(placement: &str) -> Job {
-    Job::hosts(placement)
-        .with_tcp_windows()
-        .env("GA_RS_ROUTE", "rma")
-}
 
 pub fn start_mpi() -> mpi::environment::Universe {
     let level = if rma_engine::wants_helper_thread() {
@@ -30,16 +13,20 @@ pub fn start_mpi() -> mpi::environment::Universe {
     mpi::initialize_with_threading(level).unwrap().0
 }
 
+/// The route that the job asks for between hosts.
+pub fn far_route() -> Route {
+    match std::env::var("GA_RS_ROUTE").as_deref() {
+        Ok("rma") => Route::Rma,
+        _ => Route::Served,
+    }
+}
+
 /// Checks the route to every rank, since pretend hosts could share memory and must not.
 pub fn with_runtime(body: impl FnOnce(&Runtime)) {
     let mpi = start_mpi();
     let runtime = Runtime::start(&mpi.world()).unwrap();
     let hosts = std::env::var("HARNESS_PLACEMENT").unwrap().into_bytes();
-    let far = if rma_engine::wants_helper_thread() {
-        Route::Served
-    } else {
-        Route::Rma
-    };
+    let far = far_route();
     for &rank in runtime.world().ranks() {
         let near =
             hosts[0].is_ascii_digit() || hosts[rank.index()] == hosts[runtime.rank().index()];

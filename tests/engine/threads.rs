@@ -1,8 +1,8 @@
 //! Threads of one rank that race each other: a transfer against the end, and two groups' collectives.
 
-use crate::support::{at, next, rma, served, start_mpi, zeroed};
+use crate::support::{at, next, start_mpi, zeroed};
 use ga_core::GlobalArray;
-use harness::{Job, Mpi, on_ranks};
+use harness::{Job, on_ranks};
 use rma_engine::{Allocation, Error, Handle, Op, Result, Rmw, Runtime, Shape};
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -77,7 +77,7 @@ fn assert_untouched(buffers: &[Vec<i64>]) {
 
 #[test]
 fn a_transfer_that_races_shutdown_completes_or_is_refused() {
-    on_ranks([served("AB"), rma("AB")], || {
+    on_ranks([Job::over_ucx("AB"), Job::over_rma("AB")], || {
         let mpi = start_mpi();
         let rounds = (0..10).flat_map(|_| {
             let runtime = Runtime::start(&mpi.world()).unwrap();
@@ -91,14 +91,8 @@ fn a_transfer_that_races_shutdown_completes_or_is_refused() {
 
 #[test]
 fn a_transfer_that_races_mpi_finalize_completes_or_is_refused() {
-    // MPICH 4.0 cannot be finalised while another thread is inside it.
-    let channel = if Mpi::current() == Mpi::Mpich {
-        "ucx"
-    } else {
-        "mpi"
-    };
-    let over = |channel, placement| served(placement).env("GA_RS_CHANNEL", channel);
-    on_ranks([over(channel, "AB"), over("ucx", "ABAB")], || {
+    let jobs = [Job::over_mpi("AB"), Job::over_ucx("ABAB")];
+    on_ranks(jobs, || {
         let mpi = start_mpi();
         let runtime = Runtime::start(&mpi.world()).unwrap();
         assert_untouched(&race(&runtime, || drop(mpi)));
@@ -122,7 +116,7 @@ fn on_two_splits(work: fn(&ga_core::Group, i64)) {
 }
 
 fn jobs() -> [Job; 3] {
-    [Job::ranks(3), served("AAB"), rma("AB")]
+    [Job::ranks(3), Job::over_ucx("AAB"), Job::over_rma("AB")]
 }
 
 #[test]
@@ -167,7 +161,7 @@ fn a_late_thread_keeps_its_large_message_while_another_sends_many() {
         let [late, busy] = [0; 2].map(|color| world.split(color).unwrap());
         let spread = |group: &ga_core::Group, value: i64| {
             let mut values = [value * (1 - group.rank() as i64); 200];
-            group.broadcast_slice(0, &mut values).unwrap();
+            group.all_reduce_slice(&mut values, |a, b| a + b).unwrap();
             assert_eq!(values, [value; 200]);
         };
         thread::scope(|scope| {
@@ -185,23 +179,29 @@ fn a_late_thread_keeps_its_large_message_while_another_sends_many() {
 
 #[test]
 fn transfers_go_on_while_a_free_closes_and_trims_their_window() {
-    on_ranks([rma("AB"), served("AB").env("GA_RS_BULK", "rdma")], || {
-        crate::support::with_runtime(|runtime| {
-            let world = runtime.world();
-            runtime.limit_warm_memory(0);
-            let (memory, done) = (zeroed(&world, WORDS * 8), AtomicBool::new(false));
-            at(&memory, world.member(), 0).put(&[7_i64; WORDS]);
-            world.sync().unwrap();
-            thread::scope(|scope| {
-                scope.spawn(|| {
-                    while !done.load(Relaxed) {
-                        assert_eq!(at(&memory, next(&world), 0).get::<i64>(WORDS), [7; WORDS]);
-                    }
+    on_ranks(
+        [
+            Job::over_rma("AB"),
+            Job::over_ucx("AB").env("GA_RS_BULK", "rdma"),
+        ],
+        || {
+            crate::support::with_runtime(|runtime| {
+                let world = runtime.world();
+                runtime.limit_warm_memory(0);
+                let (memory, done) = (zeroed(&world, WORDS * 8), AtomicBool::new(false));
+                at(&memory, world.member(), 0).put(&[7_i64; WORDS]);
+                world.sync().unwrap();
+                thread::scope(|scope| {
+                    scope.spawn(|| {
+                        while !done.load(Relaxed) {
+                            assert_eq!(at(&memory, next(&world), 0).get::<i64>(WORDS), [7; WORDS]);
+                        }
+                    });
+                    (0..10).for_each(|_| world.allocate(1 << 20).unwrap().free().unwrap());
+                    done.store(true, Relaxed);
                 });
-                (0..10).for_each(|_| world.allocate(1 << 20).unwrap().free().unwrap());
-                done.store(true, Relaxed);
-            });
-            world.sync().unwrap();
-        })
-    });
+                world.sync().unwrap();
+            })
+        },
+    );
 }

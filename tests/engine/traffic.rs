@@ -1,7 +1,7 @@
 //! What really reaches MPI: how many messages and windows, and what becomes of bad ones.
 
 use crate::spy::{DAMAGE_AT, FOREIGN, LIVE_WINDOWS, WATCHED, messages_of};
-use crate::support::{at, next, over_mpi, rma, start_mpi, with_runtime, zeroed};
+use crate::support::{at, next, start_mpi, with_runtime, zeroed};
 use harness::{Job, on_ranks};
 use rma_engine::{IoVector, Level, Op, Rank, Route, Runtime, Scale, Shape};
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 /// Rank 1 does the work. It is not a leader, so it sends no replies.
 #[test]
 fn patches_fences_and_mutexes_cost_few_messages() {
-    on_ranks([over_mpi("AABC")], || {
+    on_ranks([Job::over_mpi("AABC")], || {
         with_runtime(|runtime| {
             let world = runtime.world();
             let (memory, set) = (zeroed(&world, 1 << 20), world.mutexes(1).unwrap());
@@ -88,7 +88,7 @@ fn patches_fences_and_mutexes_cost_few_messages() {
 
 #[test]
 fn a_burst_shares_messages_and_lands_with_no_further_call() {
-    on_ranks([over_mpi("AB"), over_mpi("AAB")], || {
+    on_ranks([Job::over_mpi("AB"), Job::over_mpi("AAB")], || {
         with_runtime(|runtime| {
             let world = runtime.world();
             let (memory, last) = (zeroed(&world, 8), world.size() - 1);
@@ -116,6 +116,8 @@ fn a_burst_shares_messages_and_lands_with_no_further_call() {
 fn count_collectives(runtime: &Runtime) {
     let (world, hosts) = (runtime.world(), runtime.size());
     world.allocate(8).unwrap().free().unwrap();
+    at(&zeroed(&world, 8), next(&world), 0).put(&[1_i64]);
+    world.sync().unwrap();
     let counts = [
         messages_of(|| world.sync().unwrap()).len(),
         messages_of(|| world.all_reduce(&mut [1_u64], u64::max).unwrap()).len(),
@@ -139,15 +141,15 @@ fn count_collectives(runtime: &Runtime) {
 
 #[test]
 fn collectives_send_a_logarithmic_number_of_messages() {
-    on_ranks([over_mpi("ABCDE")], || with_runtime(count_collectives));
+    on_ranks([Job::over_mpi("ABCDE")], || with_runtime(count_collectives));
 }
 
 #[test]
 #[ignore = "long"]
 fn collectives_send_a_logarithmic_number_of_messages_up_to_sixteen_hosts() {
     for hosts in [2, 3, 4, 8, 16] {
-        let outcome =
-            over_mpi(&"ABCDEFGHIJKLMNOP"[..hosts]).run_test(|| with_runtime(count_collectives));
+        let outcome = Job::over_mpi(&"ABCDEFGHIJKLMNOP"[..hosts])
+            .run_test(|| with_runtime(count_collectives));
         outcome
             .assert_success()
             .output
@@ -159,7 +161,7 @@ fn collectives_send_a_logarithmic_number_of_messages_up_to_sixteen_hosts() {
 
 #[test]
 fn windows_are_few_and_one_host_has_none() {
-    on_ranks([Job::ranks(4), rma("AABB")], || {
+    on_ranks([Job::ranks(4), Job::over_rma("AABB")], || {
         with_runtime(|runtime| {
             let world = runtime.world();
             let arrays: Vec<_> = (0..200).map(|_| world.allocate(100_000).unwrap()).collect();
@@ -194,7 +196,7 @@ fn a_damaged_request_ends_the_job_and_writes_nothing() {
         (12, "rank 127, is not on this host"),
         (66, "outside every allocation"),
     ] {
-        let outcome = over_mpi("AB").env("DAMAGE_AT", byte).run_test(|| {
+        let outcome = Job::over_mpi("AB").env("DAMAGE_AT", byte).run_test(|| {
             with_runtime(|runtime| {
                 let (memory, value) = (zeroed(&runtime.world(), 64), 5_i64);
                 let (local, remote) = (
@@ -231,7 +233,7 @@ fn a_damaged_request_ends_the_job_and_writes_nothing() {
 
 #[test]
 fn hosts_of_another_byte_order_are_refused() {
-    on_ranks([over_mpi("AB")], || {
+    on_ranks([Job::over_mpi("AB")], || {
         let mpi = start_mpi();
         FOREIGN.store(mpi::traits::Communicator::rank(&mpi.world()) == 1, SeqCst);
         let message = Runtime::start(&mpi.world()).unwrap_err().to_string();
@@ -244,7 +246,7 @@ fn hosts_of_another_byte_order_are_refused() {
 
 #[test]
 fn ranks_that_cannot_share_memory_use_mpi_and_say_so_once() {
-    let outcome = Job::ranks(3).env("NO_MEMFD", 1).run_test(|| {
+    let outcome = Job::over_mpi("3").env("NO_MEMFD", 1).run_test(|| {
         let mpi = start_mpi();
         let runtime = Runtime::start(&mpi.world()).unwrap();
         assert_eq!(
@@ -256,7 +258,6 @@ fn ranks_that_cannot_share_memory_use_mpi_and_say_so_once() {
         );
         crate::atomics::sums_and_fetch_adds(&runtime);
         crate::model::large_then_small(&runtime);
-        runtime.shutdown().unwrap();
     });
     assert_eq!(
         outcome

@@ -5,7 +5,7 @@ use crate::group::GroupEntry;
 use crate::interface::{ARMCI_Group, FOLLOWS_DEFAULT_GROUP};
 use crate::state::GroupRef;
 use mpi::ffi;
-use rma_engine::{Group, Rank};
+use rma_engine::{Awaited, Group, Rank, Watch};
 use std::borrow::Cow;
 use std::ffi::c_int;
 use std::sync::atomic::Ordering;
@@ -104,6 +104,7 @@ impl Call {
                 listed.as_ptr(),
                 &mut some,
             ));
+            let (_entered, _watch) = (self.enter(), Watch::begin(Awaited::Members));
             self.mpi(ffi::MPI_Comm_create_group(state.comm, some, 1, &mut comm));
             self.mpi(ffi::MPI_Group_free(&mut all));
             self.mpi(ffi::MPI_Group_free(&mut some));

@@ -3,6 +3,7 @@
 use crate::call::{Call, abort, mpi_is_running};
 use crate::state;
 use mpi::ffi::{self, MPI_Comm};
+use rma_engine::{Awaited, Watch};
 use std::ffi::{c_char, c_double, c_int, c_void};
 use std::mem::MaybeUninit;
 
@@ -63,6 +64,7 @@ pub unsafe extern "C" fn armci_msg_snd(tag: c_int, buffer: *mut c_void, len: c_i
     call.count("the length", len);
     let buffer = call.pointer_or_null("buffer", buffer);
     let comm = world(call, Some(to));
+    let (_entered, _watch) = (call.enter(), Watch::begin(Awaited::Message));
     // SAFETY: C passes `len` readable bytes, and the communicator is live. ComEx lets a rank send to
     // itself before it receives, and needs the buffer until then.
     unsafe {
@@ -94,6 +96,7 @@ unsafe fn receive(
     from: Option<c_int>,
 ) -> c_int {
     let (comm, mut status) = (world(call, from), MaybeUninit::zeroed());
+    let (_entered, _watch) = (call.enter(), Watch::begin(Awaited::Message));
     let mut message = MaybeUninit::uninit();
     call.count("the length", room);
     let (buffer, len) = (

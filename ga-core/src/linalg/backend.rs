@@ -17,9 +17,9 @@ pub(super) enum Backend<'a> {
 }
 
 macro_rules! forward {
-    ($($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
+    ($($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {$(
         $(#[$doc])*
-        pub fn $name<W: Double>(&self, $($argument: $type),*) $(-> $result)? {
+        pub fn $name<W: Double>(&self, $($argument: $type),*) -> $result {
             match self {
                 Backend::Gathered(backend) => backend.$name($($argument),*),
                 #[cfg(feature = "scalapack")]
@@ -51,7 +51,7 @@ impl<'a> Backend<'a> {
         fn cholesky(a: &mut Work<W>) -> Result<()>;
 
         /// Replaces `b` with `L⁻¹ b` or `L⁻ᴴ b`, for the lower triangle `L` of `l`.
-        fn solve_lower(l: &mut Work<W>, adjoint: bool, b: &mut Work<W>);
+        fn solve_lower(l: &mut Work<W>, adjoint: bool, b: &mut Work<W>) -> Result<()>;
 
         /// Replaces `b` with `a⁻¹ b`, and `a` with its factors.
         fn solve(a: &mut Work<W>, b: &mut Work<W>) -> Result<()>;

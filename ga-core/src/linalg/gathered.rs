@@ -107,9 +107,14 @@ impl<'a> Gathered<'a> {
         factored.map(drop).map_err(|_| Error::NotPositiveDefinite)
     }
 
-    pub fn solve_lower<W: Double>(&self, l: &mut Work<W>, adjoint: bool, b: &mut Work<W>) {
+    pub fn solve_lower<W: Double>(
+        &self,
+        l: &mut Work<W>,
+        adjoint: bool,
+        b: &mut Work<W>,
+    ) -> Result<()> {
         if self.group.rank() != 0 {
-            return;
+            return Ok(());
         }
         let (l, b, threads) = (whole(l), whole(b), self.threads);
         match adjoint {
@@ -126,6 +131,7 @@ impl<'a> Gathered<'a> {
                 threads,
             ),
         }
+        Ok(())
     }
 
     pub fn solve<W: Double>(&self, a: &mut Work<W>, b: &mut Work<W>) -> Result<()> {

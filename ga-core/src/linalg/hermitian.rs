@@ -63,11 +63,11 @@ fn eigh_generalized<W: Double>(
     (vectors.view_mut()).assign_zip(&a.view(), &a.view().t(), |x, mirror| {
         x.plus(mirror.conjugated())
     })?;
-    backend.solve_lower(b, false, vectors);
+    backend.solve_lower(b, false, vectors)?;
     (a.view_mut()).zip_mut_with(&vectors.view().t(), |x, mirror| *x = mirror.conjugated())?;
-    backend.solve_lower(b, false, a);
+    backend.solve_lower(b, false, a)?;
     let values = eigh(group, backend, a, vectors)?;
-    backend.solve_lower(b, true, vectors);
+    backend.solve_lower(b, true, vectors)?;
     Ok(values)
 }
 

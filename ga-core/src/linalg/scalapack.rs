@@ -3,7 +3,7 @@
 use super::scalapack_sys::*;
 use super::work::Work;
 use crate::element::sealed::Double;
-use crate::error::refuse;
+use crate::error::{engine, refuse};
 use crate::{Error, Group, Layout, Result, communicators, memory};
 use bytemuck::Pod;
 use mpi::raw::AsRaw;
@@ -33,6 +33,11 @@ pub(super) fn grid(ranks: usize, (rows, columns): (usize, usize)) -> (usize, usi
         .expect("a row of ranks")
 }
 
+/// ScaLAPACK calls MPI, so this keeps other threads out where MPI's thread level needs that. Collective.
+fn with_mpi<T>(group: &Group, work: impl FnOnce() -> T) -> Result<T> {
+    group.engine.with_mpi(work).map_err(engine)
+}
+
 fn is_real<W>() -> bool {
     size_of::<W>() == size_of::<f64>()
 }
@@ -55,7 +60,7 @@ impl<'a> Scalapack<'a> {
         static BLACS: Mutex<()> = Mutex::new(());
         let busy = |_| Error::Runtime("ScaLAPACK is in use on another thread".into());
         let _exclusive = group.all_ok(BLACS.try_lock().map_err(busy))?;
-        let context = communicators::of_first(group, grid.0 * grid.1).map(|communicator| {
+        let make_grid = |communicator: SimpleCommunicator| {
             // SAFETY: the communicator is live and has the grid's ranks, and the lock is held.
             unsafe {
                 let handle = Csys2blacs_handle(communicator.as_raw());
@@ -68,7 +73,10 @@ impl<'a> Scalapack<'a> {
                 );
                 (context, handle, communicator)
             }
-        });
+        };
+        let context = with_mpi(group, || {
+            communicators::of_first(group, grid.0 * grid.1).map(make_grid)
+        })?;
         Ok(Scalapack {
             group,
             grid,
@@ -150,7 +158,9 @@ impl<'a> Scalapack<'a> {
             });
         };
         let (mut work, mut rwork, mut iwork) = ([W::zeroed()], [0.0], [0]);
-        call((&mut work, -1), (&mut rwork, -1), (&mut iwork, -1));
+        with_mpi(self.group, || {
+            call((&mut work, -1), (&mut rwork, -1), (&mut iwork, -1))
+        })?;
         // The answers leave out what the back transformation takes of small or uneven matrices.
         let spare = (2.0 * side + f64::from(*n)) * BLOCK as f64;
         let mut work = self.workspace(work[0].parts()[0] + spare)?;
@@ -160,51 +170,64 @@ impl<'a> Scalapack<'a> {
             rwork[0].max(3.0 * part) + spare
         })?;
         let mut iwork = self.workspace(f64::from(iwork[0]) + spare)?;
-        call(
-            (&mut work.0, work.1),
-            (&mut rwork.0, rwork.1),
-            (&mut iwork.0, iwork.1),
-        );
+        with_mpi(self.group, || {
+            call(
+                (&mut work.0, work.1),
+                (&mut rwork.0, rwork.1),
+                (&mut iwork.0, iwork.1),
+            )
+        })?;
         outcome(info, Error::NoConvergence)
     }
 
     pub fn cholesky<W: Double>(&self, a: &mut Work<W>) -> Result<()> {
         let (potrf, mut info) = (if is_real::<W>() { pdpotrf_ } else { pzpotrf_ }, 0);
-        if let Some((a, da)) = self.describe(a) {
-            // SAFETY: the descriptor matches the matrix, which is square.
-            unsafe { potrf(&b'L', &da[2], a, &1, &1, &da, &mut info, 1) };
-        }
+        with_mpi(self.group, || {
+            if let Some((a, da)) = self.describe(a) {
+                // SAFETY: the descriptor matches the matrix, which is square.
+                unsafe { potrf(&b'L', &da[2], a, &1, &1, &da, &mut info, 1) };
+            }
+        })?;
         outcome(info, Error::NotPositiveDefinite)
     }
 
-    pub fn solve_lower<W: Double>(&self, l: &mut Work<W>, adjoint: bool, b: &mut Work<W>) {
+    pub fn solve_lower<W: Double>(
+        &self,
+        l: &mut Work<W>,
+        adjoint: bool,
+        b: &mut Work<W>,
+    ) -> Result<()> {
         let (trsm, trans) = (
             if is_real::<W>() { pdtrsm_ } else { pztrsm_ },
             if adjoint { b'C' } else { b'N' },
         );
-        if let Some(((l, dl), (b, db))) = self.describe(l).zip(self.describe(b)) {
-            let (m, n, one) = (&db[2], &db[3], &[1.0, 0.0]);
-            // SAFETY: the descriptors match the matrices, which have the same rows.
-            unsafe {
-                trsm(
-                    &b'L', &b'L', &trans, &b'N', m, n, one, l, &1, &1, &dl, b, &1, &1, &db,
-                )
-            };
-        }
+        with_mpi(self.group, || {
+            if let Some(((l, dl), (b, db))) = self.describe(l).zip(self.describe(b)) {
+                let (m, n, one) = (&db[2], &db[3], &[1.0, 0.0]);
+                // SAFETY: the descriptors match the matrices, which have the same rows.
+                unsafe {
+                    trsm(
+                        &b'L', &b'L', &trans, &b'N', m, n, one, l, &1, &1, &dl, b, &1, &1, &db,
+                    )
+                };
+            }
+        })
     }
 
     pub fn solve<W: Double>(&self, a: &mut Work<W>, b: &mut Work<W>) -> Result<()> {
         let (gesv, mut info) = (if is_real::<W>() { pdgesv_ } else { pzgesv_ }, 0);
         let mut pivots = vec![0; a.rows.len() + BLOCK];
-        if let Some(((a, da), (b, db))) = self.describe(a).zip(self.describe(b)) {
-            let pivots = pivots.as_mut_ptr();
-            // SAFETY: the descriptors match the matrices, and `pivots` has the documented length.
-            unsafe {
-                gesv(
-                    &db[2], &db[3], a, &1, &1, &da, pivots, b, &1, &1, &db, &mut info,
-                )
-            };
-        }
+        with_mpi(self.group, || {
+            if let Some(((a, da), (b, db))) = self.describe(a).zip(self.describe(b)) {
+                let pivots = pivots.as_mut_ptr();
+                // SAFETY: the descriptors match the matrices, and `pivots` has the documented length.
+                unsafe {
+                    gesv(
+                        &db[2], &db[3], a, &1, &1, &da, pivots, b, &1, &1, &db, &mut info,
+                    )
+                };
+            }
+        })?;
         outcome(info, Error::Singular)
     }
 
@@ -223,21 +246,28 @@ impl<'a> Scalapack<'a> {
             });
         };
         let mut wanted = [W::zeroed()];
-        call(&mut wanted, -1);
+        with_mpi(self.group, || call(&mut wanted, -1))?;
         let (mut work, len) = self.workspace(wanted[0].parts()[0])?;
-        call(&mut work, len);
+        with_mpi(self.group, || call(&mut work, len))?;
         outcome(info, Error::Singular)
     }
 }
 
 impl Drop for Scalapack<'_> {
     fn drop(&mut self) {
-        if let Some((context, handle, _)) = self.context {
-            // SAFETY: `new` made both, and the lock is still held.
-            unsafe {
-                Cblacs_gridexit(context);
-                Cfree_blacs_system_handle(handle);
+        let mut context = self.context.take();
+        let free = || {
+            if let Some((context, handle, _communicator)) = context.take() {
+                // SAFETY: `new` made both, and the lock is still held.
+                unsafe {
+                    Cblacs_gridexit(context);
+                    Cfree_blacs_system_handle(handle);
+                }
             }
+        };
+        if with_mpi(self.group, free).is_err() {
+            // The runtime has stopped, and perhaps MPI with it.
+            std::mem::forget(context);
         }
     }
 }

@@ -117,6 +117,11 @@ impl Allocator {
             ))
     }
 
+    /// Collective. No member allocates or releases until the result is dropped.
+    pub fn exclude<'a>(&'a self, collective: &mut Collective) -> impl Sized + use<'a> {
+        collective.lock(&self.ledger)
+    }
+
     /// Takes over an allocation that the program will name by address. Local.
     pub fn keep(&self, record: Arc<Record>) {
         let (mut ledger, own) = (self.ledger.lock(), record.own_address());

@@ -2,26 +2,24 @@
 //!
 //! Each message names its context. One that another thread's collective waits for is set aside.
 
+use super::deadlock::{Detector, Stall};
 use super::members::Subset;
-use crate::mpi::{Comm, Request, fatal, report};
+use crate::mpi::{Comm, Request, fatal};
 use crate::node::Node;
 use crate::sync::butterfly::Peers;
 use crate::sync::mailbox::{Payload, Receiver, Sender};
 use crate::transport::Network;
+use crate::watchdog::Awaited;
 use crate::{Call, Rank};
 use bytemuck::{Pod, Zeroable, bytes_of, cast_slice, cast_slice_mut, pod_read_unaligned};
 use parking_lot::Mutex;
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::time::{Duration, Instant};
 
 /// The most data that travel with their label: in a mailbox, and through MPI. More follow in a
 /// message of their own, which arrives in place.
 const INLINE: [usize; 2] = [1024, 32 << 10];
 /// The data in one slot of a mailbox, whose first word is the context.
 const SLOT: usize = size_of::<Payload>() - 8;
-/// How long another context's message may wait before that is reported.
-const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Which collective a message belongs to.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -32,41 +30,62 @@ pub(super) struct Label {
     pub stamp: u64,
 }
 
+/// A message of another context than the one that was waited for.
+struct SetAside {
+    sender: Rank,
+    label: Label,
+    data: Vec<u8>,
+}
+
+/// What an exchange still has to do.
+#[derive(PartialEq, Eq)]
+enum Left {
+    Nothing,
+    Sending,
+    OnlyReceiving,
+}
+
+impl Left {
+    #[inline]
+    fn of(is_sending: bool, is_receiving: bool) -> Left {
+        match (is_sending, is_receiving) {
+            (true, _) => Left::Sending,
+            (false, true) => Left::OnlyReceiving,
+            (false, false) => Left::Nothing,
+        }
+    }
+}
+
 struct State {
     /// `None` after the shutdown.
     comm: Option<Comm>,
     /// By local rank.
     mailboxes: Vec<(Sender, Receiver)>,
-    set_aside: VecDeque<(Rank, Label, Vec<u8>, Instant)>,
-    has_warned: bool,
+    set_aside: VecDeque<SetAside>,
+    detector: Detector,
     /// The tags of the unmatched messages that went by themselves. Labelled messages have the tag 0.
     tags: Vec<i32>,
 }
 
-pub(super) struct Links {
-    state: Mutex<State>,
-    /// The rank of the latest exchange, for the watchdog.
-    pub partner: AtomicU32,
-}
+pub(super) struct Links(Mutex<State>);
 
 impl Links {
-    pub fn new(comm: Comm, node_size: usize) -> Links {
-        let (comm, mailboxes) = (Some(comm), vec![Default::default(); node_size]);
-        let state = Mutex::new(State {
-            comm,
-            mailboxes,
+    pub fn new(comm: Comm, node: &Node) -> Links {
+        Links(Mutex::new(State {
+            comm: Some(comm),
+            mailboxes: vec![Default::default(); node.topology.node_size],
             set_aside: VecDeque::new(),
-            has_warned: false,
+            detector: Detector::new(node.topology.size()),
             tags: Vec::new(),
-        });
-        Links {
-            state,
-            partner: 0.into(),
-        }
+        }))
     }
 
+    /// Collective.
     pub fn close(&self) {
-        self.state.lock().comm = None;
+        let state = &mut *self.0.lock();
+        if let Some(comm) = state.comm.take() {
+            state.detector.close(comm);
+        }
     }
 }
 
@@ -93,7 +112,6 @@ impl Peers for Exchanges<'_> {
 
     fn exchange(&mut self, peer: usize, send: Option<&[u8]>, receive: Option<&mut [u8]>) {
         let peer = self.subset.ranks[peer];
-        self.links.partner.store(peer.0, Relaxed);
         let longest = send
             .map_or(0, <[u8]>::len)
             .max(receive.as_deref().map_or(0, <[u8]>::len));
@@ -124,8 +142,9 @@ impl Peers for Exchanges<'_> {
                 self.with(|_, comm| unsafe { comm.receive(into, data.len(), Some(peer), tag) }),
             );
         }
-        self.network
-            .wait_until(|| self.with(|_, _| requests.iter_mut().all(Request::test)));
+        self.wait(peer, |_, _| {
+            Left::of(!requests.iter_mut().all(Request::test), false)
+        });
         self.with(|state, _| state.tags.retain(|tag| tag.to_ne_bytes() != mine));
     }
 }
@@ -133,7 +152,7 @@ impl Peers for Exchanges<'_> {
 impl Exchanges<'_> {
     #[inline]
     fn with<T>(&self, step: impl FnOnce(&mut State, Comm) -> T) -> T {
-        let state = &mut *self.links.state.lock();
+        let state = &mut *self.links.0.lock();
         let stopped = || {
             fatal(format_args!(
                 "the runtime stopped while a thread was in {}",
@@ -141,6 +160,24 @@ impl Exchanges<'_> {
             ))
         };
         step(state, state.comm.unwrap_or_else(stopped))
+    }
+
+    /// Repeats `step` until nothing is left. Ends the job if `peer` provably never sends.
+    #[inline]
+    fn wait(&self, peer: Rank, mut step: impl FnMut(&mut State, Comm) -> Left) {
+        let mut stall = Stall::new(peer, self.label.context);
+        let mut watched_step = |state: &mut State, comm| {
+            let left = step(state, comm);
+            if left == Left::OnlyReceiving
+                && stall.is_time_to_look()
+                && (state.detector).finds_cycle(comm, &mut stall, self.network.threads)
+            {
+                mismatch(peer);
+            }
+            left == Left::Nothing
+        };
+        self.network
+            .wait_until(Awaited::Member(peer), || self.with(&mut watched_step));
     }
 
     fn labelled(&self, peer: Rank, send: Option<&[u8]>, receive: Option<&mut [u8]>) {
@@ -158,7 +195,7 @@ impl Exchanges<'_> {
             node.control.mailbox(theirs, mine),
         );
         let mut slot = Payload::default();
-        let mut step = |state: &mut State, _| {
+        self.wait(peer, |state, _| {
             while let Some(data) = send {
                 let (now, later) = data.split_at(data.len().min(SLOT));
                 slot[0] = context;
@@ -169,6 +206,7 @@ impl Exchanges<'_> {
                 {
                     break;
                 }
+                state.detector.count_sent(peer);
                 send = (!later.is_empty()).then_some(later);
             }
             while let Some(data) = &mut receive {
@@ -195,18 +233,20 @@ impl Exchanges<'_> {
                     .map(|data| &mut data[len..])
                     .filter(|rest| !rest.is_empty());
             }
-            send.is_none() && receive.is_none()
-        };
-        self.network.wait_until(|| self.with(&mut step));
+            Left::of(send.is_some(), receive.is_some())
+        });
     }
 
     fn by_mpi(&self, peer: Rank, send: Option<&[u8]>, mut receive: Option<&mut [u8]>) {
         let message = send.map(|data| [bytes_of(&self.label), data].concat());
         let mut sending = (message.as_ref()).map(|data| {
-            // SAFETY: this function waits for the request, and keeps the message until then.
-            self.with(|_, comm| unsafe { comm.send(data.as_ptr(), data.len(), peer, 0) })
+            self.with(|state, comm| {
+                state.detector.count_sent(peer);
+                // SAFETY: this function waits for the request, and keeps the message until then.
+                unsafe { comm.send(data.as_ptr(), data.len(), peer, 0) }
+            })
         });
-        let mut step = |state: &mut State, comm: Comm| {
+        self.wait(peer, |state, comm| {
             receive.take_if(|into| {
                 self.take_set_aside(state, peer, into)
                     || comm.probe(peer, 0).is_some_and(|arrival| {
@@ -215,61 +255,53 @@ impl Exchanges<'_> {
                         self.take(state, peer, pod_read_unaligned(label), data, into)
                     })
             });
-            receive.is_none() && sending.iter_mut().all(Request::test)
-        };
-        self.network.wait_until(|| self.with(&mut step));
+            Left::of(!sending.iter_mut().all(Request::test), receive.is_some())
+        });
     }
 
-    /// Copies a message's data `into` if it is of this context, and otherwise sets it aside.
+    /// Copies a new message's data `into` if it is of this context, and otherwise sets it aside.
     #[inline]
     fn take(
         &self,
         state: &mut State,
-        peer: Rank,
+        sender: Rank,
         label: Label,
         data: &[u8],
         into: &mut [u8],
     ) -> bool {
-        if label.context != self.label.context {
-            state
-                .set_aside
-                .push_back((peer, label, data.into(), Instant::now()));
-            return false;
+        state.detector.count_received(sender);
+        let is_own = label.context == self.label.context;
+        if is_own {
+            self.copy_checked(sender, label, data, into);
+        } else {
+            let data = data.into();
+            state.set_aside.push_back(SetAside {
+                sender,
+                label,
+                data,
+            });
         }
-        match data
-            .get(..into.len())
-            .filter(|_| label.stamp == self.label.stamp)
-        {
-            Some(data) => into.copy_from_slice(data),
-            None => mismatch(peer),
-        }
-        true
+        is_own
     }
 
     #[inline]
     fn take_set_aside(&self, state: &mut State, peer: Rank, into: &mut [u8]) -> bool {
-        let mut from_peer = state
-            .set_aside
-            .iter()
-            .enumerate()
-            .filter(|(_, one)| one.0 == peer);
-        let own = from_peer
-            .clone()
-            .find(|(_, one)| one.1.context == self.label.context);
-        if let Some((index, _)) = own {
-            let (_, label, data, _) = state.set_aside.remove(index).expect("just found");
-            return self.take(state, peer, label, &data, into);
+        let is_own = |message: &SetAside| {
+            message.sender == peer && message.label.context == self.label.context
+        };
+        let index = state.set_aside.iter().position(is_own);
+        let message = index.and_then(|index| state.set_aside.remove(index));
+        message
+            .map(|message| self.copy_checked(peer, message.label, &message.data, into))
+            .is_some()
+    }
+
+    #[inline]
+    fn copy_checked(&self, sender: Rank, label: Label, data: &[u8], into: &mut [u8]) {
+        match data.get(..into.len()) {
+            Some(data) if label.stamp == self.label.stamp => into.copy_from_slice(data),
+            _ => mismatch(sender),
         }
-        // Another thread may yet take it, so this is no proof of a mismatch.
-        let is_old = from_peer.any(|(_, one)| one.3.elapsed() > PATIENCE);
-        if is_old && !std::mem::replace(&mut state.has_warned, true) {
-            report(format_args!(
-                "this rank waits in {} for rank {peer}, which is in a collective of another split or \
-                 subgroup: unless each has a thread of its own, these are mismatched collectives",
-                call()
-            ));
-        }
-        false
     }
 }
 
@@ -281,7 +313,7 @@ fn call() -> String {
 fn mismatch(peer: Rank) -> ! {
     fatal(format_args!(
         "mismatched collectives: this rank is in {}, and rank {peer} is in another collective, \
-         or in the same one with another group, root or length",
+         or in the same one with another group, split, root or length",
         call()
     ))
 }

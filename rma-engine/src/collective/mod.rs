@@ -2,6 +2,7 @@
 
 mod links;
 
+mod deadlock;
 mod members;
 
 pub(crate) use members::{Context, Members};
@@ -23,6 +24,9 @@ use std::time::Duration;
 
 /// Larger data go through a collective in pieces of this size, which bounds its buffer.
 const PIECE: usize = 1 << 20;
+
+/// A broadcast of up to this size travels in the messages of its barrier.
+const SMALL_BROADCAST: usize = 1 << 10;
 
 /// What all of a rank's collectives share.
 pub(crate) struct Collectives {
@@ -59,7 +63,7 @@ pub(crate) struct Collective<'a> {
 impl Collectives {
     /// `comm` stays valid until [`close`](Self::close).
     pub fn new(comm: Comm, memory: Arc<NodeMemory>, network: Arc<Network>) -> Collectives {
-        let links = Links::new(comm, memory.node.topology.node_size);
+        let links = Links::new(comm, &memory.node);
         Collectives {
             memory,
             network,
@@ -91,11 +95,7 @@ impl Collectives {
         })
     }
 
-    /// The rank that a collective of this rank last exchanged with.
-    pub fn partner(&self) -> Rank {
-        Rank(self.links.partner.load(Relaxed))
-    }
-
+    /// Collective, after the last of the others.
     pub fn close(&self) {
         self.links.close();
     }
@@ -106,7 +106,8 @@ impl Collective<'_> {
     #[inline]
     pub fn reduce<T: Pod>(&mut self, data: &mut [T], combine: impl Fn(T, T) -> T) {
         let unit = size_of::<T>().max(1);
-        self.reduce_bytes(cast_slice_mut(data), unit, &|low, high| {
+        let label = self.label(size_of_val(data));
+        self.reduce_bytes(label, cast_slice_mut(data), unit, &|low, high| {
             for (low, high) in low.chunks_exact_mut(unit).zip(high.chunks_exact(unit)) {
                 let result = combine(pod_read_unaligned(low), pod_read_unaligned(high));
                 low.copy_from_slice(bytes_of(&result));
@@ -124,6 +125,20 @@ impl Collective<'_> {
     /// Fills in a table of which each member has written its own part, and left the rest zero.
     pub fn merge<T: Pod>(&mut self, table: &mut [T]) {
         self.reduce::<u8>(cast_slice_mut(table), |a, b| a | b);
+    }
+
+    /// A broadcast that no member leaves before all have arrived.
+    pub fn meet_and_broadcast(&mut self, root: usize, data: &mut [u8]) {
+        let label = self.broadcast_label(root, data.len());
+        let or = |low: &mut [u8], high: &[u8]| low.iter_mut().zip(high).for_each(|(a, b)| *a |= b);
+        if data.len() > SMALL_BROADCAST {
+            self.reduce_bytes(label, &mut [], 1, &or);
+            return self.broadcast(root, data);
+        }
+        if self.members.me != root {
+            data.fill(0);
+        }
+        self.reduce_bytes(label, data, 1, &or);
     }
 
     /// Takes a lock that every member has one of, and keeps it over further steps.
@@ -146,12 +161,19 @@ impl Collective<'_> {
         }
     }
 
-    fn reduce_bytes(&mut self, data: &mut [u8], unit: usize, combine: &dyn Fn(&mut [u8], &[u8])) {
-        let (members, label, piece) = (
-            &*self.members,
-            self.label(data.len()),
-            PIECE.next_multiple_of(unit),
-        );
+    fn reduce_bytes(
+        &mut self,
+        label: Label,
+        data: &mut [u8],
+        unit: usize,
+        combine: &dyn Fn(&mut [u8], &[u8]),
+    ) {
+        if data.is_empty() {
+            // The members still meet.
+            return self.reduce_bytes(label, &mut [0], 1, &|_, _| {});
+        }
+        let members = &*self.members;
+        let piece = PIECE.next_multiple_of(unit);
         let scratch = &mut *self.scratch;
         scratch.resize(scratch.len().max(data.len().min(piece)), 0);
         let mut reduction = Reduction {
@@ -171,6 +193,10 @@ impl Collective<'_> {
             }
             butterfly::broadcast(&mut local, 0, data);
         }
+    }
+
+    fn broadcast_label(&self, root: usize, bytes: usize) -> Label {
+        self.label(bytes ^ root << 40)
     }
 
     #[inline]
@@ -210,7 +236,7 @@ impl Agree for Collective<'_> {
     }
 
     fn broadcast(&mut self, root: usize, data: &mut [u8]) {
-        let (members, label) = (&*self.members, self.label(data.len() ^ root << 40));
+        let (members, label) = (&*self.members, self.broadcast_label(root, data.len()));
         let (topology, root) = (&self.shared.memory.node.topology, members.ranks[root]);
         let find = |subset: &Subset, wanted: &dyn Fn(Rank) -> bool| {
             subset.ranks.iter().position(|&rank| wanted(rank))

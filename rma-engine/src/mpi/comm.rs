@@ -50,6 +50,13 @@ impl Comm {
         Comm(copy)
     }
 
+    /// Every rank calls it. See [`rma_window::raw::prevent_finalize_hang`].
+    pub fn prevent_finalize_hang(self) {
+        let _serial = super::serialize();
+        // SAFETY: the communicator is live.
+        unsafe { rma_window::raw::prevent_finalize_hang(self.0) };
+    }
+
     /// Collective. The ranks that MPI places on this rank's machine, in their order.
     pub fn split_by_machine(self) -> Comm {
         let (mut machine, kind) = (self.0, constant!(RSMPI_COMM_TYPE_SHARED));
@@ -130,10 +137,29 @@ impl Comm {
             .collect()
     }
 
-    /// Sends an empty message with the tag 0, and blocks until it has left.
-    pub fn signal(self, to: Rank) {
-        // SAFETY: no bytes are read.
-        unsafe { self.send(std::ptr::dangling(), 0, to, 0) }.wait();
+    /// Collective. The least of the ranks' values. It calls `meanwhile` until all have arrived.
+    pub fn minimum_while(self, mine: i32, mut meanwhile: impl FnMut()) -> i32 {
+        let (word, op) = (constant!(RSMPI_INT32_T), constant!(RSMPI_MIN));
+        let mut least = 0;
+        let mut request = Request(constant!(RSMPI_REQUEST_NULL));
+        let (from, into) = ((&raw const mine).cast(), (&raw mut least).cast());
+        // SAFETY: each buffer is one `i32`, and outlives the request.
+        unsafe {
+            call!(MPI_Iallreduce(
+                from,
+                into,
+                1,
+                word,
+                op,
+                self.0,
+                &mut request.0
+            ))
+        };
+        while !request.test() {
+            meanwhile();
+            std::thread::yield_now();
+        }
+        least
     }
 
     /// Collective and blocking, so for shutdown only. Rank 0 must take all that this yields: each

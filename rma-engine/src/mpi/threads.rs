@@ -1,11 +1,10 @@
 //! Which threads may call MPI, and when.
 
-#![forbid(unsafe_code)]
-
 use crate::sys::thread::{self, is_background};
 use mpi::Threading;
 use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
-use rma_window::raw::Limits;
+use rma_window::raw::{Limits, at_finalize, before_finalize};
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 static SERIALIZED: AtomicBool = AtomicBool::new(false);
@@ -16,6 +15,15 @@ static SERIALIZED: AtomicBool = AtomicBool::new(false);
 pub(crate) fn serialize() -> Option<ReentrantMutexGuard<'static, ()>> {
     static CALLS: ReentrantMutex<()> = ReentrantMutex::new(());
     SERIALIZED.load(Ordering::Relaxed).then(|| CALLS.lock())
+}
+
+/// MPICH aborts if a thread is inside it as `MPI_Finalize` turns its locks off. So the engine's other
+/// threads stay out from just before then until MPI's first callback.
+fn keep_threads_out() {
+    thread_local!(static HELD: Cell<Option<ReentrantMutexGuard<'static, ()>>> = const { Cell::new(None) });
+    HELD.set(serialize());
+    // SAFETY: MPI is running, and this thread is about to finalise it.
+    unsafe { at_finalize(|| HELD.set(None)) };
 }
 
 /// The level that MPI granted to this process, and the thread that started the runtime.
@@ -31,11 +39,21 @@ impl ThreadLevel {
         let needs_lock =
             level == Threading::Serialized || Limits::of_this_mpi().finalize_stops_locking;
         SERIALIZED.store(needs_lock, Ordering::Relaxed);
+        before_finalize(keep_threads_out);
         ThreadLevel { level, starter }
     }
 
     pub fn is_multiple(self) -> bool {
         self.level == Threading::Multiple
+    }
+
+    pub fn is_serialized(self) -> bool {
+        self.level == Threading::Serialized
+    }
+
+    /// Whether this thread is the only one of the program that can call MPI.
+    pub fn is_only_caller(self) -> bool {
+        self.level < Threading::Serialized || thread::is_only_program_thread()
     }
 
     /// Whether this thread started the runtime.

@@ -58,12 +58,10 @@ impl Topology {
         self.servers[rank.index()]
     }
 
-    /// The lowest rank that is not on rank 0's node.
-    pub fn first_remote_rank(&self) -> Option<Rank> {
-        self.positions
-            .iter()
-            .map(|&(leader, _)| leader)
-            .find(|&leader| leader != Rank(0))
+    /// The first rank after `rank` that is on another node, going round after the last.
+    pub fn next_remote_rank(&self, rank: Rank) -> Option<Rank> {
+        let mut others = (rank.0..self.size() as u32).chain(0..rank.0).map(Rank);
+        others.find(|&other| self.leader(other) != self.leader(rank))
     }
 }
 

@@ -4,7 +4,7 @@
 
 use super::parts::Runtime;
 use crate::collective::{Collective, Context, Kind, Members};
-use crate::sync::agreement::Agree;
+use crate::mpi::serialize;
 use crate::tools::{Operation, Span};
 use crate::{Call, Error, Rank, Result};
 use bytemuck::{Pod, cast_slice_mut};
@@ -129,13 +129,14 @@ impl Group {
     /// Combines `data` element by element over all members, in place. Collective.
     ///
     /// `combine` must be associative and commutative, and must not call the runtime. Every member
-    /// gets the same bits. This does not complete transfers.
+    /// gets the same bits. Afterwards every member sees what any member put or accumulated before.
     #[track_caller]
     pub fn all_reduce<T: Pod>(&self, data: &mut [T], combine: impl Fn(T, T) -> T) -> Result<()> {
         let _call = Call::enter("Group::all_reduce");
         let _span = self.collective_span(data);
-        self.begin(Kind::Reduction)?.reduce(data, combine);
-        Ok(())
+        self.after_writes(Kind::Reduction, |collective| {
+            collective.reduce(data, combine)
+        })
     }
 
     /// [`sync`](Self::sync) and [`all_reduce`](Self::all_reduce) in one exchange. Collective.
@@ -156,17 +157,21 @@ impl Group {
     }
 
     /// Every member's `mine`, by position. The members pass equal lengths. Collective.
+    ///
+    /// It completes writes, as [`all_reduce`](Self::all_reduce) does.
     #[track_caller]
     pub fn all_gather<T: Pod>(&self, mine: &[T]) -> Result<Vec<T>> {
         let _call = Call::enter("Group::all_gather");
         let _span = self.collective_span(mine);
         let mut all = vec![T::zeroed(); mine.len() * self.size()];
         all[self.member() * mine.len()..][..mine.len()].copy_from_slice(mine);
-        self.begin(Kind::Gather)?.merge(&mut all);
+        self.after_writes(Kind::Gather, |collective| collective.merge(&mut all))?;
         Ok(all)
     }
 
     /// Copies `data` from the member at position `root` to all. Collective.
+    ///
+    /// It completes writes, as [`all_reduce`](Self::all_reduce) does, so the root waits for the others too.
     #[track_caller]
     pub fn broadcast<T: Pod>(&self, root: usize, data: &mut [T]) -> Result<()> {
         let _call = Call::enter("Group::broadcast");
@@ -177,18 +182,35 @@ impl Group {
             });
         }
         let _span = self.collective_span(data);
-        let mut collective = self.begin(Kind::Broadcast)?;
-        if self.runtime.is_checking() {
-            // Members that each wait for another root would hang, with no message to compare.
-            let mut roots = [root, !root];
-            collective.reduce(&mut roots, usize::max);
-            if roots != [root, !root] {
-                return Err(Error::Mismatch(
-                    "mismatched collectives: the members name different roots",
-                ));
-            }
+        self.after_writes(Kind::Broadcast, |collective| {
+            collective.meet_and_broadcast(root, cast_slice_mut(data))
+        })
+    }
+
+    /// Runs `work`, which calls MPI itself and does not call the runtime. Collective.
+    ///
+    /// Below `MPI_THREAD_MULTIPLE`, other threads' calls that need MPI wait until it has ended.
+    #[track_caller]
+    pub fn with_mpi<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
+        let _call = Call::enter("Group::with_mpi");
+        let parts = &self.runtime.parts;
+        let mut collective = self.begin(Kind::Barrier)?;
+        // A thread that makes a window holds MPI until all its members have joined, so none may be at it.
+        let _exclusion = (parts.operations.network.threads.is_serialized())
+            .then(|| (parts.allocator.exclude(&mut collective), serialize()));
+        Ok(work())
+    }
+
+    /// Runs an `exchange` in which every member hears from all, once this rank's writes have landed.
+    #[inline]
+    fn after_writes(&self, kind: Kind, exchange: impl FnOnce(&mut Collective)) -> Result<()> {
+        let network = &self.runtime.parts.operations.network;
+        let mut collective = self.begin(kind)?;
+        if network.has_unfenced_writes() || self.runtime.is_checking() {
+            self.runtime.complete(|| {});
         }
-        collective.broadcast(root, cast_slice_mut(data));
+        exchange(&mut collective);
+        network.sync_memory();
         Ok(())
     }
 }

@@ -5,6 +5,7 @@ use super::group::Group;
 use crate::sync::queue_lock::{self, Cells};
 use crate::sys::thread;
 use crate::tools::{Operation, Span};
+use crate::watchdog::Awaited;
 use crate::{Address, Call, Error, Integer, Rank, Result, Rmw};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, AtomicU32, Ordering};
 
@@ -87,7 +88,7 @@ impl Mutexes {
             });
         }
         if !one.claim() {
-            self.wait_until(|| one.claim())?;
+            self.wait_until(owner, || one.claim())?;
         }
         queue_lock::lock(&one).inspect_err(|_| one.taken.store(0, Ordering::Release))
     }
@@ -133,9 +134,9 @@ impl Mutexes {
     }
 
     /// Once the runtime stops, nobody would end the wait.
-    fn wait_until(&self, mut ready: impl FnMut() -> bool) -> Result<()> {
+    fn wait_until(&self, owner: Rank, mut ready: impl FnMut() -> bool) -> Result<()> {
         let (network, mut done) = (&self.memory.runtime().parts.operations.network, false);
-        network.wait_until(|| {
+        network.wait_until(Awaited::MutexOf(owner), || {
             done = ready();
             done || network.is_stopping()
         });
@@ -217,7 +218,7 @@ impl Cells for One<'_> {
     fn sleep(&self, announce: impl FnOnce(i32) -> Result<bool>) -> Result<()> {
         let (set, mut flag) = (self.set, 0);
         let (rank, me) = (set.memory.runtime().rank(), set.memory.group().member());
-        set.wait_until(|| {
+        set.wait_until(self.owner, || {
             flag = set
                 .flags_in_use
                 .iter()
@@ -229,7 +230,7 @@ impl Cells for One<'_> {
             if must_wait {
                 // SAFETY: the flag is in this rank's own slice, and aligned.
                 let raised = unsafe { AtomicI32::from_ptr(set.flag(me, flag) as *mut i32) };
-                set.wait_until(|| raised.load(Ordering::Acquire) != 0)?;
+                set.wait_until(self.owner, || raised.load(Ordering::Acquire) != 0)?;
                 set.update(rank, set.flag(me, flag), Rmw::Swap(0_i32))?;
             }
             Ok(())

@@ -101,23 +101,6 @@ impl Runtime {
         }
     }
 
-    /// Another name for [`transfer_vectors`](Self::transfer_vectors).
-    ///
-    /// # Safety
-    ///
-    /// As for that function.
-    #[deprecated(note = "use `transfer_vectors`")]
-    pub unsafe fn transfer_segments(
-        &self,
-        op: Op,
-        target: Rank,
-        lists: &[IoVector],
-        handle: Option<&mut Handle>,
-    ) -> Result<()> {
-        // SAFETY: the two have one contract.
-        unsafe { self.transfer_vectors(op, target, lists, handle) }
-    }
-
     /// Fails as a transfer of `bytes` bytes at `remote` on `target` would, and moves nothing. Local.
     ///
     /// # Safety

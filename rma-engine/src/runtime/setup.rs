@@ -13,8 +13,10 @@ pub struct Setup {
     pub hosts: Vec<Rank>,
     /// The cores that the ranks of this machine may use, all together.
     pub cores: usize,
-    /// Why the job uses its route and its channel.
+    /// The plan by which the job reaches other hosts, and why it applies.
     pub route_reason: String,
+    /// Each plan that would have come first, and why it does not apply.
+    pub passed_over: Vec<String>,
     /// Why the ranks of this machine cannot share memory, if they cannot.
     pub unshared_reason: Option<String>,
     /// The bytes that allocations may still take on this machine.
@@ -30,6 +32,7 @@ impl Runtime {
             hosts: ranks.map(|rank| topology.leader(rank)).collect(),
             cores: node.machine.cores,
             route_reason: self.parts.operations.network.reason.clone(),
+            passed_over: self.parts.operations.network.passed_over.clone(),
             unshared_reason: node.machine.unshared_reason.clone(),
             available_bytes: node.available(),
         }

@@ -9,11 +9,12 @@ use crate::heap::NodeMemory;
 use crate::mpi::{Comm, FinalizeHook, fatal, report, report_as};
 use crate::node::{Node, Topology};
 use crate::operations::Operations;
-use crate::settings::Settings;
+use crate::settings::{BulkChoice, ChannelChoice, RouteChoice, Settings};
 use crate::sync::agreement::{Agree, Fault};
-use crate::sys::ucx;
+use crate::sys::{cards, ucx};
 use crate::tools::{Observer, Operation};
 use crate::transport::Network;
+use crate::watchdog::{self, Awaited, Watch};
 use crate::{Call, Error, Rank, Result};
 use mpi::traits::Communicator;
 use rma_window::raw::Limits;
@@ -24,7 +25,9 @@ impl Runtime {
     /// Starts a runtime on the ranks of `comm`, which it does not use afterwards. Collective.
     ///
     /// It runs until [`shutdown`](Self::shutdown), or else until `MPI_Finalize`.
+    #[track_caller]
     pub fn start(comm: &impl Communicator) -> Result<Runtime> {
+        let _call = Call::enter("Runtime::start");
         let failed = |(rank, cause): Fault| Error::Start {
             rank: Rank(rank as u32),
             cause,
@@ -35,19 +38,23 @@ impl Runtime {
                 "MPI is not running: call MPI_Init first".into(),
             )));
         }
-        let mut comm = Comm(comm.as_raw()).duplicate();
-        let parts = Arc::new(
-            assemble(comm)
-                .inspect_err(|_| comm.free())
-                .map_err(failed)?,
-        );
-        let tools = parts
-            .observer
-            .iter()
-            .flat_map(|observer| observer.start_threads(&parts.collectives));
-        let threads: Result<_, _> = tools
-            .chain(parts.operations.network.start_thread())
-            .collect();
+        let given = Comm(comm.as_raw());
+        report_as(given.rank());
+        // Until the ranks have agreed on their settings, each watches by its own.
+        let _early_watchdog = watchdog::start(Settings::local().unwrap_or_default().watchdog);
+        let _watch = Watch::begin(Awaited::Start);
+        let mut comm = given.duplicate();
+        comm.prevent_finalize_hang();
+        let (parts, settings) = assemble(comm)
+            .inspect_err(|_| comm.free())
+            .map_err(failed)?;
+        let parts = Arc::new(parts);
+        let threads = [
+            watchdog::start(settings.watchdog),
+            parts.observer.as_deref().and_then(Observer::start_thread),
+            parts.operations.network.start_thread(),
+        ];
+        let threads: Result<_, _> = threads.into_iter().flatten().collect();
         let runtime = Runtime { parts };
         match comm.agree(threads.map_err(|error| format!("cannot start a thread: {error}"))) {
             Ok(threads) => *runtime.parts.threads.lock() = threads,
@@ -112,31 +119,39 @@ impl Runtime {
 /// since some MPIs refuse windows under it. And where UCX was built without threads, Open MPI would
 /// answer by dropping UCX, while the engine's own UCX channel needs no such level.
 pub fn wants_helper_thread() -> bool {
-    let would_lose_ucx = || {
-        Limits::of_this_mpi().threads_need_ucx_threads
-            && (ucx::has_rdma_cards()
-                || std::env::var("OMPI_MCA_pml").is_ok_and(|layer| layer == "ucx"))
-            && ucx::lacks_threads()
-    };
     Settings::local().is_ok_and(|settings| {
-        settings.route() != "rma" && (settings.channel() == "mpi" || !would_lose_ucx())
+        let needs_mpi_channel =
+            settings.channel == ChannelChoice::Mpi || settings.bulk == BulkChoice::Windows;
+        settings.route != RouteChoice::Rma && (needs_mpi_channel || !mpi_may_lose_ucx())
     })
 }
 
-fn assemble(mut comm: Comm) -> Result<Parts, Fault> {
-    report_as(comm.rank());
+/// Only a UCX that is loaded already is asked for its threads. Another copy might not be Open MPI's.
+fn mpi_may_lose_ucx() -> bool {
+    let layers = std::env::var("OMPI_MCA_pml").unwrap_or_default();
+    let may_use_ucx = match (layers.starts_with('^'), layers.contains("ucx")) {
+        (false, true) => true,
+        (true, true) => false,
+        (excludes, false) => (excludes || layers.is_empty()) && cards::any_suits_ucx(),
+    };
+    Limits::of_this_mpi().threads_need_ucx_threads
+        && may_use_ucx
+        && !ucx::is_known_to_have_threads()
+}
+
+fn assemble(mut comm: Comm) -> Result<(Parts, Settings), Fault> {
     check_representation(comm)?;
     let settings = Settings::agreed(comm)?;
     let memory = Arc::new(NodeMemory::new(Node::discover(
         comm,
-        settings.domains() == "rank",
-        settings.servers() == "rank",
+        settings.domain_per_rank,
+        settings.server_per_rank,
     )?));
     let network = Arc::new(Network::open(comm, &memory, &settings)?);
     let collectives = Arc::new(Collectives::new(comm, memory.clone(), network.clone()));
-    let allocator = Allocator::new(memory.clone(), network.clone(), settings.check());
+    let allocator = Allocator::new(memory.clone(), network.clone(), settings.check);
     let Node { rank, topology, .. } = &memory.node;
-    if settings.verbose() && *rank == Rank(0) {
+    if settings.verbose && *rank == Rank(0) {
         announce(topology, &network);
     }
     let world = Members::new(
@@ -150,7 +165,7 @@ fn assemble(mut comm: Comm) -> Result<Parts, Fault> {
         table: allocator.table.clone(),
     };
     let observer = comm.agree(Observer::new(&settings, &operations));
-    Ok(Parts {
+    let parts = Parts {
         observer: observer.inspect_err(|_| operations.network.close())?,
         operations,
         allocator,
@@ -159,7 +174,8 @@ fn assemble(mut comm: Comm) -> Result<Parts, Fault> {
         comm,
         threads: Default::default(),
         hook: Default::default(),
-    })
+    };
+    Ok((parts, settings))
 }
 
 fn announce(topology: &Topology, network: &Network) {
@@ -172,6 +188,9 @@ fn announce(topology: &Topology, network: &Network) {
         network.route(),
         network.reason
     ));
+    for row in &network.passed_over {
+        report(format_args!("passed over {row}"));
+    }
 }
 
 /// Ranks exchange raw bytes, so they must agree on byte order and sizes. Bytes read alike anywhere.

@@ -1,4 +1,4 @@
-//! Passing open files between processes, over Unix sockets that have no name in any file system.
+//! Having enough descriptors, and passing open files between processes, over Unix sockets that have no name in any file system.
 //!
 //! That works between user, PID and mount namespaces, and needs a common network namespace.
 
@@ -6,12 +6,32 @@
 
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use rustix::process::{Resource, getrlimit, setrlimit};
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+
+/// Makes sure that `wanted` more descriptors can be opened. If they would take more than half of what
+/// the soft limit has left, this raises it, so that the program keeps its own allowance.
+pub fn make_room(wanted: u64) -> Result<(), String> {
+    let mut limit = getrlimit(Resource::Nofile);
+    let (soft, hard) = (
+        limit.current.unwrap_or(u64::MAX),
+        limit.maximum.unwrap_or(u64::MAX),
+    );
+    let open = std::fs::read_dir("/proc/self/fd").map_or(soft, |entries| entries.count() as u64);
+    let comfortable = open.saturating_add(2 * wanted);
+    if soft >= comfortable {
+        return Ok(());
+    } else if hard < comfortable {
+        return Err(format!("it needs `ulimit -n` of at least {comfortable}"));
+    }
+    limit.current = Some(hard.min(comfortable.max(soft + wanted)));
+    setrlimit(Resource::Nofile, limit).map_err(|error| format!("setrlimit: {error}"))
+}
 
 /// A socket's name, and the secret that a caller must show. Any local process can see the name.
 pub type Invitation = [[u8; 16]; 2];

@@ -1,6 +1,7 @@
 //! Thin safe wrappers of Linux and of UCX.
 
 pub mod available;
+pub mod cards;
 pub mod descriptors;
 pub mod interfaces;
 pub mod mapping;

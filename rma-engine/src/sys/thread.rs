@@ -1,9 +1,11 @@
 //! The engine's own threads.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::mem::MaybeUninit;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use std::{io, panic};
@@ -21,6 +23,30 @@ pub fn number() -> u32 {
     static THREADS: AtomicU32 = AtomicU32::new(0);
     thread_local!(static NUMBER: u32 = THREADS.fetch_add(1, Ordering::Relaxed) % u32::MAX + 1);
     NUMBER.with(|number| *number)
+}
+
+/// The threads that the process had when only one of them was the program's.
+static CENSUS: OnceLock<BTreeSet<OsString>> = OnceLock::new();
+
+fn thread_ids() -> BTreeSet<OsString> {
+    let tasks = std::fs::read_dir("/proc/self/task").into_iter().flatten();
+    tasks.flatten().map(|task| task.file_name()).collect()
+}
+
+/// Runs `start`, which starts MPI and the runtime. If the program had one thread before, all that are
+/// there afterwards are those libraries'.
+pub fn with_census<T>(start: impl FnOnce() -> T) -> T {
+    let was_alone = thread_ids().len() == 1;
+    let started = start();
+    if was_alone {
+        CENSUS.get_or_init(thread_ids);
+    }
+    started
+}
+
+/// Whether the program is known to have no other thread now.
+pub fn is_only_program_thread() -> bool {
+    (CENSUS.get()).is_some_and(|known| thread_ids().is_subset(known))
 }
 
 /// The processors that this thread may run on, one bit each.

@@ -4,7 +4,7 @@
 
 use crate::{Op, Rank};
 
-/// Those up to `Rmw` move data, and those from `Barrier` on are collective.
+/// Those up to `Rmw` move data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Operation {
     Put,

@@ -1,11 +1,9 @@
-//! Seeing into a run: the profile, the watchdog and check mode. While all three are off, a call pays
-//! one branch for them.
+//! Seeing into a run: the profile and check mode. While both are off, a call pays one branch for them.
 
 mod calls;
 
 mod check;
 mod profile;
-mod watchdog;
 
 mod event;
 pub mod profile_format;
@@ -14,7 +12,6 @@ pub(crate) use event::Operation;
 
 use crate::Rank;
 use crate::Route;
-use crate::collective::Collectives;
 use crate::operations::Operations;
 use crate::settings::Settings;
 use crate::sys::thread::Background;
@@ -25,12 +22,10 @@ use std::cell::Cell;
 use std::io;
 use std::sync::Arc;
 use std::time::Instant;
-use watchdog::Watchdog;
 
 pub(crate) struct Observer {
     operations: Operations,
     pub profile: Option<Profile>,
-    watchdog: Option<Arc<Watchdog>>,
     pub checker: Option<Arc<Checker>>,
 }
 
@@ -53,35 +48,26 @@ impl Observer {
         operations: &Operations,
     ) -> Result<Option<Box<Observer>>, String> {
         let profile = settings
-            .profile()
+            .profile
+            .as_deref()
             .map(|path| Profile::new(path, operations.memory.node.rank));
         let (profile, operations) = (profile.transpose()?, operations.clone());
-        let watchdog = settings.watchdog().map(Watchdog::new).map(Arc::new);
         let checker = settings
-            .check()
+            .check
             .then(|| Arc::new(Checker::new(operations.clone())));
-        let any = profile.is_some() || watchdog.is_some() || checker.is_some();
+        let any = profile.is_some() || checker.is_some();
         Ok(any.then(|| {
             Box::new(Observer {
                 operations,
                 profile,
-                watchdog,
                 checker,
             })
         }))
     }
 
-    /// The threads that the settings call for.
-    pub fn start_threads(
-        &self,
-        collectives: &Arc<Collectives>,
-    ) -> impl Iterator<Item = io::Result<Background>> {
-        let network = self.operations.network.clone();
-        let watchdog =
-            (self.watchdog.clone()).map(|watchdog| watchdog.start(network, collectives.clone()));
-        watchdog
-            .into_iter()
-            .chain(self.checker.clone().map(Checker::start))
+    /// The thread that check mode needs.
+    pub fn start_thread(&self) -> Option<io::Result<Background>> {
+        self.checker.clone().map(Checker::start)
     }
 
     #[inline(never)]
@@ -99,9 +85,6 @@ impl Observer {
             bytes,
             target,
         };
-        self.watchdog
-            .as_ref()
-            .inspect(|watchdog| watchdog.enter(event));
         let is_plain = self.operations.network.route() == Route::Shared && self.checker.is_none();
         let weight = self
             .profile
@@ -122,9 +105,6 @@ impl Drop for Span<'_> {
         if let Some(profile) = &self.observer.profile {
             let time = self.timed.map(|(start, weight)| start.elapsed() * weight);
             profile.record(self.event, time.unwrap_or_default());
-        }
-        if let Some(watchdog) = &self.observer.watchdog {
-            watchdog.leave();
         }
         IN_SPAN.set(false);
     }

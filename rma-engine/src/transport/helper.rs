@@ -6,14 +6,14 @@
 
 #![forbid(unsafe_code)]
 
+use super::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst, fence};
 use super::interface::Service;
+use super::{Instant, Mutex};
 use crate::sys::poller::Poller;
-use parking_lot::Mutex;
 use std::cell::Cell;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// Events this close together count as dense, once there have been enough in a row.
 const CLOSE: Duration = Duration::from_micros(100);
@@ -62,8 +62,6 @@ pub(super) struct Helper {
     waiters: AtomicUsize,
     /// Whether the program last left the library in the middle of many waits in a row.
     will_be_back: AtomicBool,
-    /// Whether the helper has served a request since the last barrier.
-    may_linger: AtomicBool,
 }
 
 struct State {
@@ -74,6 +72,8 @@ struct State {
     prepared: bool,
     /// Whether the program has polled since the helper last looked.
     polled: bool,
+    /// Whether the helper itself has served a request since it last slept.
+    has_served: bool,
 }
 
 impl State {
@@ -111,6 +111,7 @@ impl Helper {
             muted: false,
             prepared: false,
             polled: false,
+            has_served: false,
         }));
         Helper {
             state,
@@ -120,19 +121,12 @@ impl Helper {
             has_spare_processor,
             waiters: 0.into(),
             will_be_back: false.into(),
-            may_linger: false.into(),
         }
     }
 
     pub fn enter(&self) -> Waiter<'_> {
         self.waiters.fetch_add(1, SeqCst);
         Waiter(self, Instant::now())
-    }
-
-    /// Ends the helper's lingering, at a barrier. The program may end MPI next, and MPICH 4.0 aborts if
-    /// a thread is inside it then. This makes that unlikely, and a shutdown first rules it out.
-    pub fn rest(&self) {
-        self.may_linger.store(false, Relaxed);
     }
 
     fn is_attended(&self) -> bool {
@@ -149,20 +143,23 @@ impl Helper {
         if state.muted {
             drop(guard);
             // A waiter that left while this thread held the lock could not see the muting, so look again.
+            fence(SeqCst);
             if self.is_attended() {
                 self.poller.sleep(None, MUTED_NAP);
             }
             return;
         }
         let linger = match self.has_spare_processor {
-            _ if !self.may_linger.load(Relaxed) => Duration::ZERO,
+            _ if !state.has_served => Duration::ZERO,
             true => SPARE_LINGER,
             false => CLOSE * u32::from(is_dense),
         };
         if state.poll() {
-            return self.may_linger.store(true, Relaxed);
+            state.has_served = true;
+            return;
         }
         let nap = (state.requests.last.elapsed() >= linger).then(|| state.prepare());
+        state.has_served &= nap.is_none();
         drop(guard);
         match nap {
             None if self.has_spare_processor => std::thread::yield_now(),
@@ -197,8 +194,11 @@ impl Waiter<'_> {
 impl Drop for Waiter<'_> {
     fn drop(&mut self) {
         thread_local!(static WAITS: Cell<Streak> = Cell::new(Streak::new()));
-        let (helper, waits) = (self.0, WAITS.get().extended(self.1));
-        WAITS.set(waits);
+        let helper = self.0;
+        let waits = WAITS.with(|waits| {
+            waits.set(waits.get().extended(self.1));
+            waits.get()
+        });
         helper.will_be_back.store(waits.length >= DENSE, Relaxed);
         let must_wake = helper.waiters.fetch_sub(1, SeqCst) == 1
             && helper.has_thread

@@ -5,7 +5,6 @@ use super::resources::Resources;
 use crate::heap::{NodeMemory, Segment, WindowId};
 use crate::mpi::Comm;
 use crate::settings::Settings;
-use crate::sync::agreement::Fault;
 use crate::{Handle, Rank, Route};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -105,8 +104,6 @@ pub(super) struct Startup<'a> {
     pub comm: Comm,
     pub memory: &'a Arc<NodeMemory>,
     pub settings: &'a Settings,
-    /// The lowest rank that is not on rank 0's node, to try things against.
-    pub remote: Rank,
     /// Whether every rank has `MPI_THREAD_MULTIPLE`.
     pub thread_multiple: bool,
 }
@@ -126,10 +123,4 @@ pub(super) struct Opened {
     pub transport: Box<dyn Transport>,
     pub service: Option<Box<dyn Service>>,
     pub traits: Traits,
-    /// Why the job uses it, for `ga-rs doctor`.
-    pub reason: String,
 }
-
-/// Collective, with the same outcome on every rank. `None` passes the turn to the next transport,
-/// and a fault stops the start.
-pub(super) type Open = fn(Startup) -> Result<Option<Opened>, Fault>;

@@ -33,6 +33,8 @@ impl Network {
             issued = unsafe { transport.try_issue(resources, fragment, *handle) };
             if !issued {
                 transport.progress(resources, Goal::Poll);
+            } else if fragment.op != Op::Get {
+                self.issued_writes.fetch_add(1, Ordering::Release);
             }
             issued
         });
@@ -149,14 +151,19 @@ impl Network {
     /// Completes what has been issued so far to `target`, or to all.
     pub fn fence(&self, target: Option<Rank>) -> Result<()> {
         self.check_completion()?;
+        let writes = self.issued_writes.load(Ordering::Acquire);
         let unfinished = self.with(|transport, resources| {
             let handle = resources.handles.renew(Handle::default());
             transport.fence(resources, target, handle);
             resources.handles.is_open(handle).then_some(handle)
         });
-        unfinished
-            .flatten()
-            .map_or(Ok(()), |handle| self.wait(handle))
+        if let Some(handle) = unfinished.flatten() {
+            self.wait(handle)?;
+        }
+        if target.is_none() {
+            self.fenced_writes.fetch_max(writes, Ordering::Release);
+        }
+        Ok(())
     }
 
     /// Holds back new operations, and completes all earlier ones. It is for a thread in a collective.

@@ -12,20 +12,24 @@ use crate::mpi::{Comm, ThreadLevel};
 use crate::settings::Settings;
 use crate::sync::agreement::{Agree, Fault};
 use crate::sys::poller::Poller;
+use crate::watchdog::{Awaited, Watch};
 use crate::{Error, Rank, Result, Route};
 use parking_lot::Mutex;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering, fence};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering, fence};
 
-/// A job on one node has one too, with no transport. It only keeps MPI progressing in waits.
+/// A job on a single node also has a `Network`, with no transport in it. It keeps MPI progressing in waits.
 pub(crate) struct Network {
     traits: Traits,
     pub reason: String,
+    pub passed_over: Vec<String>,
     pub threads: ThreadLevel,
     pub(super) oversubscribed: bool,
     stopping: AtomicBool,
     pub(super) is_paused: AtomicBool,
+    /// How many puts and accumulates have been issued, and how many of them a fence of all has covered.
+    pub(super) issued_writes: AtomicU64,
+    pub(super) fenced_writes: AtomicU64,
     pub(super) origin: Mutex<Origin>,
     /// If this rank has a server.
     pub(super) helper: Option<Helper>,
@@ -57,34 +61,27 @@ impl Network {
         let thread_multiple = !comm
             .all_gather(u8::from(threads.is_multiple()))
             .contains(&0);
-        let startup = |remote| Startup {
+        let startup = Startup {
             comm,
             memory,
             settings,
-            remote,
             thread_multiple,
         };
-        let opened = memory
-            .node
-            .topology
-            .first_remote_rank()
-            .map(startup)
-            .map(select);
-        let (route, windows) = (Route::Shared, WindowUse::Never);
+        let spans_nodes = memory.node.topology.next_remote_rank(Rank(0)).is_some();
+        let (opened, decision) = spans_nodes.then(|| select(startup)).transpose()?.unzip();
         let alone = Traits {
-            route,
-            windows,
+            route: Route::Shared,
+            windows: WindowUse::Never,
             calls_mpi: true,
             has_thread: false,
         };
-        let (transport, service, traits, reason) = match opened.transpose()? {
-            Some(opened) => (
-                Some(opened.transport),
-                opened.service,
-                opened.traits,
-                opened.reason,
-            ),
-            None => (None, None, alone, "all ranks share memory".into()),
+        let (transport, service, traits) = match opened {
+            Some(opened) => (Some(opened.transport), opened.service, opened.traits),
+            None => (None, None, alone),
+        };
+        let (reason, passed_over) = match decision {
+            Some(decision) => (decision.reason, decision.passed_over),
+            None => ("all ranks share memory".into(), Vec::new()),
         };
         let has_spare = memory.node.machine.has_spare_processor;
         let poller = transport.as_ref().map(|_| Poller::new());
@@ -96,10 +93,13 @@ impl Network {
         Ok(Network {
             traits,
             reason,
+            passed_over,
             threads,
             oversubscribed: memory.node.machine.oversubscribed,
             stopping: false.into(),
             is_paused: false.into(),
+            issued_writes: 0.into(),
+            fenced_writes: 0.into(),
             origin: Mutex::new(Origin {
                 comm: Some(comm),
                 transport,
@@ -137,9 +137,15 @@ impl Network {
     }
 
     /// Whether this thread keeps MPI moving while it waits. A transport that needs no MPI leaves that
-    /// to the first thread, since MPICH 4.0 cannot be finalised while another is inside it.
+    /// to the first thread, since the program does not count the other threads' operations as MPI calls.
     pub(super) fn moves_mpi(&self) -> bool {
         self.threads.may_call() && (self.traits.calls_mpi || self.threads.is_starter())
+    }
+
+    /// Whether a put or an accumulate of this rank may not have landed yet.
+    #[inline]
+    pub fn has_unfenced_writes(&self) -> bool {
+        self.issued_writes.load(Ordering::Acquire) != self.fenced_writes.load(Ordering::Acquire)
     }
 
     /// Whether this thread may issue an operation now.
@@ -168,26 +174,21 @@ impl Network {
     pub fn sync_memory(&self) {
         if self.route() != Route::Shared {
             self.with(|transport, _| transport.sync_memory());
-            self.helper.iter().for_each(Helper::rest);
             fence(Ordering::SeqCst);
         }
     }
 
     /// Collective over `members`, who have all arrived, so that the lock is not kept for long.
     pub fn add_window(&self, members: &[Rank], segment: &Arc<Segment>) -> Result<(), String> {
+        let _watch = Watch::begin(Awaited::Members);
         self.with(|transport, _| transport.add_window(members, segment))
             .unwrap_or(Ok(()))
     }
 
     /// Collective over the window's members, who have all arrived.
     pub fn remove_window(&self, window: WindowId) {
+        let _watch = Watch::begin(Awaited::Members);
         self.with(|transport, _| transport.remove_window(window));
-    }
-
-    /// A rank whose answer this one is waiting for, unless a blocked thread holds the lock.
-    pub fn first_unanswered(&self) -> Option<Rank> {
-        let origin = self.origin.try_lock_for(Duration::from_millis(100))?;
-        origin.transport.as_ref()?.first_unanswered()
     }
 
     /// Refuses every later operation, so that a fence after this is the last that is needed.

@@ -9,6 +9,7 @@ use super::resources::Resources;
 use crate::Route;
 use crate::sync::backoff::Backoff;
 use crate::sys::thread::Background;
+use crate::watchdog::{Awaited, Watch};
 use std::cell::Cell;
 use std::io;
 use std::sync::Arc;
@@ -42,23 +43,39 @@ impl Network {
 
     /// Repeats `step` until it returns true, and serves other ranks in between.
     pub(super) fn drive(&self, mut step: impl FnMut(&mut dyn Transport, &mut Resources) -> bool) {
-        self.repeat(|| self.with(&mut step).unwrap_or(true), None);
+        let unanswered = || {
+            let target = self.with(|transport, _| transport.first_unanswered());
+            // With nothing in flight, a collective of another thread has paused this rank's operations.
+            target.flatten().map_or(Awaited::Members, Awaited::Answer)
+        };
+        self.repeat(|| self.with(&mut step).unwrap_or(true), None, unanswered);
     }
 
     /// Waits for `ready`. Meanwhile it moves this rank's operations, other ranks', and MPI's.
     #[inline]
-    pub fn wait_until(&self, ready: impl FnMut() -> bool) {
-        self.repeat(ready, Some(Goal::Poll));
+    pub fn wait_until(&self, awaited: Awaited, ready: impl FnMut() -> bool) {
+        self.repeat(ready, Some(Goal::Poll), || awaited);
     }
 
     #[inline]
-    fn repeat(&self, mut ready: impl FnMut() -> bool, goal: Option<Goal>) {
-        let (mut backoff, mut rounds) = (Backoff::new(self.oversubscribed), 0_u8);
+    fn repeat(
+        &self,
+        mut ready: impl FnMut() -> bool,
+        goal: Option<Goal>,
+        awaited: impl Fn() -> Awaited,
+    ) {
+        let mut backoff = Backoff::new(self.oversubscribed);
+        let mut rounds = 0_u8;
         let mut waiter = None;
+        let mut watch = None;
         while !ready() {
-            // Where a thread serves, no peer depends on this rank's calls to MPI, so those can be few.
             rounds = rounds.wrapping_add(1);
+            if rounds == 0 {
+                let awaited = awaited();
+                (watch.get_or_insert_with(|| Watch::begin(awaited))).update(awaited);
+            }
             if self.route() != Route::Shared || !backoff.is_spinning() {
+                // Where a thread serves, no peer depends on this rank's calls to MPI, so those can be few.
                 self.push(goal, !self.has_thread() || rounds.is_multiple_of(8));
                 if let Some(helper) = self.helper.as_ref().filter(|_| self.may_use()) {
                     waiter.get_or_insert_with(|| helper.enter()).poll();

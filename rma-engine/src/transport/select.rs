@@ -1,36 +1,67 @@
-//! Choosing the transport between nodes, from the settings and from what works here.
+//! Finding the facts that the plan depends on, and opening the transport that it names.
 
 #![forbid(unsafe_code)]
 
-use super::interface::{Open, Opened, Startup};
+use super::am::check_ucx;
+use super::interface::{Opened, Startup};
+use super::plan::{Check, Decision, Facts, Plan, Undecided, decide};
+use super::{mpi_rma, served};
+use crate::Rank;
 use crate::mpi::report;
-use crate::sync::agreement::Fault;
-use crate::{Rank, Route};
-
-/// The job uses the first that opens, among those of the route that `GA_RS_ROUTE` names. The last of
-/// each route opens or fails when its route is named.
-const TRANSPORTS: &[(Route, Open)] = &[
-    (Route::Served, super::served::open_with_thread),
-    (Route::Rma, super::mpi_rma::open),
-    (Route::Served, super::served::open_without_thread),
-];
+use crate::settings::RouteChoice;
+use crate::sync::agreement::{Agree, Fault};
+use crate::sys::{cards, ucx};
 
 /// Collective.
-pub(super) fn select(startup: Startup) -> Result<Opened, Fault> {
-    let asked = startup.settings.route();
-    let mut allowed =
-        (TRANSPORTS.iter()).filter(|(route, _)| asked == "auto" || asked == route.to_string());
-    let first = allowed.find_map(|(_, open)| open(startup).transpose());
-    let opened = first.expect("the last transport does not pass")?;
-    let was_asked_for = asked == "rma";
-    if !opened.traits.has_thread && !was_asked_for && startup.comm.rank() == Rank(0) {
+pub(super) fn select(startup: Startup) -> Result<(Opened, Decision), Fault> {
+    let mut comm = startup.comm;
+    let mut facts = Facts {
+        mpi_loaded_ucx: comm.minimum(ucx::was_loaded_by_others().into()) == 1,
+        thread_multiple: startup.thread_multiple,
+        any_card: comm.minimum((!cards::any()).into()) == 0,
+        any_isolated: startup.memory.node.machine.any_isolated,
+        ..Facts::default()
+    };
+    let on_rank = |(rank, cause): Fault| format!("rank {rank}: {cause}");
+    let mut ucx_ends = None;
+    let mut abilities = None;
+    let decision = loop {
+        match decide(startup.settings, &facts) {
+            Ok(decision) => break decision,
+            Err(Undecided::Needs(Check::Ucx)) => {
+                let checked = check_ucx(startup).map_err(on_rank);
+                facts.ucx = Some(checked.map(|(ends, path)| {
+                    ucx_ends = Some(ends);
+                    path
+                }));
+            }
+            Err(Undecided::Needs(Check::Windows)) => {
+                let checked = mpi_rma::self_test(startup).map_err(on_rank);
+                facts.windows = Some(checked.map(|found| abilities = Some(found)));
+            }
+            Err(Undecided::Impossible(causes)) => {
+                let remedy = "Unset them. Open MPI 4 has windows over TCP only with GA_RS_ROUTE=rma \
+                              and OMPI_MCA_osc=sm,pt2pt on every rank.";
+                return Err((
+                    0,
+                    format!("no transport suits the settings. {causes}. {remedy}"),
+                ));
+            }
+        }
+    };
+    let opened = match decision.plan {
+        Plan::ServedOverUcx { rdma } => served::over_ucx(startup, ucx_ends.expect("checked"), rdma),
+        Plan::ServedOverMpi { windows } => served::over_mpi(startup, abilities.filter(|_| windows)),
+        Plan::Rma => mpi_rma::open(startup, abilities.expect("checked")),
+        Plan::ServedWithoutThread => served::without_thread(startup),
+    };
+    let was_asked_for = startup.settings.route == RouteChoice::Rma;
+    if !opened.traits.has_thread && !was_asked_for && comm.rank() == Rank(0) {
         report(format_args!(
-            "progress is not guaranteed: {}. An operation may wait until its target calls this \
-             library. Install UCX, or ask MPI_Init_thread for MPI_THREAD_MULTIPLE. With plain MPI_Init, leave \
-             OMPI_MPI_THREAD_LEVEL and MPIR_CVAR_DEFAULT_THREAD_LEVEL unset. MVAPICH2 also needs \
-             MV2_ENABLE_AFFINITY=0, and Cray MPICH needs MPICH_MAX_THREAD_SAFETY=multiple.",
-            opened.reason
+            "progress is not guaranteed: an operation may wait until its target calls this library. \
+             A helper thread needs UCX or MPI_THREAD_MULTIPLE. {}.",
+            decision.passed_over.join("; ")
         ));
     }
-    Ok(opened)
+    Ok((opened, decision))
 }

@@ -3,11 +3,9 @@
 use super::{CLOSED, FREED, Handles, USER, check_open};
 use crate::agree::Collective;
 use crate::error::{Result, call};
+use crate::finalize::at_finalize;
 use crate::neighbours::{Neighbours, THREAD};
-use crate::shim;
-use mpi::ffi::{self, MPI_Comm};
 use std::collections::BTreeMap;
-use std::ffi::{c_int, c_void};
 use std::io::Write;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
@@ -42,15 +40,8 @@ pub(super) fn register(handles: &Arc<Handles>) {
         return;
     }
     lock(&WINDOWS).insert(handles.serial, handles.clone());
-    CALLBACK.call_once(|| {
-        let (mut key, null) = (0, std::ptr::null_mut());
-        // SAFETY: MPI is running, and the callbacks read neither the value nor the state.
-        unsafe {
-            ffi::MPI_Comm_create_keyval(shim::NO_COPY, Some(on_finalize), &mut key, null);
-            ffi::MPI_Comm_set_attr(shim::COMM_SELF, key, null);
-            ffi::MPI_Comm_free_keyval(&mut key);
-        }
-    });
+    // SAFETY: MPI is running, and this thread has just made a window.
+    CALLBACK.call_once(|| unsafe { at_finalize(free_all) });
 }
 
 impl Handles {
@@ -127,10 +118,9 @@ impl Handles {
 
 /// `MPI_Finalize` starts by deleting the attributes of `MPI_COMM_SELF`. Every member frees its
 /// remaining windows there in the same order, newest first.
-extern "C" fn on_finalize(_: MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
+fn free_all() {
     let windows: Vec<_> = lock(&WINDOWS).values().cloned().collect();
     for handles in windows.iter().rev() {
         handles.free(Freeing::Finalize).ok();
     }
-    0
 }

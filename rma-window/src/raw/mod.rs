@@ -25,6 +25,7 @@ mod window;
 pub use crate::abort::abort;
 pub use crate::bugs::Limits;
 pub use crate::datatype::{Datatype, DerivedType, Op};
+pub use crate::finalize::{at_finalize, before_finalize, prevent_finalize_hang};
 pub use comm::subset_communicator;
 pub use request::RawRequest;
 pub use transfer::{Local, Remote};

@@ -165,10 +165,11 @@ CASE_BEFORE_MPI(mpi_may_end_while_the_library_is_initialised) {
   OK(ARMCI_Init());
   check_routes();
   use_world(MPI_COMM_WORLD);
-  int helpers = threads() - with_mpi;
-  /* UCX has a thread of its own, for events. */
-  int of_ucx = spans_hosts() && !on_rma_route() && !getenv("GA_RS_CHANNEL");
-  CHECK(helpers - of_ucx <= (spans_hosts() && !on_rma_route()));
+  /* There is the watchdog, and perhaps a helper. UCX has a thread of its own, for events. */
+  const char *channel = getenv("GA_RS_CHANNEL");
+  int helpers = spans_hosts() && !on_rma_route(), of_ucx = channel && strcmp(channel, "ucx") == 0;
+  for (int tries = 0; threads() - with_mpi > 1 + helpers + of_ucx; tries++)
+    CHECK(tries < 1000), usleep(1000);
   OK(MPI_Finalize());
   /* A joined thread may stay listed for a moment. */
   for (int tries = 0; threads() > before && tries < 1000; tries++)

@@ -147,3 +147,21 @@ CASE(third_rank_never_reads_stale_data_after_a_fence) {
   }
   global_free(bases);
 }
+
+/* ComEx completes writes in these calls, and programs rely on it. */
+CASE(owner_sees_every_accumulate_after_a_reduction_or_a_broadcast) {
+  enum { CELLS = 3000 };
+  long **bases = global_zeroed(CELLS * sizeof(long)), *ones = local_zeroed(CELLS * sizeof(long)), one = 1;
+  ones[CELLS - 1] = 1;
+  for (long round = 1; round <= effort(200, 2000); round++) {
+    double value = 0;
+    for (int i = 0; i < 10; i++)
+      OK(ARMCI_Acc(ARMCI_ACC_LNG, &one, ones, bases[0], CELLS * sizeof(long), 0));
+    round % 2 ? armci_msg_dgop(&value, 1, "+") : armci_msg_bcast(&value, sizeof value, 0);
+    if (me == 0)
+      CHECK_EQ(bases[0][CELLS - 1], round * 10 * nproc);
+    ARMCI_Barrier();
+  }
+  global_free(bases);
+  free(ones);
+}

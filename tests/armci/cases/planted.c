@@ -3,7 +3,7 @@
 #include "check.h"
 #include <unistd.h>
 
-static bool planted(void) { return atoi(getenv("PLANTED")); }
+static int planted(void) { return atoi(getenv("PLANTED")); }
 
 /* Rank 1 learns by a message that the put has been made. A slow round may let it land unaided. */
 CASE_ON_REQUEST(fence_before_telling) {
@@ -93,13 +93,26 @@ CASE_ON_REQUEST(free_what_was_allocated) {
 }
 
 static void dawdle(void) {
-  if (me == 1 && planted())
-    sleep(3);
+  if (me == 1)
+    sleep(3 * planted());
 }
 
 CASE_ON_REQUEST(join_the_barrier_in_time) {
   dawdle();
   ARMCI_Barrier();
+}
+
+REGISTER(start_in_time, WITH_MPI, false) {
+  dawdle();
+  start_library();
+  stop_library();
+}
+
+CASE_ON_REQUEST(send_in_time) {
+  int value = me;
+  dawdle();
+  me == 1 ? armci_msg_snd(1, &value, sizeof value, 0) : armci_msg_rcv(1, &value, sizeof value, NULL, 1);
+  CHECK_EQ(value, 1);
 }
 
 CASE_ON_REQUEST(unlock_in_time) {

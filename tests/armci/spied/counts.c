@@ -65,22 +65,34 @@ static void burst(int bytes, bool with_handles) {
       memcpy(want[i], memset(source[i], 1 + i % 100, bytes), bytes);
       ARMCI_INIT_HANDLE(handles + i);
     }
-    long calls = -(sends + flushes);
+    long calls = -sends;
     for (int i = 0; i < BURST; i++)
       OK(ARMCI_NbPut(source[i], bases[1] + i * 32, bytes, 1, with_handles ? handles + i : NULL));
     for (int i = 0; with_handles && i < BURST; i++)
       OK(ARMCI_Wait(handles + i));
     ARMCI_Fence(1);
-    calls += sends + flushes;
+    calls += sends;
     if (calls == 0 || calls > BURST / 2)
-      FAIL("%d puts of %d bytes take %ld messages and flushes", BURST, bytes, calls);
+      FAIL("%d puts of %d bytes take %ld messages", BURST, bytes, calls);
     OK(ARMCI_Get(bases[1], got, sizeof got, 1));
     CHECK_BYTES(got, want, sizeof got);
   }
   global_free(bases);
 }
 
-CASE(burst_of_small_puts_shares_messages_and_flushes) {
+CASE(burst_of_small_puts_shares_messages) {
   for (int bytes = 4; bytes <= 16; bytes *= 2)
     burst(bytes, true), burst(bytes, false);
+}
+
+/* MPI orders neither puts, nor accumulates to different locations. */
+CASE(flag_is_issued_only_after_earlier_puts_are_flushed) {
+  static long values[] = {1, 2, 3, 4};
+  long **bases = global_zeroed(sizeof values);
+  for (int i = 0; me == 0 && i < LENGTH(values); i++) {
+    long before = flushes;
+    OK(ARMCI_NbPut(values + i, bases[1] + i, sizeof(long), 1, NULL));
+    CHECK(i == 0 || flushes > before);
+  }
+  global_free(bases);
 }

@@ -1,7 +1,5 @@
 /* The `served` route's optional windows, on the placement AB. */
 #include "spy.h"
-#include <pthread.h>
-#include <sched.h>
 
 /* Puts to the next rank and reads it back. Says whether any rank used a window for that. */
 static bool large_transfers_use_windows(size_t bytes) {
@@ -31,31 +29,4 @@ CASE(allocation_goes_on_with_messages_if_its_window_is_refused) {
   global_free(kept);
 }
 
-static bool default_uses_windows(void) {
-  start_library();
-  check_routes();
-  bool used = large_transfers_use_windows(MIB);
-  stop_library();
-  return used;
-}
-
-static _Atomic bool polling;
-
-/* Stands in for a network card, which completes transfers with no help from the application. */
-static void *poll_mpi(void *unused) {
-  for (int found; polling; sched_yield())
-    PMPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
-  return unused;
-}
-
-CASE_BEFORE_INIT(default_picks_windows_only_where_they_progress_alone) {
-  CHECK(!default_uses_windows());
-  pthread_t card;
-  polling = true;
-  OK(pthread_create(&card, NULL, poll_mpi, NULL));
-  /* The library's trial is short, and a busy machine may not run the thread in time. */
-  for (int tries = 0; !default_uses_windows(); tries++)
-    CHECK(tries < 200);
-  polling = false;
-  OK(pthread_join(card, NULL));
-}
+CASE(default_uses_no_windows) { CHECK(!large_transfers_use_windows(MIB)); }

@@ -22,6 +22,7 @@ pub struct Job {
     placement: String,
     env: Vec<(String, String)>,
     seconds: u32,
+    on_verbs: bool,
 }
 
 /// How a job ended.
@@ -42,11 +43,39 @@ impl Job {
     }
 
     /// Ranks on pretend hosts, one letter per rank: `"AABB"` is two hosts of two ranks.
+    ///
+    /// It is for jobs without the engine, and for tests of the default plan. The others name their channel.
     pub fn hosts(placement: &str) -> Job {
         Job {
             placement: placement.into(),
             env: Vec::new(),
             seconds: 120,
+            on_verbs: false,
+        }
+    }
+
+    /// Pretend hosts on the `served` route over UCX, which is the default on a machine without RDMA.
+    pub fn over_ucx(placement: &str) -> Job {
+        Job::hosts(placement).env("GA_RS_CHANNEL", "ucx")
+    }
+
+    /// Pretend hosts on the `served` route over MPI.
+    pub fn over_mpi(placement: &str) -> Job {
+        Job::hosts(placement).env("GA_RS_CHANNEL", "mpi")
+    }
+
+    /// Pretend hosts on the `rma` route.
+    pub fn over_rma(placement: &str) -> Job {
+        let job = Job::hosts(placement).with_tcp_windows();
+        job.env("GA_RS_ROUTE", "rma")
+    }
+
+    /// Pretend hosts in an emulated machine that has a verbs device, with default settings. Under
+    /// Open MPI they take the `served` route over UCX, with RDMA.
+    pub fn over_verbs(placement: &str) -> Job {
+        Job {
+            on_verbs: true,
+            ..Job::hosts(placement).time_limit(1800)
         }
     }
 
@@ -89,8 +118,10 @@ impl Job {
         let (codes, log) = (folder.join("codes"), folder.join("log"));
         fs::create_dir_all(&codes).unwrap();
         let log_file = File::create(&log).unwrap();
+        let guest = [root().join("tools/rdma-guest"), scratch()];
         let status = Command::new("timeout")
             .args(["--kill-after=10", &self.seconds.to_string()])
+            .args(guest.iter().filter(|_| self.on_verbs))
             .arg(root().join("tools/mpi-run"))
             .args([&self.placement, "sh", "-c", RECORD_EXIT])
             .arg(&codes)

@@ -1,57 +1,41 @@
 //! A process's UCX resources, the memory registered with them, and unfinished operations.
 
 use super::library::{ContextParams, IN_PROGRESS, Library, Pointer, Status};
-use rustix::process::{Resource, getrlimit, setrlimit};
+use crate::sys::cards;
+use std::env;
 use std::ffi::CString;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
+/// A setting of UCX's, whose variable is `UCX_`, the prefix and the name.
+struct Change {
+    prefix: &'static str,
+    name: &'static str,
+    value: &'static str,
+}
+
 /// Over TCP, UCX's defaults cut a message into pieces of 8 KiB, copy too much, and ask the receiver too
-/// early. Each change is a table's prefix, a name and a value. A rank that makes no change receives
-/// pieces of up to 64 KiB and does not say so, so none may be longer.
-const FOR_TCP: [[&str; 3]; 4] = [
-    ["TCP_", "TX_SEG_SIZE", "64k"],
-    ["TCP_", "RX_SEG_SIZE", "64k"],
-    ["", "ZCOPY_THRESH", "8k"],
-    ["", "RNDV_THRESH", "300k"],
+/// early. A rank that makes no change receives pieces of up to 64 KiB and does not say so, so none may
+/// be longer. A connection that blocks would stall the start for minutes behind a firewall.
+#[rustfmt::skip]
+const FOR_TCP: [Change; 5] = [
+    Change { prefix: "TCP_", name: "TX_SEG_SIZE", value: "64k" },
+    Change { prefix: "TCP_", name: "RX_SEG_SIZE", value: "64k" },
+    Change { prefix: "TCP_", name: "CONN_NB", value: "y" },
+    Change { prefix: "", name: "ZCOPY_THRESH", value: "8k" },
+    Change { prefix: "", name: "RNDV_THRESH", value: "300k" },
 ];
 
-fn will_use_tcp() -> bool {
-    let list = std::env::var("UCX_TLS");
-    list.map_or(true, |list| !list.starts_with('^') && list.contains("tcp")) && !has_rdma_cards()
-}
-
-/// Over TCP each of a process's two workers keeps a socket for each peer, and cannot go on without
-/// one. This raises the soft limit on descriptors if that leaves the program too few.
-fn make_room_for_sockets(peers: usize) -> Result<(), String> {
-    let (mut limit, sockets) = (getrlimit(Resource::Nofile), 2 * peers as u64);
-    let Some(current) = limit.current.filter(|&current| current < 4 * sockets) else {
-        return Ok(());
-    };
-    let most = limit.maximum.unwrap_or(u64::MAX);
-    if most < 2 * sockets {
-        return Err(format!("TCP needs `ulimit -n` of at least {}", 2 * sockets));
-    }
-    limit.current = Some(most.min(current + 2 * sockets));
-    setrlimit(Resource::Nofile, limit).map_err(|error| format!("setrlimit: {error}"))
-}
-
-/// The names and values to change: none unless TCP will be used, or if the user has set any of them.
-fn changes(version: [u32; 2]) -> Vec<[CString; 2]> {
+/// None unless TCP is all that there is, or if the user has set any of them.
+fn changes() -> &'static [Change] {
     let is_set =
-        |[prefix, name, _]: &[&str; 3]| std::env::var_os(format!("UCX_{prefix}{name}")).is_some();
-    let wanted = will_use_tcp() && !FOR_TCP.iter().any(is_set);
-    let change = |&[prefix, name, value]: &[&str; 3]| {
-        // Only from 1.17 does the prefix count as part of the name.
-        let name = [if version >= [1, 17] { prefix } else { "" }, name].concat();
-        [name, value.into()].map(|text| CString::new(text).expect("no zero byte"))
-    };
-    FOR_TCP.iter().filter(|_| wanted).map(change).collect()
-}
-
-/// Whether this machine has InfiniBand or RoCE cards.
-pub fn has_rdma_cards() -> bool {
-    std::fs::read_dir("/sys/class/infiniband").is_ok_and(|mut cards| cards.next().is_some())
+        |Change { prefix, name, .. }: &Change| env::var_os(format!("UCX_{prefix}{name}")).is_some();
+    let allows_tcp = |list: String| list == "all" || list.starts_with('^') != list.contains("tcp");
+    let only_tcp = env::var("UCX_TLS").map_or(true, allows_tcp) && !cards::any();
+    match only_tcp && !FOR_TCP.iter().any(is_set) {
+        true => &FOR_TCP,
+        false => &[],
+    }
 }
 
 pub struct Context {
@@ -68,12 +52,10 @@ impl Context {
     /// `peers` is how many processes a worker may talk to.
     pub fn new(peers: usize) -> Result<Arc<Context>, String> {
         const FEATURES_SHARED_ENDPOINTS: u64 = 1 | 1 << 5 | 1 << 6;
-        const RMA_WAKEUP_AM: u64 = 1 << 1 | 1 << 4 | 1 << 6;
+        // UCX keeps to transports that can wake a thread only if tags are asked for too.
+        const TAG_RMA_WAKEUP_AM: u64 = 1 | 1 << 1 | 1 << 4 | 1 << 6;
         let (ucx, mut config, mut raw) = (Library::get()?, null_mut(), null_mut());
-        if will_use_tcp() {
-            make_room_for_sockets(peers)?;
-        }
-        let (mask, features, unused) = (FEATURES_SHARED_ENDPOINTS, RMA_WAKEUP_AM, [0; 4]);
+        let (mask, features, unused) = (FEATURES_SHARED_ENDPOINTS, TAG_RMA_WAKEUP_AM, [0; 4]);
         let params = ContextParams {
             mask,
             features,
@@ -87,7 +69,15 @@ impl Context {
                 "reading its settings",
                 (ucx.ucp_config_read)(null_mut(), null_mut(), &mut config),
             )?;
-            for [name, value] in changes(ucx.version()) {
+            for change in changes() {
+                // Only from 1.17 does the prefix count as part of the name.
+                let prefix = if ucx.version() >= [1, 17] {
+                    change.prefix
+                } else {
+                    ""
+                };
+                let name = CString::new([prefix, change.name].concat()).expect("no zero byte");
+                let value = CString::new(change.value).expect("no zero byte");
                 (ucx.ucp_config_modify)(config, name.as_ptr(), value.as_ptr());
             }
             let status = (ucx.ucp_init_version)(1, 12, &params, config, &mut raw);
@@ -98,12 +88,7 @@ impl Context {
             .map(|()| Arc::new(Context { ucx, raw }))
     }
 
-    pub fn version(&self) -> String {
-        let [major, minor] = self.ucx.version();
-        format!("{major}.{minor}")
-    }
-
-    /// Lets the holders of its key read and write a range.
+    /// Lets the holders of a key read and write a range. Returns that key too.
     ///
     /// # Safety
     /// The range stays mapped, and keeps its pages, until the result is dropped.
@@ -111,7 +96,7 @@ impl Context {
         self: &Arc<Self>,
         base: usize,
         len: usize,
-    ) -> Result<Registration, String> {
+    ) -> Result<(Registration, Vec<u8>), String> {
         let (ucx, mut raw, mut key, mut bytes) = (self.ucx, null_mut(), null_mut(), 0);
         // SAFETY: the mask names the address and the length, and the key is copied before its release.
         unsafe {
@@ -119,20 +104,17 @@ impl Context {
                 "ucp_mem_map",
                 (ucx.ucp_mem_map)(self.raw, &[0b11, base, len], &mut raw),
             )?;
-            let mut registration = Registration {
+            let registration = Registration {
                 context: self.clone(),
                 raw,
-                key: Vec::new(),
             };
             ucx.check(
                 "ucp_rkey_pack",
                 (ucx.ucp_rkey_pack)(self.raw, raw, &mut key, &mut bytes),
             )?;
-            registration
-                .key
-                .extend(std::slice::from_raw_parts(key, bytes));
+            let packed = std::slice::from_raw_parts(key, bytes).to_vec();
             (ucx.ucp_rkey_buffer_release)(key);
-            Ok(registration)
+            Ok((registration, packed))
         }
     }
 }
@@ -147,7 +129,6 @@ impl Drop for Context {
 pub struct Registration {
     context: Arc<Context>,
     raw: Pointer,
-    pub key: Vec<u8>,
 }
 
 // SAFETY: it belongs to the context, which any thread may use.
@@ -189,14 +170,5 @@ impl Request {
             },
         };
         self.ucx.check("an operation failed", status).map(|()| true)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_job_with_more_peers_than_descriptors_is_refused() {
-        let refusal = super::make_room_for_sockets(1 << 40).unwrap_err();
-        assert!(refusal.contains("ulimit -n"), "{refusal}");
     }
 }

@@ -12,7 +12,8 @@ pub struct Endpoint {
     pub(super) raw: Pointer,
 }
 
-/// Opens a peer's registered memory to one endpoint. It is dropped before that endpoint's worker.
+/// Opens a peer's registered memory to one endpoint. It is dropped before that endpoint's worker, and
+/// while no other thread is using the worker.
 pub struct RemoteKey {
     ucx: &'static Library,
     raw: Pointer,
@@ -54,6 +55,27 @@ impl Endpoint {
             )
         };
         Request { ucx, raw }
+    }
+
+    /// The transport of each of its lanes, such as `tcp` or `rc_mlx5`. Before 1.14, UCX only prints them.
+    pub unsafe fn transports(self) -> Vec<String> {
+        let mut printed = vec![0_u8; 64 << 10];
+        // SAFETY: the stream writes within the buffer, and is closed before that is read.
+        unsafe {
+            let stream = libc::fmemopen(printed.as_mut_ptr().cast(), printed.len(), c"w".as_ptr());
+            assert!(!stream.is_null(), "out of memory");
+            (self.ucx.ucp_ep_print_info)(self.raw, stream);
+            libc::fclose(stream);
+        }
+        // A lane reads `lane[0]:  1:tcp/lo.0 md[1] -> ...`.
+        let transport = |line: &str| {
+            let lane = line.split_once("lane[")?.1.split_once('/')?.0;
+            Some(lane.rsplit_once(':')?.1.to_string())
+        };
+        String::from_utf8_lossy(&printed)
+            .lines()
+            .filter_map(transport)
+            .collect()
     }
 
     /// `key` is that of a registration of the worker at the other end.

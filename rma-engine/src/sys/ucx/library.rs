@@ -6,7 +6,6 @@
 #![allow(non_camel_case_types)]
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
-use std::mem::MaybeUninit;
 use std::sync::OnceLock;
 
 pub type Pointer = *mut c_void;
@@ -39,6 +38,15 @@ pub struct HandlerParams {
     pub flags: u32,
     pub callback:
         unsafe extern "C" fn(Pointer, *const u8, usize, *mut u8, usize, *const Received) -> Status,
+    pub argument: Pointer,
+}
+
+#[repr(C)]
+pub struct EndpointParams {
+    pub mask: u64,
+    pub address: *const u8,
+    pub error_mode: c_int,
+    pub on_error: unsafe extern "C" fn(Pointer, Pointer, Status),
     pub argument: Pointer,
 }
 
@@ -92,7 +100,8 @@ functions! {
     ucp_worker_progress(Pointer) -> c_uint;
     ucp_worker_get_efd(Pointer, *mut c_int) -> Status;
     ucp_worker_arm(Pointer) -> Status;
-    ucp_ep_create(Pointer, *const [usize; 2], *mut Pointer) -> Status;
+    ucp_ep_create(Pointer, *const EndpointParams, *mut Pointer) -> Status;
+    ucp_ep_print_info(Pointer, *mut libc::FILE);
     ucp_ep_flush_nbx(Pointer, *const RequestParams) -> Pointer;
     ucp_am_send_nbx(Pointer, c_uint, *const u8, usize, *const u8, usize, *const RequestParams) -> Pointer;
     ucp_am_recv_data_nbx(Pointer, Pointer, *mut u8, usize, *const RequestParams) -> Pointer;
@@ -113,10 +122,9 @@ impl Library {
     pub fn get() -> Result<&'static Library, String> {
         static LOADED: OnceLock<Result<Library, String>> = OnceLock::new();
         let load = || {
-            // SAFETY: UCX's constructors read its settings and install signal handlers, no more.
-            let library = keeping_signal_handlers(|| unsafe {
-                Library::bind(libloading::Library::new("libucp.so.0")?)
-            });
+            // SAFETY: the library is UCX.
+            let library =
+                super::loading::load().and_then(|code| unsafe { Library::bind(code.into()) });
             match library.map_err(|error| error.to_string())? {
                 old if old.version() < [1, 12] => Err("it is older than 1.12".into()),
                 library => Ok(library),
@@ -147,26 +155,4 @@ impl Library {
             .then_some(())
             .ok_or_else(|| format!("{action}: {}", text()))
     }
-}
-
-/// UCX takes over these signals as it is loaded, which the program has not asked for.
-fn keeping_signal_handlers<T>(load: impl FnOnce() -> T) -> T {
-    let signals = [
-        libc::SIGHUP,
-        libc::SIGILL,
-        libc::SIGSEGV,
-        libc::SIGBUS,
-        libc::SIGFPE,
-    ];
-    let mut saved = signals.map(|signal| (signal, MaybeUninit::uninit()));
-    for (signal, action) in &mut saved {
-        // SAFETY: this only reads the action of a valid signal.
-        unsafe { libc::sigaction(*signal, std::ptr::null(), action.as_mut_ptr()) };
-    }
-    let loaded = load();
-    for (signal, action) in &saved {
-        // SAFETY: the action was filled in above.
-        unsafe { libc::sigaction(*signal, action.as_ptr(), std::ptr::null_mut()) };
-    }
-    loaded
 }

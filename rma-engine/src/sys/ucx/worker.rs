@@ -3,7 +3,8 @@
 use super::context::{Context, Request};
 use super::endpoint::Endpoint;
 use super::library::{
-    HandlerParams, IN_PROGRESS, OK, Pointer, Received, RequestParams, Status, ThreadMode,
+    EndpointParams, HandlerParams, IN_PROGRESS, OK, Pointer, Received, RequestParams, Status,
+    ThreadMode,
 };
 use std::cell::Cell;
 use std::os::fd::BorrowedFd;
@@ -31,11 +32,13 @@ pub struct Rendezvous {
 /// It returns whether it has kept the message's [`Rendezvous`].
 type Handler<'a> = &'a mut dyn FnMut(Message) -> bool;
 
-/// What UCX passes to [`on_message`].
+/// What UCX passes to [`on_message`] and [`on_error`].
 struct Dispatch {
     context: Arc<Context>,
     /// A [`Handler`], during [`Worker::progress`].
     handler: Cell<Pointer>,
+    /// Why a connection has failed, if one has.
+    failure: Cell<Status>,
 }
 
 pub struct Worker {
@@ -97,6 +100,12 @@ unsafe extern "C" fn on_message(
     }
 }
 
+/// Without this handler, UCX aborts on a card's error, and says nothing of a lost TCP connection.
+unsafe extern "C" fn on_error(dispatch: Pointer, _endpoint: Pointer, status: Status) {
+    // SAFETY: UCX passes the worker's dispatch, on the thread that is using the worker.
+    unsafe { &*dispatch.cast::<Dispatch>() }.failure.set(status);
+}
+
 impl Worker {
     pub fn new(context: &Arc<Context>) -> Result<Worker, String> {
         const SERIALIZED: ThreadMode = ThreadMode { mask: 1, mode: 1 };
@@ -109,6 +118,7 @@ impl Worker {
         let dispatch = Dispatch {
             context: context.clone(),
             handler: Cell::new(null_mut()),
+            failure: Cell::new(OK),
         };
         let worker = Worker {
             raw,
@@ -151,11 +161,24 @@ impl Worker {
     /// `address` is what [`address`](Self::address) gave for some worker.
     pub unsafe fn connect(&mut self, address: &[u8]) -> Result<Endpoint, String> {
         let (ucx, mut raw) = (self.dispatch().context.ucx, null_mut());
-        // SAFETY: the mask names the address, which UCX can parse.
-        let status =
-            unsafe { (ucx.ucp_ep_create)(self.raw, &[1, address.as_ptr() as usize], &mut raw) };
+        const ADDRESS_AND_ERROR_HANDLER: u64 = 1 | 1 << 2;
+        let params = EndpointParams {
+            mask: ADDRESS_AND_ERROR_HANDLER,
+            address: address.as_ptr(),
+            error_mode: 0,
+            on_error,
+            argument: self.dispatch.as_ptr().cast(),
+        };
+        // SAFETY: UCX can parse the address, and the dispatch is freed only after the worker.
+        let status = unsafe { (ucx.ucp_ep_create)(self.raw, &params, &mut raw) };
         ucx.check("connecting", status)
             .map(|()| Endpoint { ucx, raw })
+    }
+
+    /// Fails once a connection that this worker made has been lost.
+    pub fn check_connections(&self) -> Result<(), String> {
+        let dispatch = self.dispatch();
+        (dispatch.context.ucx).check("a connection was lost", dispatch.failure.get())
     }
 
     /// Hands each message that has arrived to `handler`. Returns whether anything happened.

@@ -16,11 +16,10 @@ mod batch;
 mod channel;
 mod wire;
 
+pub(super) use channel::ucx::{UcxChannel, check_ucx};
+pub(super) use channel::{Channel, Ends, MpiChannel, RdmaChannel, Tag};
 #[cfg(test)]
-mod simulation;
-
-pub(super) use channel::ucx::{End as UcxEnd, UcxChannel, sure};
-pub(super) use channel::{Channel, MpiChannel, Tag};
+pub(super) use {channel::Incoming, client::Client, link::Mark, server::Server, wire::LONGEST};
 
 use super::interface::{Service, Transport};
 use crate::heap::NodeMemory;
@@ -30,7 +29,7 @@ use std::sync::Arc;
 /// the client holds no requests back.
 pub(super) fn open<C: Channel>(
     memory: &Arc<NodeMemory>,
-    (client, server): (C, Option<C>),
+    Ends { client, server }: Ends<C>,
     has_thread: bool,
 ) -> (Box<dyn Transport>, Option<Box<dyn Service>>) {
     let client = client::Client::new(client, memory.node.topology.clone(), has_thread);

@@ -1,14 +1,11 @@
-//! A quick trial, at start-up, of what this MPI's windows really do between nodes.
+//! A check, at start-up, of what this MPI's windows really do between nodes.
 
 use crate::Rank;
-use crate::mpi::Comm;
 use crate::sync::agreement::{Agree, Fault};
 use crate::sys::mapping::Mapping;
 use crate::transport::interface::Startup;
 use rma_window::raw::{Datatype, DerivedType, Limits, Local, Op, RawWindow, Remote};
 use rma_window::{MemoryModel, Result};
-use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::{Duration, Instant};
 
 /// What works beyond contiguous transfers.
 #[derive(Clone, Copy)]
@@ -18,28 +15,18 @@ pub struct Abilities {
     /// Indexed datatypes at the target, in puts and gets, and in accumulates.
     pub indexed: bool,
     pub indexed_sums: bool,
-    /// Transfers complete while their target stays out of MPI.
-    pub passive: bool,
     pub limits: Limits,
 }
 
 const BYTES: usize = 4096;
-const FLAG: mpi::Address = 2048;
 
 /// Collective. Rank 0 works on the memory of a rank of another node.
 pub fn self_test(startup: Startup) -> Result<Abilities, Fault> {
-    let explain = |(rank, cause)| {
-        (
-            rank,
-            format!("windows do not work across hosts here ({cause})"),
-        )
-    };
-    try_windows(startup.comm, startup.remote).map_err(explain)
-}
-
-fn try_windows(mut comm: Comm, remote: Rank) -> Result<Abilities, Fault> {
+    let mut comm = startup.comm;
+    let remote = startup.memory.node.topology.next_remote_rank(Rank(0));
+    let remote = remote.expect("the job spans nodes");
     let memory = comm.agree(Mapping::new(None, BYTES).map_err(|error| error.to_string()))?;
-    // SAFETY: the mapping outlives the window, and is used here only as an atomic.
+    // SAFETY: the mapping outlives the window, and nothing here refers to its bytes.
     let made = unsafe {
         RawWindow::create(
             &*comm.borrowed(),
@@ -63,15 +50,12 @@ fn try_windows(mut comm: Comm, remote: Rank) -> Result<Abilities, Fault> {
     });
     let abilities = found.map(|mut found| {
         comm.broadcast(0, &mut found);
-        // SAFETY: the flag is inside the mapping, and aligned.
-        let flag = unsafe { AtomicI64::from_ptr((memory.base() + FLAG as usize) as *mut i64) };
         let (strided, indexed) = (found[0] != 0, found[1] != 0);
         Abilities {
             strided,
             indexed,
             indexed_sums: indexed && limits.indexed_accumulates,
             limits,
-            passive: trial.is_passive(comm, flag),
         }
     });
     // SAFETY: every operation has been flushed.
@@ -162,26 +146,5 @@ impl Trial<'_> {
             self.works(128, Some(&derived), [5, 0, 2], limits.indexed_accumulates)
         });
         Ok([strided, indexed].map(|outcome| outcome.unwrap_or(false).into()))
-    }
-
-    /// Collective. The target watches a flag for 3 ms without calling MPI, while rank 0 tries to
-    /// complete a get and then set it.
-    fn is_passive(&self, comm: Comm, flag: &AtomicI64) -> bool {
-        comm.all_gather(0_u8);
-        let mut seen = false;
-        if comm.me() == 0 {
-            std::thread::sleep(Duration::from_millis(1));
-            super::sure(
-                self.run(Step::Get, &mut [0], 0, None)
-                    .and_then(|()| self.run(Step::Put, &mut [1], FLAG, None)),
-            );
-        } else if comm.me() == self.target as usize && flag.load(Ordering::Acquire) == 0 {
-            let start = Instant::now();
-            while !seen && start.elapsed() < Duration::from_millis(3) {
-                std::thread::yield_now();
-                seen = flag.load(Ordering::Acquire) != 0;
-            }
-        }
-        comm.all_gather(u8::from(seen)).contains(&1)
     }
 }

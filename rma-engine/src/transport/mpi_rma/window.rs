@@ -9,6 +9,7 @@ use crate::mpi::Comm;
 use crate::transport::fragment::{Fragment, Unpack};
 use crate::transport::resources::{Buffer, Resources};
 use crate::types::Update;
+use crate::watchdog::{Awaited, Watch};
 use crate::{Op, Rank, Scale};
 use rma_window::raw::{self, Datatype, DerivedType, Local, RawRequest, RawWindow, Remote};
 use std::sync::Arc;
@@ -88,6 +89,7 @@ impl Window {
     }
 
     pub fn flush(&self, target: Rank) {
+        let _watch = Watch::begin(Awaited::Answer(target));
         // SAFETY: the epoch is open.
         sure(unsafe { self.raw.flush(self.rank_of(target)) });
     }
@@ -155,16 +157,11 @@ impl Window {
         i64::from(narrow[1]) | wide[1]
     }
 
-    /// Starts a transfer. With `as_accumulate`, a put goes as an accumulate that replaces.
+    /// Starts a transfer.
     ///
     /// # Safety
     /// The fragment's local side, and what this returns, are kept until the transfer is complete.
-    pub unsafe fn start(
-        &self,
-        with: &mut Resources,
-        fragment: &Fragment,
-        as_accumulate: bool,
-    ) -> Started {
+    pub unsafe fn start(&self, with: &mut Resources, fragment: &Fragment) -> Started {
         let (mut started, mut fragment, (op, plane)) =
             (Started::default(), *fragment, (fragment.op, fragment.plane));
         let (locals, offsets): (Vec<_>, Vec<_>);
@@ -172,7 +169,7 @@ impl Window {
             && fragment.offsets.len() > 1
             && match op {
                 Op::Accumulate(_) => self.abilities.indexed_sums,
-                _ => self.abilities.indexed && !as_accumulate,
+                _ => self.abilities.indexed,
             };
         // The lengths of the runs of pieces that may share a datatype. A get may name a byte twice.
         let mut runs = vec![fragment.offsets.len(); usize::from(may_index && op == Op::Get)];
@@ -210,7 +207,7 @@ impl Window {
                         fragment.offsets[0],
                     ))
                 }
-                false => sure(self.call_for(&fragment, packed, &runs, as_accumulate)),
+                false => sure(self.call_for(&fragment, packed, &runs)),
             }
         }
         started
@@ -221,7 +218,6 @@ impl Window {
         fragment: &Fragment,
         mut packed: *mut u8,
         runs: &[usize],
-        as_accumulate: bool,
     ) -> rma_window::Result<()> {
         let (rank, (element, size, _)) = (self.rank_of(fragment.to.target), carrier(fragment.op));
         let (row, rows, stride) = (
@@ -240,9 +236,6 @@ impl Window {
             // SAFETY: both sides hold `count` elements, and the caller keeps the local one.
             unsafe {
                 match fragment.op {
-                    Op::Put if as_accumulate => {
-                        self.raw.accumulate(local, remote, raw::Op::Replace)
-                    }
                     Op::Put => self.raw.put(local, remote),
                     Op::Get => self.raw.get(local, remote),
                     Op::Accumulate(_) => self.raw.accumulate(local, remote, raw::Op::Sum),

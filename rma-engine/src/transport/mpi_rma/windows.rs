@@ -8,6 +8,7 @@ use crate::mpi::{Comm, serialize};
 use crate::transport::fragment::Fragment;
 use crate::transport::interface::{Goal, Transport};
 use crate::transport::resources::Resources;
+use crate::watchdog::{Awaited, Watch};
 use crate::{Handle, Op, Rank};
 use rma_window::raw::RawRequest;
 use std::sync::Arc;
@@ -17,8 +18,6 @@ struct Pending {
     window: WindowId,
     handle: Handle,
     op: Op,
-    /// Whether it is a put that went as an accumulate.
-    as_accumulate: bool,
     started: Started,
     /// A get of one byte. Once that is back, the target is making progress and a flush will not block.
     probe: Option<(RawRequest, Box<u8>)>,
@@ -115,14 +114,11 @@ impl Transport for Windows {
             return false;
         }
         let (target, id, op) = (fragment.to.target, fragment.to.window, fragment.op);
-        // MPI orders no puts, so a flag needs a flush first. That is slow where the target's own code
-        // applies operations, but such code applies one window's accumulates in the order of their issue.
-        let as_accumulate = fragment.may_be_flag() && !self.abilities.passive;
+        // An MPI may block in any one-sided call.
+        let _watch = Watch::begin(Awaited::Answer(target));
+        // MPI orders only accumulates to one location, so a flag needs a flush first.
         if fragment.may_be_flag() {
-            let is_in_order = |one: &Pending| one.as_accumulate && one.window == id;
-            self.complete(with, |one| {
-                one.target == target && one.op != Op::Get && !is_in_order(one)
-            });
+            self.complete_writes(with, target);
         }
         let window = find(&self.open, id).expect("a live allocation's window");
         if let Some(update) = fragment.update {
@@ -132,14 +128,13 @@ impl Transport for Windows {
             return true;
         }
         // SAFETY: the entry holds the handle, and keeps the buffers.
-        let started = unsafe { window.start(with, fragment, as_accumulate) };
+        let started = unsafe { window.start(with, fragment) };
         let (handle, window, probe) = (with.handles.hold(handle), id, None);
         self.pending.push(Pending {
             target,
             window,
             handle,
             op,
-            as_accumulate,
             started,
             probe,
         });

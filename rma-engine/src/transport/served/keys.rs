@@ -1,109 +1,160 @@
-//! The keys that let an origin reach a segment by RDMA: making them at the server, and trying one out.
+//! The keys that let an origin reach a target's memory by RDMA, and making them at its server.
+//!
+//! Registering memory takes about 0.3 s for each GiB, during which the server serves nobody. So a key
+//! opens one region of a segment, which is registered when an origin first asks for it.
 
-use super::trial::{SIZES, Times, best_times, share, while_served, within};
 use crate::Rank;
-use crate::heap::{NodeMemory, Segment, WindowId};
-use crate::sync::agreement::Agree;
-use crate::sys::ucx::{Registration, RemoteKey};
-use crate::transport::am::{Channel, Tag, UcxChannel, UcxEnd, sure};
-use crate::transport::interface::{Service, Startup};
-use crate::transport::resources::Pool;
+use crate::heap::{HeapOffset, NodeMemory, Segment, WindowId, split};
+use crate::transport::am::{RdmaChannel, Tag};
+use crate::transport::fragment::DIRECT_BYTES;
+use crate::transport::interface::Service;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// An answer is an address and a key, padded to this size. The address is 0 if there is no key.
-pub const KEY_BYTES: usize = 1024;
+/// Regions start this far apart.
+pub const REGION: usize = 8 << 20;
+/// A region overlaps the next, so that any contiguous fragment lies in the region that it starts in.
+pub const REGION_BYTES: usize = REGION + DIRECT_BYTES;
 
-pub fn key_number(target: Rank, segment: usize) -> u64 {
-    u64::from(target.0) << 32 | segment as u64
+/// An answer is the region's address and its key, padded to this size. The address is 0 if there is no key.
+pub const ANSWER_BYTES: usize = 1024;
+
+/// A server that is never idle still registers one region in this many polls.
+const POLLS_PER_REGION: u32 = 64;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Region {
+    pub target: Rank,
+    pub start: HeapOffset,
 }
 
-fn pack_key(base: usize, registration: Option<&Registration>) -> Vec<u8> {
-    let answer = registration.map(|one| [&base.to_ne_bytes()[..], &one.key].concat());
-    let mut answer = answer
-        .filter(|answer| answer.len() <= KEY_BYTES)
-        .unwrap_or_default();
-    answer.resize(KEY_BYTES, 0);
-    answer
+impl Region {
+    pub fn of(target: Rank, at: HeapOffset) -> Region {
+        let start = at - at % REGION as u64;
+        Region { target, start }
+    }
+
+    /// Its name in a request. A heap offset has 51 bits, so a region's index fits the low half.
+    pub fn number(self) -> u64 {
+        u64::from(self.target.0) << 32 | (self.start / REGION as u64)
+    }
+
+    fn numbered(number: u64) -> Region {
+        Region {
+            target: Rank((number >> 32) as u32),
+            start: u64::from(number as u32) * REGION as u64,
+        }
+    }
 }
 
-pub fn unpack_key(end: &mut UcxEnd, server: Rank, answer: &[u8]) -> Option<(u64, RemoteKey)> {
-    let (base, key) = answer.split_first_chunk()?;
-    let base = Some(u64::from_ne_bytes(*base)).filter(|&base| base != 0)?;
-    // SAFETY: this thread has the worker to itself, and that server packed the key.
-    Some((
-        base,
-        unsafe { sure(end.endpoint(server)).unpack(key) }.ok()?,
-    ))
+/// The region's address at its server, and the packed key.
+pub fn read_answer(answer: &[u8]) -> Option<(u64, &[u8])> {
+    let (address, key) = answer.split_first_chunk()?;
+    Some((u64::from_ne_bytes(*address), key)).filter(|&(address, _)| address != 0)
 }
 
-/// A registration, if it worked, and the segment that it keeps mapped.
-type Registered = (Option<Registration>, Arc<Segment>);
+struct Registered<C: RdmaChannel> {
+    /// Not padded. It is empty if the registration failed.
+    answer: Vec<u8>,
+    _registration: Option<C::Registration>,
+    /// Last, as it keeps the region mapped.
+    segment: Arc<Segment>,
+}
 
-/// The segments that this rank's server has registered, by window and owner.
-#[derive(Default)]
-pub struct Registry(Mutex<BTreeMap<(WindowId, Rank), Registered>>);
+/// The regions that this rank's server has registered.
+pub struct Registry<C: RdmaChannel>(Mutex<BTreeMap<Region, Registered<C>>>);
 
-impl Registry {
+impl<C: RdmaChannel> Registry<C> {
+    pub fn new() -> Self {
+        Registry(Mutex::default())
+    }
+
     pub fn remove(&self, window: WindowId) {
-        self.0.lock().retain(|&(theirs, _), _| theirs != window);
+        (self.0.lock()).retain(|_, registered| registered.segment.id.window != window);
     }
 }
 
 /// A server that also answers requests for keys.
-pub struct KeyServer {
-    pub inner: Box<dyn Service>,
-    pub channel: UcxChannel,
-    pub memory: Arc<NodeMemory>,
-    pub registry: Arc<Registry>,
-    pub replies: Vec<(<UcxChannel as Channel>::Pending, Vec<u8>)>,
+pub struct KeyServer<C: RdmaChannel> {
+    inner: Box<dyn Service>,
+    channel: C,
+    memory: Arc<NodeMemory>,
+    registry: Arc<Registry<C>>,
+    replies: Vec<(C::Pending, Vec<u8>)>,
+    polls: u32,
 }
 
-impl KeyServer {
-    fn answer(&self, number: u64) -> Option<Vec<u8>> {
-        let (target, node) = (Rank((number >> 32) as u32), &self.memory.node);
-        node.check_rank(target)
-            .ok()
-            .filter(|()| node.holds(target))?;
-        let segment = self
-            .memory
-            .attach(target, number as u32 as usize, WindowId::default())
-            .ok();
-        let segment = segment.filter(|segment| segment.id.in_window)?;
-        let (base, context, mut registry) = (
-            segment.mapping.base(),
-            self.channel.lock().context.clone(),
-            self.registry.0.lock(),
-        );
-        let (registration, _) = registry
-            .entry((segment.id.window, target))
-            .or_insert_with(|| {
-                self.memory.drop_stale_registrations();
-                // SAFETY: a segment in an open window keeps its pages, and closing that removes this entry.
-                (unsafe { context.register(base, segment.len) }.ok(), segment)
-            });
-        Some(pack_key(base, registration.as_ref()))
+impl<C: RdmaChannel> KeyServer<C> {
+    pub fn new(
+        inner: Box<dyn Service>,
+        channel: C,
+        memory: Arc<NodeMemory>,
+        registry: Arc<Registry<C>>,
+    ) -> Self {
+        KeyServer {
+            inner,
+            channel,
+            memory,
+            registry,
+            replies: Vec::new(),
+            polls: 0,
+        }
+    }
+
+    fn answer(&mut self, region: Region) -> Option<Vec<u8>> {
+        let node = &self.memory.node;
+        node.check_rank(region.target).ok()?;
+        let (number, offset) = split(region.start);
+        let attach = || {
+            self.memory
+                .attach(region.target, number, WindowId::default())
+        };
+        let segment = node.holds(region.target).then(attach)?.ok();
+        let segment = segment.filter(|segment| segment.id.in_window && offset < segment.len)?;
+        let register = || {
+            self.memory.drop_stale_registrations();
+            let (address, len) = (segment.mapping.base() + offset, segment.len - offset);
+            // SAFETY: a segment in an open window keeps its pages, and closing that removes this entry.
+            let made = unsafe { self.channel.register(address, len.min(REGION_BYTES)) };
+            let (registration, key) = made.unzip();
+            Registered {
+                answer: key.map_or(Vec::new(), |key| {
+                    [&address.to_ne_bytes()[..], &key].concat()
+                }),
+                _registration: registration,
+                segment,
+            }
+        };
+        let mut registry = self.registry.0.lock();
+        let answer = &registry.entry(region).or_insert_with(register).answer;
+        (answer.len() <= ANSWER_BYTES).then(|| answer.clone())
     }
 }
 
-impl Service for KeyServer {
+impl<C: RdmaChannel> Service for KeyServer<C> {
     fn poll(&mut self) -> bool {
-        let (worked, request) = (self.inner.poll(), self.channel.lock().take_key_request());
-        if let Some((origin, number)) = request {
-            let answer = self.answer(number).unwrap_or(pack_key(0, None));
+        let mut worked = self.inner.poll();
+        self.polls = self.polls.wrapping_add(1);
+        if (!worked || self.polls.is_multiple_of(POLLS_PER_REGION))
+            && let Some((origin, number)) = self.channel.take_key_request()
+        {
+            let mut answer = self.answer(Region::numbered(number)).unwrap_or_default();
+            answer.resize(ANSWER_BYTES, 0);
+            let tag = Tag::Key(number);
             // SAFETY: the list keeps the answer until it has been sent.
             let pending = unsafe {
                 self.channel
-                    .send(origin, Tag::Key(number), answer.as_ptr(), KEY_BYTES)
+                    .send(origin, tag, answer.as_ptr(), ANSWER_BYTES)
             };
             self.replies.push((pending, answer));
+            worked = true;
         }
         self.replies
             .retain_mut(|(pending, _)| !self.channel.test(pending));
-        worked || request.is_some()
+        worked
     }
 
     fn descriptor(&self) -> Option<OwnedFd> {
@@ -111,60 +162,14 @@ impl Service for KeyServer {
     }
 
     fn prepare_to_sleep(&mut self) -> Duration {
-        self.inner.prepare_to_sleep()
+        // Nothing need wake the server for an answer that has yet to leave.
+        match self.replies.is_empty() {
+            true => self.inner.prepare_to_sleep(),
+            false => self.inner.prepare_to_sleep().min(Duration::from_millis(1)),
+        }
     }
 
     fn close(self: Box<Self>) {
         self.inner.close();
     }
-}
-
-/// Collective. Times gets from a target that makes no progress. Over TCP, where UCX only imitates RDMA,
-/// those do not finish.
-pub fn time_rdma(
-    startup: Startup,
-    (client, server): &mut (UcxChannel, Option<UcxChannel>),
-) -> Option<Times> {
-    let (
-        Startup {
-            mut comm, remote, ..
-        },
-        mut data,
-    ) = (startup, vec![1_u8; SIZES[2]]);
-    let (buffer, mut end) = (data.as_mut_ptr(), client.lock());
-    // SAFETY: the data outlive the registration.
-    let registration = (comm.rank() == remote)
-        .then(|| unsafe { end.context.register(buffer as usize, SIZES[2]) }.ok());
-    let mut answer = pack_key(
-        buffer as usize,
-        registration.as_ref().and_then(Option::as_ref),
-    );
-    comm.broadcast(remote.index(), &mut answer);
-    let (key, mut last) = (
-        (comm.rank() == Rank(0))
-            .then(|| unpack_key(&mut end, remote, &answer))
-            .flatten(),
-        None,
-    );
-    let finishes = |end: &mut UcxEnd, request: &mut crate::sys::ucx::Request, patience| {
-        // A get that fails is over too, and only rules out RDMA.
-        let is_over = |request: &mut crate::sys::ucx::Request| request.is_complete() != Ok(false);
-        within(patience, || {
-            is_over(request) || end.progress(&mut Pool::default()) && is_over(request)
-        }) && request.is_complete().is_ok()
-    };
-    let times = key.as_ref().and_then(|(base, key)| {
-        best_times(|bytes| {
-            // SAFETY: the lock gives this thread the worker, and the get is waited for below at the latest.
-            let request = unsafe { sure(end.endpoint(remote)).get(buffer, bytes, *base, key) };
-            finishes(&mut end, last.insert(request), Duration::from_millis(5))
-        })
-    });
-    let times = share(startup, times);
-    let serve = || server.iter_mut().for_each(Channel::progress);
-    while_served(startup, serve, || {
-        last.as_mut()
-            .map(|request| finishes(&mut end, request, Duration::MAX))
-    });
-    times
 }

@@ -1,19 +1,17 @@
-//! Gets and puts that UCX's RDMA carries out with no help from the target.
+//! Gets and puts that the network carries out with no help from the target.
 //!
-//! A server registers a segment when an origin first asks for its key. Until the key has come, and if
-//! the registration fails, transfers go as messages.
+//! Until the key of a region has come, and if its registration fails, transfers go as messages.
 
 use super::bulk::{Direct, Suits};
-use super::keys::{KEY_BYTES, Registry, key_number, unpack_key};
-use crate::heap::{Segment, WindowId, split};
+use super::keys::{ANSWER_BYTES, REGION_BYTES, Region, Registry, read_answer};
+use crate::heap::{Segment, WindowId};
 use crate::node::Topology;
-use crate::sys::ucx::{RemoteKey, Request};
-use crate::transport::am::{Channel, Tag, UcxChannel, sure};
+use crate::transport::am::{RdmaChannel, Tag};
 use crate::transport::fragment::Fragment;
 use crate::transport::interface::{Goal, Transport};
-use crate::transport::resources::{Pool, Resources};
+use crate::transport::resources::Resources;
 use crate::{Handle, Op, Rank};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// Shorter rows of a strided transfer are better packed.
@@ -24,113 +22,128 @@ const LARGE: usize = 32 << 10;
 const IN_FLIGHT: usize = 128;
 
 /// A fragment or a request for a key.
-struct InFlight {
+struct InFlight<C: RdmaChannel> {
     target: Rank,
-    is_put: bool,
-    requests: Vec<Request>,
-    key: Option<KeyRequest>,
+    purpose: Purpose,
+    operations: Vec<C::Pending>,
     holds: Vec<Handle>,
 }
 
-struct KeyRequest {
-    window: WindowId,
-    messages: [<UcxChannel as Channel>::Pending; 2],
-    answer: Vec<u8>,
+enum Purpose {
+    Put,
+    Get,
+    Key {
+        window: WindowId,
+        region: Region,
+        answer: Vec<u8>,
+    },
 }
 
-pub(super) struct Rdma {
-    /// A target's segment's address at its server, and its key. `None` while or if there is no key.
-    keys: BTreeMap<(WindowId, Rank), Option<(u64, RemoteKey)>>,
-    open: BTreeSet<WindowId>,
-    in_flight: Vec<InFlight>,
-    registry: Arc<Registry>,
+struct RegionKey<C: RdmaChannel> {
+    /// The region's address at its server.
+    address: u64,
+    key: C::Key,
+}
+
+/// A window's keys. An entry is `None` while its key is on its way, and if there is no key.
+type Keys<C> = BTreeMap<Region, Option<RegionKey<C>>>;
+
+pub(super) struct Rdma<C: RdmaChannel> {
+    open: BTreeMap<WindowId, Keys<C>>,
+    in_flight: Vec<InFlight<C>>,
+    registry: Arc<Registry<C>>,
     topology: Arc<Topology>,
-    /// The shortest row for which RDMA was measured to win.
-    shortest_row: usize,
-    /// Last, so that the keys go before their worker.
-    channel: UcxChannel,
+    /// Last, so that the keys go before it.
+    channel: C,
 }
 
-impl Rdma {
-    pub fn new(
-        channel: UcxChannel,
-        registry: Arc<Registry>,
-        topology: Arc<Topology>,
-        shortest_row: usize,
-    ) -> Rdma {
-        let (keys, open, in_flight) = Default::default();
+/// The local address and the heap offset of each row.
+fn rows<'a>(fragment: &'a Fragment) -> impl Iterator<Item = (usize, u64)> + 'a {
+    let plane = fragment.plane;
+    let starts = fragment.locals.iter().zip(fragment.offsets);
+    starts.flat_map(move |(&local, &at)| {
+        (0..plane.rows as isize).map(move |row| {
+            let remote = at.wrapping_add_signed((row * plane.remote) as i64);
+            (local.wrapping_add_signed(row * plane.local), remote)
+        })
+    })
+}
+
+/// The region that holds all of the fragment, if one does.
+fn region_of(fragment: &Fragment) -> Option<Region> {
+    let starts = || rows(fragment).map(|(_, at)| at);
+    let region = Region::of(fragment.to.target, starts().min()?);
+    let end = starts().max()? + fragment.plane.row as u64;
+    (end - region.start <= REGION_BYTES as u64).then_some(region)
+}
+
+impl<C: RdmaChannel> Rdma<C> {
+    pub fn new(channel: C, registry: Arc<Registry<C>>, topology: Arc<Topology>) -> Self {
         Rdma {
-            keys,
-            open,
-            in_flight,
+            open: BTreeMap::new(),
+            in_flight: Vec::new(),
             registry,
             topology,
-            shortest_row,
             channel,
         }
     }
 
-    fn ask_for_key(&mut self, fragment: &Fragment) {
-        let (target, window, mut answer) =
-            (fragment.to.target, fragment.to.window, vec![0; KEY_BYTES]);
-        let (server, tag) = (
-            self.topology.server(target),
-            Tag::Key(key_number(target, split(fragment.offsets[0]).0)),
-        );
+    fn ask_for_key(&mut self, window: WindowId, region: Region) {
+        let server = self.topology.server(region.target);
+        let tag = Tag::Key(region.number());
+        let mut answer = vec![0; ANSWER_BYTES];
         // SAFETY: the entry keeps the answer's buffer until both are complete, and no data are sent.
-        let messages = unsafe {
-            [
+        let operations = unsafe {
+            vec![
                 self.channel
-                    .receive(server, tag, answer.as_mut_ptr(), KEY_BYTES),
+                    .receive(server, tag, answer.as_mut_ptr(), ANSWER_BYTES),
                 self.channel.send(server, tag, std::ptr::dangling(), 0),
             ]
         };
-        let (key, requests, holds) = (
-            Some(KeyRequest {
-                window,
-                messages,
-                answer,
-            }),
-            Vec::new(),
-            Vec::new(),
-        );
         self.in_flight.push(InFlight {
-            target,
-            is_put: false,
-            requests,
-            key,
-            holds,
+            target: region.target,
+            purpose: Purpose::Key {
+                window,
+                region,
+                answer,
+            },
+            operations,
+            holds: Vec::new(),
         });
-        self.keys.insert((window, target), None);
     }
 }
 
-impl Direct for Rdma {
+impl<C: RdmaChannel> Direct for Rdma<C> {
     fn suits(&mut self, fragment: &Fragment) -> Suits {
-        let (to, is_large) = (fragment.to, fragment.bytes() >= LARGE);
-        let shortest = if fragment.is_one_row() { 0 } else { LONG_ROW };
+        let is_large = fragment.bytes() >= LARGE;
         let is_wanted = fragment.update.is_none()
             && (fragment.op == Op::Get || fragment.op == Op::Put && is_large)
-            && fragment.plane.row >= self.shortest_row.max(shortest)
-            && self.open.contains(&to.window);
-        match self.keys.get(&(to.window, to.target)) {
-            Some(Some(_)) if is_wanted && is_large => return Suits::Yes,
-            Some(Some(_)) if is_wanted => return Suits::IfQuiet,
-            None if is_wanted => self.ask_for_key(fragment),
-            _ => {}
+            && (fragment.is_one_row() || fragment.plane.row >= LONG_ROW);
+        let window = fragment.to.window;
+        let keys = self.open.get_mut(&window).filter(|_| is_wanted);
+        let Some((keys, region)) = keys.and_then(|keys| Some((keys, region_of(fragment)?))) else {
+            return Suits::No;
+        };
+        match keys.get(&region) {
+            Some(Some(_)) if is_large => Suits::Yes,
+            Some(Some(_)) => Suits::IfQuiet,
+            Some(None) => Suits::No,
+            None => {
+                keys.insert(region, None);
+                self.ask_for_key(window, region);
+                Suits::No
+            }
         }
-        Suits::No
     }
 
     fn writes_have_landed(&mut self, _: &mut Resources, target: Rank) -> bool {
-        !self
-            .in_flight
-            .iter()
-            .any(|one| one.is_put && one.target == target)
+        let is_put_there =
+            |entry: &InFlight<C>| matches!(entry.purpose, Purpose::Put) && entry.target == target;
+        !self.in_flight.iter().any(is_put_there)
     }
 }
 
-impl Transport for Rdma {
+impl<C: RdmaChannel> Transport for Rdma<C> {
     unsafe fn try_issue(
         &mut self,
         with: &mut Resources,
@@ -140,88 +153,70 @@ impl Transport for Rdma {
         if self.in_flight.len() >= IN_FLIGHT {
             return false;
         }
-        let (target, plane, is_put) = (fragment.to.target, fragment.plane, fragment.op == Op::Put);
-        let (base, key) = self.keys[&(fragment.to.window, target)]
-            .as_ref()
-            .expect("it suits");
-        let (mut end, mut requests) = (self.channel.lock(), Vec::new());
-        let endpoint = sure(end.endpoint(self.topology.server(target)));
-        for (&local, &at) in fragment.locals.iter().zip(fragment.offsets) {
-            for row in 0..plane.rows as isize {
-                let local = local.wrapping_add_signed(row * plane.local) as *mut u8;
-                let remote =
-                    (base + split(at).1 as u64).wrapping_add_signed((row * plane.remote) as i64);
-                // SAFETY: the lock gives this thread the worker, and the entry holds the handle.
-                requests.push(unsafe {
-                    match is_put {
-                        true => endpoint.put(local, plane.row, remote, key),
-                        false => endpoint.get(local, plane.row, remote, key),
-                    }
-                });
+        let region = region_of(fragment).expect("it suits");
+        let keys = &self.open[&fragment.to.window];
+        let RegionKey { address, key } = keys[&region].as_ref().expect("it suits");
+        let is_put = fragment.op == Op::Put;
+        let start_row = |(local, at): (usize, u64)| {
+            let (remote, bytes) = (address + (at - region.start), fragment.plane.row);
+            // SAFETY: the row lies in the region, and the entry holds the handle.
+            unsafe {
+                match is_put {
+                    true => self.channel.put(key, remote, local as *const u8, bytes),
+                    false => self.channel.get(key, remote, local as *mut u8, bytes),
+                }
             }
-        }
-        // SAFETY: the lock gives this thread the worker.
-        requests.extend(is_put.then(|| unsafe { endpoint.flush() }));
-        let holds = vec![with.handles.hold(handle)];
+        };
+        let mut operations: Vec<_> = rows(fragment).map(start_row).collect();
+        operations.extend(is_put.then(|| self.channel.flush(key)));
         self.in_flight.push(InFlight {
-            target,
-            is_put,
-            requests,
-            key: None,
-            holds,
+            target: region.target,
+            purpose: if is_put { Purpose::Put } else { Purpose::Get },
+            operations,
+            holds: vec![with.handles.hold(handle)],
         });
         true
     }
 
     fn fence(&mut self, with: &mut Resources, target: Option<Rank>, handle: Handle) {
-        let concerned = self
-            .in_flight
-            .iter_mut()
-            .filter(|one| target.is_none_or(|target| target == one.target));
-        concerned.for_each(|one| one.holds.push(with.handles.hold(handle)));
+        for entry in &mut self.in_flight {
+            if target.is_none_or(|target| target == entry.target) {
+                entry.holds.push(with.handles.hold(handle));
+            }
+        }
     }
 
     fn progress(&mut self, with: &mut Resources, _: Goal) {
-        if !self.in_flight.is_empty() {
-            self.channel.lock().progress(&mut Pool::default());
-        }
-        self.in_flight.retain_mut(|one| {
-            let mut messages = one.key.iter_mut().flat_map(|key| &mut key.messages);
-            if !messages.all(|message| self.channel.test(message)) {
+        self.in_flight.retain_mut(|entry| {
+            if !(entry.operations.iter_mut()).all(|operation| self.channel.test(operation)) {
                 return true;
             }
-            let mut end = self.channel.lock();
-            if !one
-                .requests
-                .iter_mut()
-                .all(|request| sure(request.is_complete()))
+            if let Purpose::Key { window, region, answer } = &entry.purpose
+                && let Some(keys) = self.open.get_mut(window)
+                && let Some((address, packed)) = read_answer(answer)
+                // SAFETY: the answer came from that server.
+                && let Some(key) = unsafe { self.channel.unpack(self.topology.server(entry.target), packed) }
             {
-                return true;
+                keys.insert(*region, Some(RegionKey { address, key }));
             }
-            if let Some(KeyRequest { window, answer, .. }) = &one.key {
-                let key = unpack_key(&mut end, self.topology.server(one.target), answer);
-                self.keys.insert((*window, one.target), key);
+            for &handle in &entry.holds {
+                with.handles.release(handle);
             }
-            one.holds
-                .iter()
-                .for_each(|&handle| with.handles.release(handle));
             false
         });
     }
 
     fn first_unanswered(&self) -> Option<Rank> {
-        self.in_flight.first().map(|one| one.target)
+        self.in_flight.first().map(|entry| entry.target)
     }
 
     fn add_window(&mut self, _: &[Rank], segment: &Arc<Segment>) -> Result<(), String> {
-        self.open.insert(segment.id.window);
+        self.open.insert(segment.id.window, Keys::new());
         Ok(())
     }
 
     fn remove_window(&mut self, window: WindowId) {
-        let _worker = self.channel.lock();
         self.open.remove(&window);
-        self.keys.retain(|&(theirs, _), _| theirs != window);
         self.registry.remove(window);
     }
 

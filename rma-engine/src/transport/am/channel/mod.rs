@@ -1,8 +1,6 @@
 //! The ways to move a message between two processes.
 
 mod mpi;
-#[cfg(test)]
-pub(super) mod simulated;
 pub(super) mod ucx;
 mod wake;
 
@@ -22,7 +20,7 @@ pub(in crate::transport) enum Tag {
     Payload(u64),
     /// From a server to a client.
     Reply(u64),
-    /// On UCX, both ways: asking for the RDMA key of the segment with this number, and the answer.
+    /// On an [`RdmaChannel`], both ways: asking for the key of the region with this number, and the answer.
     Key(u64),
 }
 
@@ -31,6 +29,14 @@ pub(in crate::transport) struct Incoming {
     pub origin: Rank,
     pub buffer: Buffer,
     pub bytes: usize,
+}
+
+/// A rank's ends of a channel.
+#[derive(Clone)]
+pub(in crate::transport) struct Ends<C> {
+    pub client: C,
+    /// If the rank has a server.
+    pub server: Option<C>,
 }
 
 /// One end of reliable messaging: a rank's client, or its server. No method waits.
@@ -78,4 +84,52 @@ pub(in crate::transport) trait Channel: Send + 'static {
 
     /// Nothing is in flight. A rank closes its server's end first, and all ranks their client's.
     fn close(self);
+}
+
+/// A channel whose network also reads and writes registered memory, with no help from the target.
+/// Clones are the same end.
+pub(in crate::transport) trait RdmaChannel: Channel + Clone {
+    /// Keeps a range open until it is dropped.
+    type Registration: Send;
+    /// Opens a server's range to this client. It is dropped before the channel.
+    type Key: Send;
+
+    /// In a server, the next origin that wants a key, and the number that it gave.
+    fn take_key_request(&mut self) -> Option<(Rank, u64)>;
+
+    /// In a server. Returns the range's packed key too.
+    ///
+    /// # Safety
+    /// The range stays mapped, and keeps its pages, until the registration is dropped.
+    unsafe fn register(&mut self, base: usize, len: usize)
+    -> Option<(Self::Registration, Vec<u8>)>;
+
+    /// # Safety
+    /// That server packed the key.
+    unsafe fn unpack(&mut self, server: Rank, packed: &[u8]) -> Option<Self::Key>;
+
+    /// # Safety
+    /// The remote bytes are in the key's range, and the local ones are kept until the get is complete.
+    unsafe fn get(
+        &mut self,
+        key: &Self::Key,
+        remote: u64,
+        into: *mut u8,
+        bytes: usize,
+    ) -> Self::Pending;
+
+    /// Its completion means only that the source is free.
+    ///
+    /// # Safety
+    /// As for [`get`](Self::get).
+    unsafe fn put(
+        &mut self,
+        key: &Self::Key,
+        remote: u64,
+        data: *const u8,
+        bytes: usize,
+    ) -> Self::Pending;
+
+    /// It is complete once the earlier puts with this key have landed.
+    fn flush(&mut self, key: &Self::Key) -> Self::Pending;
 }

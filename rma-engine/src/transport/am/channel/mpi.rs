@@ -2,7 +2,7 @@
 //! and replies need no numbers.
 
 use super::wake::{self, Alarm, Waker};
-use super::{Channel, Incoming, Tag};
+use super::{Channel, Ends, Incoming, Tag};
 use crate::Rank;
 use crate::mpi::{Comm, Request};
 use crate::transport::am::wire::LONGEST;
@@ -36,23 +36,23 @@ fn mpi_tag(tag: Tag) -> i32 {
 }
 
 impl MpiChannel {
-    /// Collective. The client's end, and the server's if this rank has one.
-    pub fn open(startup: Startup) -> (MpiChannel, Option<MpiChannel>) {
+    /// Collective.
+    pub fn open(startup: Startup) -> Ends<MpiChannel> {
         let (comm, node) = (startup.comm.duplicate(), &startup.memory.node);
-        let (waker, alarm) =
-            wake::open(startup, startup.thread_multiple && startup.settings.wake());
+        let (waker, alarm) = wake::open(startup, startup.thread_multiple && startup.settings.wake);
+        let probes = Limits::of_this_mpi().loses_any_source;
         let end = |waker, alarm| MpiChannel {
             comm,
             waker,
             alarm,
-            probes: Limits::of_this_mpi().loses_any_source,
+            probes,
             posted: Vec::new(),
             buffers: Vec::new(),
         };
-        (
-            end(waker, None),
-            node.has_server().then(|| end(None, Some(alarm))),
-        )
+        Ends {
+            client: end(waker, None),
+            server: node.has_server().then(|| end(None, Some(alarm))),
+        }
     }
 }
 

@@ -119,13 +119,14 @@ impl Program {
         );
         let most = [2, 8, 8, 1100, self.region][cluster.below(5)].min(self.region - 1);
         let (span, stride) = (1 + cluster.below(most), 1 + cluster.below(4));
-        let [row, stride] = if kind % 3 == 1 {
-            [1, stride]
-        } else {
-            [span, span]
+        // Rows of 4 KiB may take the direct path.
+        let [rows, row, stride] = match kind % 3 {
+            1 if span >= 2048 => [span / (512 + stride), 512, 512 + stride],
+            1 => [span.div_ceil(stride), 1, stride],
+            _ => [1, span, span],
         };
         let first = 1 + cluster.below((self.region - span).min(4));
-        let cells: Vec<_> = (0..span.div_ceil(stride) * row)
+        let cells: Vec<_> = (0..rows * row)
             .map(|at| first + at / row * stride + at % row)
             .collect();
         let value = cluster.below(1 << 30) as i64;

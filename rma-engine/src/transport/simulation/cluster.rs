@@ -1,13 +1,14 @@
 //! Many ranks' real clients and servers, on real segments, joined by the simulated channel.
 
+use super::channel::{Bug, Fabric, Simulated};
 use crate::heap::{NodeMemory, WindowId};
 use crate::node::{Control, Machine, Node, Topology};
 use crate::shape::{Plane, Strided};
-use crate::transport::am::channel::simulated::{Bug, Fabric, Simulated};
-use crate::transport::am::{client::Client, server::Server};
+use crate::transport::am::{Client, Ends, Mark, Server};
 use crate::transport::fragment::{Destination, Fragment};
 use crate::transport::interface::{Goal, Service, Transport};
 use crate::transport::resources::Resources;
+use crate::transport::served::{REGION, add_rdma};
 use crate::transport::split::Splitter;
 use crate::types::Update;
 use crate::{Handle, Op, Rank};
@@ -18,10 +19,25 @@ use std::sync::Arc;
 /// The words of every rank's memory.
 pub const WORDS: usize = 1 << 17;
 
+/// Where the words start in their segment. They lie across the border of two regions.
+const START: usize = REGION - WORDS * 4;
+pub const WINDOW: WindowId = WindowId { arena: 1, round: 0 };
+
+#[derive(Clone, Copy, Default)]
+pub struct Layout {
+    pub nodes: u32,
+    pub node_size: u32,
+    /// Whether the second half of a node has a server of its own.
+    pub two_servers: bool,
+    pub rdma: bool,
+    /// In place of the usual credit.
+    pub credit: Option<Mark>,
+}
+
 pub struct Cluster {
     pub fabric: Arc<Mutex<Fabric>>,
     pub origins: Vec<Origin>,
-    servers: Vec<Server<Simulated>>,
+    servers: Vec<Box<dyn Service>>,
     /// Where each rank's memory is mapped.
     bases: Vec<usize>,
 }
@@ -30,7 +46,7 @@ pub struct Cluster {
 type Queued = (Fragment<'static>, Vec<usize>, Vec<u64>);
 
 pub struct Origin {
-    pub client: Client<Simulated>,
+    pub client: Box<dyn Transport>,
     resources: Resources,
     queue: VecDeque<Queued>,
     handle: Handle,
@@ -39,57 +55,67 @@ pub struct Origin {
 }
 
 impl Cluster {
-    pub fn new(nodes: u32, node_size: u32, seed: u64, bug: Option<Bug>) -> Cluster {
+    pub fn new(layout: Layout, seed: u64, bug: Option<Bug>) -> Cluster {
         let fabric = Arc::new(Mutex::new(Fabric::default()));
         fabric.lock().random.0 = seed;
         fabric.lock().bug = bug;
-        let ranks = || (0..nodes * node_size).map(Rank);
-        let leaders: Vec<_> = ranks()
-            .map(|rank| Rank(rank.0 - rank.0 % node_size))
-            .collect();
-        let topology = Arc::new(Topology::new(&leaders, Rank(0), false));
-        let (mut servers, mut bases) = (Vec::new(), Vec::new());
-        for rank in ranks().step_by(node_size as usize) {
-            let control = Control::map(None, node_size as usize).unwrap();
-            let (topology, files, machine) = (topology.clone(), Vec::new(), Machine::default());
+        let ranks = || (0..layout.nodes * layout.node_size).map(Rank);
+        let first_of_each = |count: u32| ranks().map(move |rank| Rank(rank.0 - rank.0 % count));
+        let leaders: Vec<_> = first_of_each(layout.node_size).collect();
+        let mut topology = Topology::new(&leaders, Rank(0), false);
+        topology.servers =
+            first_of_each(layout.node_size >> u32::from(layout.two_servers)).collect();
+        let topology = Arc::new(topology);
+        let mut cluster = Cluster {
+            fabric,
+            origins: Vec::new(),
+            servers: Vec::new(),
+            bases: Vec::new(),
+        };
+        for leader in ranks().step_by(layout.node_size as usize) {
             let memory = Arc::new(NodeMemory::new(Node {
-                rank,
-                topology,
-                control,
-                files,
-                machine,
+                rank: leader,
+                topology: topology.clone(),
+                control: Control::map(None, layout.node_size as usize).unwrap(),
+                files: Vec::new(),
+                machine: Machine::default(),
             }));
-            for local in 0..node_size {
-                memory
-                    .node
-                    .control
-                    .list_segment(local as usize, 0, 0, WORDS * 8);
-                let segment = memory
-                    .attach(Rank(rank.0 + local), 0, WindowId::default())
-                    .unwrap();
-                segment.mark(0, WORDS * 8, true);
-                bases.push(segment.mapping.base());
+            for local in 0..layout.node_size {
+                cluster.add_rank(Rank(leader.0 + local), &memory, layout);
             }
-            let serving = (rank.0..rank.0 + node_size)
-                .map(Rank)
-                .filter(|&one| memory.node.topology.server(one) == one);
-            servers.extend(
-                serving.map(|one| Server::new(Simulated(one, fabric.clone()), memory.clone())),
-            );
         }
-        let origin = |rank| Origin {
-            client: Client::new(Simulated(rank, fabric.clone()), topology.clone(), true),
+        cluster
+    }
+
+    fn add_rank(&mut self, rank: Rank, memory: &Arc<NodeMemory>, layout: Layout) {
+        let topology = &memory.node.topology;
+        (memory.node.control).list_segment(topology.local_rank(rank), 0, 0, 2 * REGION);
+        let segment = memory.attach(rank, 0, WINDOW).unwrap();
+        segment.mark(START, WORDS * 8, true);
+        self.bases.push(segment.mapping.base() + START);
+
+        let channel = Simulated(rank, self.fabric.clone());
+        let ends = Ends {
+            client: channel.clone(),
+            server: (topology.server(rank) == rank).then_some(channel),
+        };
+        let mut client = Client::new(ends.client.clone(), topology.clone(), true);
+        client.credit = layout.credit.unwrap_or(client.credit);
+        let mut client: Box<dyn Transport> = Box::new(client);
+        let serve = |channel| Box::new(Server::new(channel, memory.clone())) as _;
+        let mut server = ends.server.clone().map(serve);
+        if layout.rdma {
+            (client, server) = add_rdma(client, server, ends, memory);
+            client.add_window(&[], &segment).unwrap();
+        }
+        self.servers.extend(server);
+        self.origins.push(Origin {
+            client,
             resources: Resources::new(),
             queue: VecDeque::new(),
             handle: Handle::default(),
             stalls: 0,
-        };
-        Cluster {
-            origins: ranks().map(origin).collect(),
-            fabric,
-            servers,
-            bases,
-        }
+        });
     }
 
     pub fn below(&self, limit: usize) -> usize {
@@ -153,7 +179,7 @@ impl Origin {
         });
         let (local, to) = (
             data.as_mut_ptr() as usize,
-            Destination::new(target, WindowId::default(), 0, 0),
+            Destination::new(target, WINDOW, 0, START as u64),
         );
         Splitter::strided(op, local, to, first * 8, &shape, |fragment| {
             let Fragment {

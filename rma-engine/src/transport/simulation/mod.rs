@@ -1,13 +1,14 @@
 //! Seeded runs of the real protocol on many ranks in one process, checked against promises 1 to 3.
 
+mod card;
+mod channel;
 mod cluster;
 mod program;
 
-use super::channel::simulated::Bug;
-use super::link::Mark;
-use super::wire::LONGEST;
+use super::am::{LONGEST, Mark};
 use crate::{Op, Rank, Scale};
-use cluster::{Cluster, WORDS};
+use channel::Bug;
+use cluster::{Cluster, Layout, WINDOW, WORDS};
 use program::{Program, Shared};
 
 /// Every rank makes `operations` operations on three random ranks, and ends with no fence.
@@ -50,34 +51,72 @@ fn run(cluster: &mut Cluster, operations: usize) -> Result<(), &'static str> {
     Ok(())
 }
 
-/// Odd seeds get so little credit that it runs out. Returns how often that happened.
-fn run_small(seed: u64, bug: Option<Bug>) -> Result<usize, &'static str> {
-    let mut cluster = Cluster::new(3, 2, seed, bug);
-    for origin in cluster.origins.iter_mut().filter(|_| seed % 2 == 1) {
-        origin.client.credit = Mark {
-            messages: 4,
-            bytes: 4096,
-        };
-    }
-    run(&mut cluster, 150)?;
-    Ok(cluster.origins.iter().map(|origin| origin.stalls).sum())
+/// Odd seeds get so little credit that it runs out. Half of the seeds have two servers on a node.
+fn run_small(seed: u64, rdma: bool, bug: Option<Bug>) -> Result<Cluster, &'static str> {
+    let little = Mark {
+        messages: 4,
+        bytes: 4096,
+    };
+    let layout = Layout {
+        nodes: 3,
+        node_size: 2,
+        two_servers: seed % 4 >= 2,
+        rdma,
+        credit: (seed % 2 == 1).then_some(little),
+    };
+    let mut cluster = Cluster::new(layout, seed, bug);
+    run(&mut cluster, 150).map(|()| cluster)
+}
+
+fn a_thousand_ranks() -> Cluster {
+    let layout = Layout {
+        nodes: 32,
+        node_size: 32,
+        ..Layout::default()
+    };
+    Cluster::new(layout, 7, None)
 }
 
 #[test]
 fn random_operations_agree_with_a_sequential_model() {
     for seed in 0..40 {
-        let stalls = run_small(seed, None).unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
+        let cluster =
+            run_small(seed, false, None).unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
+        let stalled = cluster.origins.iter().any(|origin| origin.stalls != 0);
         assert!(
-            seed % 2 == 0 || stalls != 0,
+            seed % 2 == 0 || stalled,
             "seed {seed} never ran out of credit"
         );
     }
 }
 
 #[test]
+fn the_direct_path_agrees_with_the_model_and_registers_little_at_a_time() {
+    for seed in 0..40 {
+        let mut cluster =
+            run_small(seed, true, None).unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
+        for origin in &mut cluster.origins {
+            origin.client.remove_window(WINDOW);
+        }
+        let card = &cluster.fabric.lock().card;
+        assert!(card.gets != 0 && card.puts != 0, "seed {seed} used no RDMA");
+        assert!(card.largest_registration <= 9 << 20);
+        assert!(
+            card.registered.is_empty(),
+            "a closed window is still registered"
+        );
+    }
+}
+
+#[test]
 fn planted_ordering_bugs_are_caught() {
-    for bug in [Bug::ArrivalOrder, Bug::EarlyPayload, Bug::EarlyConfirmation] {
-        let fault = (0..40).find_map(|seed| run_small(seed, Some(bug)).err());
+    for (bug, rdma) in [
+        (Bug::ArrivalOrder, false),
+        (Bug::EarlyPayload, false),
+        (Bug::EarlyConfirmation, false),
+        (Bug::EarlyFlush, true),
+    ] {
+        let fault = (0..40).find_map(|seed| run_small(seed, rdma, Some(bug)).err());
         assert!(
             fault.is_some_and(|fault| !fault.contains("hangs")),
             "{bug:?}: {fault:?}"
@@ -87,7 +126,7 @@ fn planted_ordering_bugs_are_caught() {
 
 #[test]
 fn a_thousand_ranks_agree_with_the_model_in_two_messages_an_operation() {
-    let mut cluster = Cluster::new(32, 32, 7, None);
+    let mut cluster = a_thousand_ranks();
     run(&mut cluster, 20).unwrap();
     let messages = cluster.fabric.lock().messages;
     assert!(
@@ -99,7 +138,7 @@ fn a_thousand_ranks_agree_with_the_model_in_two_messages_an_operation() {
 #[test]
 fn a_thousand_ranks_that_flood_a_stalled_server_queue_a_bounded_amount() {
     for (words, count) in [(4096, 10), (1, 300)] {
-        let (mut cluster, mut ones) = (Cluster::new(32, 32, 7, None), vec![1; words]);
+        let (mut cluster, mut ones) = (a_thousand_ranks(), vec![1; words]);
         let add = Op::Accumulate(Scale::I64(1));
         for origin in &mut cluster.origins {
             (0..count).for_each(|_| origin.transfer(add, &mut ones, Rank(1), 0, [words, words]));

@@ -1,8 +1,8 @@
 //! A channel within one process, on which a seed decides when each message leaves and arrives.
 
-use super::{Channel, Incoming, Tag};
+use super::card::Card;
 use crate::Rank;
-use crate::transport::am::wire;
+use crate::transport::am::{Channel, Incoming, LONGEST, Tag};
 use crate::transport::resources::Pool;
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -30,6 +30,8 @@ pub enum Bug {
     EarlyPayload,
     /// A confirmation counts as received before the server has sent it.
     EarlyConfirmation,
+    /// A flush counts as complete before the puts before it have landed.
+    EarlyFlush,
 }
 
 /// A message's sender, receiver and tag.
@@ -52,11 +54,13 @@ pub struct Fabric {
     pub bug: Option<Bug>,
     events: Vec<(Key, Event)>,
     issued: u64,
-    unfinished: BTreeSet<u64>,
+    pub unfinished: BTreeSet<u64>,
     posted: BTreeMap<Key, (u64, usize, usize)>,
     unexpected: BTreeMap<Key, Vec<u8>>,
     requests: BTreeMap<Rank, VecDeque<(Rank, Vec<u8>)>>,
+    pub key_requests: BTreeMap<Rank, VecDeque<(Rank, u64)>>,
     pub messages: usize,
+    pub card: Card,
     /// The messages and bytes of requests that have been sent and not accepted, now and at most.
     queued: [usize; 2],
     pub most_queued: [usize; 2],
@@ -65,10 +69,15 @@ pub struct Fabric {
 impl Fabric {
     /// Makes one of the outstanding events happen, whichever the seed picks. False if there is none.
     pub fn step(&mut self) -> bool {
-        if self.events.is_empty() {
+        let outstanding = self.events.len() + self.card.outstanding();
+        if outstanding == 0 {
             return false;
         }
-        let index = self.random.below(self.events.len());
+        let index = self.random.below(outstanding);
+        if let Some(index) = index.checked_sub(self.events.len()) {
+            self.card.step(index, &mut self.unfinished);
+            return true;
+        }
         match self.events.swap_remove(index) {
             (key, Event::Leave { id, data, bytes }) => {
                 // SAFETY: the sender keeps its bytes until the send is complete, which is just below.
@@ -81,6 +90,12 @@ impl Fabric {
                     self.take_earlier_number((from, to, Tag::Request), &mut data);
                 }
                 self.requests.entry(to).or_default().push_back((from, data));
+            }
+            ((from, to, Tag::Key(number)), Event::Arrive(data)) if data.is_empty() => {
+                self.key_requests
+                    .entry(to)
+                    .or_default()
+                    .push_back((from, number));
             }
             (key, Event::Arrive(data)) => {
                 self.unexpected.insert(key, data);
@@ -118,13 +133,14 @@ impl Fabric {
         }
     }
 
-    fn begin(&mut self) -> u64 {
+    pub fn begin(&mut self) -> u64 {
         self.issued += 1;
         self.unfinished.insert(self.issued);
         self.issued
     }
 }
 
+#[derive(Clone)]
 pub struct Simulated(pub Rank, pub Arc<Mutex<Fabric>>);
 
 impl Channel for Simulated {
@@ -138,7 +154,7 @@ impl Channel for Simulated {
             .push(((self.0, to, tag), Event::Leave { id, data, bytes }));
         fabric.messages += 1;
         if tag == Tag::Request {
-            assert!(bytes <= wire::LONGEST);
+            assert!(bytes <= LONGEST);
             fabric.queued = [fabric.queued[0] + 1, fabric.queued[1] + bytes];
             fabric.most_queued = [0, 1].map(|at| fabric.most_queued[at].max(fabric.queued[at]));
         }

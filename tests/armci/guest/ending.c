@@ -1,0 +1,63 @@
+/* The two ways in which MPICH's MPI_Finalize goes wrong. */
+#define _GNU_SOURCE
+#include "guest.h"
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static void start(void) {
+  OK(MPI_Init(NULL, NULL));
+  learn_ranks();
+  start_library();
+  use_every_rank();
+}
+
+/* The rank answers the flush of a peer that is already in MPI_Finalize. */
+CASE_BEFORE_MPI(one_rank_polls_before_it_ends) {
+  start();
+  stop_library();
+  OK(MPI_Barrier(MPI_COMM_WORLD));
+  int found;
+  for (double begun = MPI_Wtime(); me == 0 && MPI_Wtime() - begun < 0.2;)
+    OK(MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE));
+  OK(MPI_Finalize());
+}
+
+static _Atomic bool hold_the_helper, helper_is_inside;
+
+/* MPI calls this with its locks held. */
+static int dawdle(void *state, MPI_Status *status) {
+  (void)state, (void)status;
+  helper_is_inside = true;
+  usleep(300000);
+  return MPI_SUCCESS;
+}
+
+static int do_nothing(void *state) { return (void)state, MPI_SUCCESS; }
+static int ignore_cancel(void *state, int complete) { return (void)complete, do_nothing(state); }
+
+static void stay_inside_mpi_if_asked(void) {
+  if (hold_the_helper && syscall(SYS_gettid) != getpid()) {
+    MPI_Request request;
+    hold_the_helper = false;
+    OK(PMPI_Grequest_start(dawdle, do_nothing, ignore_cancel, NULL, &request));
+    OK(PMPI_Grequest_complete(request));
+    OK(PMPI_Wait(&request, MPI_STATUS_IGNORE));
+  }
+}
+
+int MPI_Testany(int count, MPI_Request *requests, int *index, int *done, MPI_Status *status) {
+  stay_inside_mpi_if_asked();
+  return PMPI_Testany(count, requests, index, done, status);
+}
+
+/* The program makes no shutdown call. */
+CASE_BEFORE_MPI(helper_is_inside_mpi_at_the_end) {
+  start();
+  long **cells = global_zeroed(sizeof(long));
+  hold_the_helper = true;
+  CHECK_EQ(ARMCI_GetValueLong(cells[next], next), 0);
+  hold_the_helper = !helper_is_inside;
+  for (int naps = 0; !helper_is_inside && naps < 1000; naps++)
+    usleep(1000);
+  OK(MPI_Finalize());
+}
