@@ -28,9 +28,9 @@ fn default_thread_level() -> c_int {
             "{variable}={given:?} is not a thread level: unset it"
         )),
     };
-    if given.trim().is_empty() && env::var_os(variable).is_some() {
-        // SAFETY: MPI reads the environment next, so no other thread may be changing it. MPI would
-        // not take a blank value for an unset one.
+    if env::var_os(variable).is_some() {
+        // SAFETY: MPI reads the environment next, so no other thread may be changing it. Some MPIs
+        // would abort at a blank value, or at a word.
         unsafe { env::remove_var(variable) };
     }
     // SAFETY: MPI never writes its predefined constants.

@@ -41,7 +41,7 @@ fn every_thread_level_starts_as_it_was_asked_for() {
 fn plain_init_gives_threads_unless_the_user_has_set_a_level() {
     let case = ["plain_init_gives_the_level"];
     pass(&PROGRAM, &Job::ranks(1).env("LEVEL", 3), &case);
-    let job = Job::ranks(1).env("OMPI_MPI_THREAD_LEVEL", 1);
+    let job = Job::ranks(1).env("OMPI_MPI_THREAD_LEVEL", "funneled");
     let job = job.env("MPIR_CVAR_DEFAULT_THREAD_LEVEL", "MPI_THREAD_FUNNELED");
     pass(&PROGRAM, &job.env("LEVEL", 1), &case);
 }
@@ -78,7 +78,7 @@ fn plain_init_gives_threads_in_fortran() {
 
 #[test]
 fn a_rank_that_pauses_during_the_start_changes_nothing() {
-    for call in [1, 3] {
+    for call in [1, 2] {
         let job = Job::over_ucx("AB").env("PAUSE_AT", call);
         pass(&PROGRAM, &job, &["rank_pauses_during_the_start"]);
     }

@@ -131,7 +131,7 @@ fn freed_pages(runtime: &Runtime) {
         let bytes = if round % 2 == 0 { 40 << 20 } else { 20 << 20 };
         let memory = zeroed(&world, bytes);
         // One place lies across the border of two regions.
-        for offset in [0, (8 << 20) - 4096, 17 << 20] {
+        for offset in [0, (8 << 20) - WORDS * 4, 17 << 20] {
             let place = at(&memory, 2, offset);
             if world.member() == 2 {
                 place.put(&[round; WORDS]);
@@ -139,6 +139,7 @@ fn freed_pages(runtime: &Runtime) {
             world.sync().unwrap();
             if world.member() == 0 {
                 fetch_key(place);
+                fetch_key(at(&memory, 2, offset + WORDS * 8));
                 assert_rdma(|| assert_eq!(place.get::<i64>(WORDS), [round; WORDS]));
                 assert_rdma(|| place.put(&[-round; WORDS]));
             }

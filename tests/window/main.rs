@@ -35,6 +35,7 @@ mod requests;
 mod support;
 mod transfers;
 mod windows;
+mod yielding;
 
 use harness::Job;
 

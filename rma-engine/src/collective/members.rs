@@ -17,7 +17,15 @@ pub(crate) struct Context {
     pub id: u64,
     subgroups: AtomicU64,
     /// Held for the whole of a collective.
-    pub(super) scratch: Mutex<Vec<u8>>,
+    pub(super) scratch: Mutex<Scratch>,
+}
+
+#[derive(Default)]
+pub(super) struct Scratch {
+    /// What a peer has sent.
+    pub incoming: Vec<u8>,
+    /// A copy of a small collective's data.
+    pub message: Vec<u8>,
 }
 
 impl Context {

@@ -15,7 +15,7 @@ use crate::transport::Network;
 use crate::{Error, Rank, Result};
 use bytemuck::{Pod, bytes_of, cast_slice_mut, pod_read_unaligned};
 use links::{Exchanges, Label, Links};
-use members::Subset;
+use members::{Scratch, Subset};
 use parking_lot::{Mutex, MutexGuard};
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -25,8 +25,8 @@ use std::time::Duration;
 /// Larger data go through a collective in pieces of this size, which bounds its buffer.
 const PIECE: usize = 1 << 20;
 
-/// A broadcast of up to this size travels in the messages of its barrier.
-const SMALL_BROADCAST: usize = 1 << 10;
+/// Data of less than this size travel in the messages of their collective's barrier.
+const SMALL: usize = 1 << 10;
 
 /// What all of a rank's collectives share.
 pub(crate) struct Collectives {
@@ -56,7 +56,7 @@ pub(crate) struct Collective<'a> {
     /// Some of them may take steps of their own, for which they put themselves here.
     pub members: Cow<'a, Arc<Members>>,
     context: u64,
-    scratch: MutexGuard<'a, Vec<u8>>,
+    scratch: MutexGuard<'a, Scratch>,
     kind: Kind,
 }
 
@@ -105,14 +105,9 @@ impl Collective<'_> {
     /// Combines `data` element by element over all members. All get the same bits.
     #[inline]
     pub fn reduce<T: Pod>(&mut self, data: &mut [T], combine: impl Fn(T, T) -> T) {
-        let unit = size_of::<T>().max(1);
         let label = self.label(size_of_val(data));
-        self.reduce_bytes(label, cast_slice_mut(data), unit, &|low, high| {
-            for (low, high) in low.chunks_exact_mut(unit).zip(high.chunks_exact(unit)) {
-                let result = combine(pod_read_unaligned(low), pod_read_unaligned(high));
-                low.copy_from_slice(bytes_of(&result));
-            }
-        });
+        let unit = size_of::<T>().max(1);
+        self.reduce_bytes(label, cast_slice_mut(data), unit, &of_bytes(combine));
     }
 
     /// Whether `flag` is set on any member.
@@ -127,18 +122,69 @@ impl Collective<'_> {
         self.reduce::<u8>(cast_slice_mut(table), |a, b| a | b);
     }
 
-    /// A broadcast that no member leaves before all have arrived.
+    /// A [`reduce`](Self::reduce) that acts as if a barrier came first.
+    #[inline]
+    pub fn meet_and_reduce<T: Pod>(&mut self, data: &mut [T], combine: impl Fn(T, T) -> T) {
+        let label = self.label(size_of_val(data));
+        if size_of_val(data) >= SMALL {
+            self.meet(label);
+            return self.reduce(data, combine);
+        }
+        let data = cast_slice_mut(data);
+        let result = self.meet_with(label, data, &of_bytes(combine));
+        data.copy_from_slice(result);
+    }
+
+    /// A broadcast that acts as if a barrier came first. The root's data are only read.
     pub fn meet_and_broadcast(&mut self, root: usize, data: &mut [u8]) {
         let label = self.broadcast_label(root, data.len());
-        let or = |low: &mut [u8], high: &[u8]| low.iter_mut().zip(high).for_each(|(a, b)| *a |= b);
-        if data.len() > SMALL_BROADCAST {
-            self.reduce_bytes(label, &mut [], 1, &or);
-            return self.broadcast(root, data);
+        let or = of_bytes(|a: u8, b| a | b);
+        if data.len() >= SMALL {
+            self.meet(label);
+            self.broadcast(root, data);
+        } else if self.members.me == root {
+            self.meet_with(label, data, &or);
+        } else {
+            let zeros = &[0; SMALL][..data.len()];
+            data.copy_from_slice(self.meet_with(label, zeros, &or));
         }
-        if self.members.me != root {
-            data.fill(0);
+    }
+
+    fn meet(&mut self, label: Label) {
+        self.reduce_bytes(label, &mut [0], 1, &|_, _| {});
+    }
+
+    /// A barrier whose messages carry and combine small data.
+    ///
+    /// Data that lie in global memory may still be receiving other members' writes. A last byte says
+    /// whether any member's do, and all then take their data afresh for a second exchange.
+    fn meet_with(
+        &mut self,
+        label: Label,
+        data: &[u8],
+        combine: &dyn Fn(&mut [u8], &[u8]),
+    ) -> &[u8] {
+        let len = data.len();
+        let is_global = self
+            .shared
+            .memory
+            .directory
+            .may_hold(data.as_ptr() as usize);
+        let mut message = std::mem::take(&mut self.scratch.message);
+        for may_change in [is_global, false] {
+            message.clear();
+            message.extend_from_slice(data);
+            message.push(may_change.into());
+            self.reduce_bytes(label, &mut message, len + 1, &|low, high| {
+                combine(&mut low[..len], &high[..len]);
+                low[len] |= high[len];
+            });
+            if message[len] == 0 {
+                break;
+            }
         }
-        self.reduce_bytes(label, data, 1, &or);
+        self.scratch.message = message;
+        &self.scratch.message[..len]
     }
 
     /// Takes a lock that every member has one of, and keeps it over further steps.
@@ -168,13 +214,9 @@ impl Collective<'_> {
         unit: usize,
         combine: &dyn Fn(&mut [u8], &[u8]),
     ) {
-        if data.is_empty() {
-            // The members still meet.
-            return self.reduce_bytes(label, &mut [0], 1, &|_, _| {});
-        }
         let members = &*self.members;
         let piece = PIECE.next_multiple_of(unit);
-        let scratch = &mut *self.scratch;
+        let scratch = &mut self.scratch.incoming;
         scratch.resize(scratch.len().max(data.len().min(piece)), 0);
         let mut reduction = Reduction {
             unit,
@@ -205,6 +247,18 @@ impl Collective<'_> {
         Label {
             context: self.context,
             stamp: mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32,
+        }
+    }
+}
+
+/// Combines two lists of `T`, which need not be aligned, into the first.
+#[inline]
+fn of_bytes<T: Pod>(combine: impl Fn(T, T) -> T) -> impl Fn(&mut [u8], &[u8]) {
+    let unit = size_of::<T>().max(1);
+    move |low, high| {
+        for (low, high) in low.chunks_exact_mut(unit).zip(high.chunks_exact(unit)) {
+            let result = combine(pod_read_unaligned(low), pod_read_unaligned(high));
+            low.copy_from_slice(bytes_of(&result));
         }
     }
 }

@@ -41,16 +41,22 @@ impl Directory {
     /// The segment is not removed while the result is in use, which holds for a live allocation's.
     #[inline(always)]
     pub unsafe fn find(&self, address: usize) -> Option<&Segment> {
+        // SAFETY: the caller answers for the segment.
+        unsafe { self.entry(address)?.load(Ordering::Acquire).as_ref() }
+    }
+
+    /// True for every address in a segment, and for few others.
+    #[inline]
+    pub fn may_hold(&self, address: usize) -> bool {
+        (self.entry(address)).is_some_and(|entry| !entry.load(Ordering::Relaxed).is_null())
+    }
+
+    #[inline(always)]
+    fn entry(&self, address: usize) -> Option<&AtomicPtr<Segment>> {
         let period = address / PERIOD;
-        // SAFETY: leaves live as long as the directory, and the caller answers for the segment.
-        unsafe {
-            let leaf = self
-                .leaves
-                .get(period / FAN)?
-                .load(Ordering::Acquire)
-                .as_ref()?;
-            leaf[period % FAN].load(Ordering::Acquire).as_ref()
-        }
+        let leaf = self.leaves.get(period / FAN)?.load(Ordering::Acquire);
+        // SAFETY: leaves live as long as the directory.
+        Some(&unsafe { leaf.as_ref() }?[period % FAN])
     }
 
     pub fn for_each(&self, visit: impl Fn(&Segment)) {

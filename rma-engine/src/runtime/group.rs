@@ -135,7 +135,7 @@ impl Group {
         let _call = Call::enter("Group::all_reduce");
         let _span = self.collective_span(data);
         self.after_writes(Kind::Reduction, |collective| {
-            collective.reduce(data, combine)
+            collective.meet_and_reduce(data, combine)
         })
     }
 
@@ -165,7 +165,12 @@ impl Group {
         let _span = self.collective_span(mine);
         let mut all = vec![T::zeroed(); mine.len() * self.size()];
         all[self.member() * mine.len()..][..mine.len()].copy_from_slice(mine);
-        self.after_writes(Kind::Gather, |collective| collective.merge(&mut all))?;
+        self.after_writes(Kind::Gather, |collective| {
+            match all.is_empty() || size_of::<T>() == 0 {
+                true => drop(collective.any(false)),
+                false => collective.merge(&mut all),
+            }
+        })?;
         Ok(all)
     }
 

@@ -5,6 +5,7 @@ mod mutexes;
 mod one_sided;
 mod setup;
 mod start;
+mod thread_level;
 
 mod allocation;
 
@@ -17,4 +18,4 @@ pub use group::Group;
 pub use mutexes::Mutexes;
 pub use parts::Runtime;
 pub use setup::Setup;
-pub use start::wants_helper_thread;
+pub use thread_level::wants_helper_thread;

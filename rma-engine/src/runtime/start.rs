@@ -9,15 +9,13 @@ use crate::heap::NodeMemory;
 use crate::mpi::{Comm, FinalizeHook, fatal, report, report_as};
 use crate::node::{Node, Topology};
 use crate::operations::Operations;
-use crate::settings::{BulkChoice, ChannelChoice, RouteChoice, Settings};
+use crate::settings::Settings;
 use crate::sync::agreement::{Agree, Fault};
-use crate::sys::{cards, ucx};
 use crate::tools::{Observer, Operation};
 use crate::transport::Network;
 use crate::watchdog::{self, Awaited, Watch};
 use crate::{Call, Error, Rank, Result};
 use mpi::traits::Communicator;
-use rma_window::raw::Limits;
 use std::ffi::c_long;
 use std::sync::Arc;
 
@@ -111,32 +109,6 @@ impl Runtime {
         parts.comm.free();
         Ok(())
     }
-}
-
-/// Whether to ask MPI for `MPI_THREAD_MULTIPLE`. Local, and called before MPI starts.
-///
-/// Whoever starts MPI should ask for that level exactly then. The `rma` route is better off without,
-/// since some MPIs refuse windows under it. And where UCX was built without threads, Open MPI would
-/// answer by dropping UCX, while the engine's own UCX channel needs no such level.
-pub fn wants_helper_thread() -> bool {
-    Settings::local().is_ok_and(|settings| {
-        let needs_mpi_channel =
-            settings.channel == ChannelChoice::Mpi || settings.bulk == BulkChoice::Windows;
-        settings.route != RouteChoice::Rma && (needs_mpi_channel || !mpi_may_lose_ucx())
-    })
-}
-
-/// Only a UCX that is loaded already is asked for its threads. Another copy might not be Open MPI's.
-fn mpi_may_lose_ucx() -> bool {
-    let layers = std::env::var("OMPI_MCA_pml").unwrap_or_default();
-    let may_use_ucx = match (layers.starts_with('^'), layers.contains("ucx")) {
-        (false, true) => true,
-        (true, true) => false,
-        (excludes, false) => (excludes || layers.is_empty()) && cards::any_suits_ucx(),
-    };
-    Limits::of_this_mpi().threads_need_ucx_threads
-        && may_use_ucx
-        && !ucx::is_known_to_have_threads()
 }
 
 fn assemble(mut comm: Comm) -> Result<(Parts, Settings), Fault> {

@@ -46,7 +46,11 @@ pub fn with_census<T>(start: impl FnOnce() -> T) -> T {
 
 /// Whether the program is known to have no other thread now.
 pub fn is_only_program_thread() -> bool {
-    (CENSUS.get()).is_some_and(|known| thread_ids().is_subset(known))
+    (CENSUS.get()).is_some_and(|known| {
+        // The list is empty only if it could not be read.
+        let ids = thread_ids();
+        !ids.is_empty() && ids.is_subset(known)
+    })
 }
 
 /// The processors that this thread may run on, one bit each.

@@ -14,6 +14,15 @@ pub(super) const PACKED_BYTES: usize = 63 << 10;
 /// The most data in any fragment. One over [`PACKED_BYTES`] is a put or get of one row.
 pub(super) const DIRECT_BYTES: usize = 1 << 20;
 
+/// A segment is registered with a network in regions of this size. Nothing that moves in place crosses
+/// a border, since UCX would merge the two registrations, and in the end register the whole segment.
+pub(super) const REGION: usize = 8 << 20;
+
+/// The bytes from `at` to the end of its region.
+pub(super) fn room_in_region(at: HeapOffset) -> usize {
+    REGION - at as usize % REGION
+}
+
 /// Where the addresses of one slice of an allocation lead.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Destination {

@@ -59,7 +59,8 @@ pub(super) fn select(startup: Startup) -> Result<(Opened, Decision), Fault> {
     if !opened.traits.has_thread && !was_asked_for && comm.rank() == Rank(0) {
         report(format_args!(
             "progress is not guaranteed: an operation may wait until its target calls this library. \
-             A helper thread needs UCX or MPI_THREAD_MULTIPLE. {}.",
+             A helper thread needs UCX or MPI_THREAD_MULTIPLE. Ask MPI_Init_thread for that level, or with \
+             plain MPI_Init under Open MPI, set OMPI_MPI_THREAD_LEVEL=3. {}.",
             decision.passed_over.join("; ")
         ));
     }

@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use super::fragment::{DIRECT_BYTES, Destination, Fragment, PACKED_BYTES};
+use super::fragment::{DIRECT_BYTES, Destination, Fragment, PACKED_BYTES, room_in_region};
 use crate::heap::HeapOffset;
 use crate::shape::{Plane, Strided};
 use crate::{Address, IoVector, Op};
@@ -93,16 +93,25 @@ impl<F: FnMut(&Fragment)> Splitter<F> {
             false => (PACKED_BYTES, usize::MAX),
         };
         plane.for_each_part(bytes, rows, |plane, here, there| {
-            let locals = &[locals[0].wrapping_add_signed(here)];
-            let offsets = &[offsets[0].wrapping_add_signed(there as i64)];
-            (self.emit)(&Fragment {
-                op,
-                update,
-                to,
-                plane,
-                locals,
-                offsets,
-            })
+            let local = locals[0].wrapping_add_signed(here);
+            let at = offsets[0].wrapping_add_signed(there as i64);
+            let mut emit = |skipped: usize, plane| {
+                (self.emit)(&Fragment {
+                    op,
+                    update,
+                    to,
+                    plane,
+                    locals: &[local + skipped],
+                    offsets: &[at + skipped as u64],
+                })
+            };
+            let room = room_in_region(at);
+            if plane.row > PACKED_BYTES.max(room) {
+                emit(0, Plane::one_row(room));
+                emit(room, Plane::one_row(plane.row - room));
+            } else {
+                emit(0, plane);
+            }
         });
     }
 }

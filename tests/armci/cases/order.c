@@ -165,3 +165,22 @@ CASE(owner_sees_every_accumulate_after_a_reduction_or_a_broadcast) {
   global_free(bases);
   free(ones);
 }
+
+CASE(collective_reads_a_buffer_in_global_memory_after_the_writes_to_it) {
+  long **bases = global_zeroed(sizeof(long)), one = 1;
+  for (long round = 1; round <= effort(200, 2000); round++) {
+    long other = 0, *buffer = me == 0 ? bases[0] : &other;
+    OK(ARMCI_Acc(ARMCI_ACC_LNG, &one, &one, bases[0], sizeof one, 0));
+    round % 2 ? armci_msg_lgop(buffer, 1, "+") : armci_msg_bcast(buffer, sizeof one, 0);
+    CHECK_EQ(*buffer, round * nproc);
+    ARMCI_Barrier();
+  }
+  global_free(bases);
+}
+
+CASE(broadcast_only_reads_the_roots_buffer) {
+  static const char constant[] = "read-only";
+  char copy[sizeof constant];
+  armci_msg_bcast(me == 0 ? (char *)constant : copy, sizeof constant, 0);
+  CHECK(me == 0 || strcmp(copy, constant) == 0);
+}

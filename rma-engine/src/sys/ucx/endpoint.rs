@@ -32,11 +32,10 @@ impl Endpoint {
         }
     }
 
-    /// Sends an active message that can be replied to. An `eager` one brings its data along.
+    /// Sends an active message. An `eager` one brings its data along.
     pub unsafe fn send(self, header: &[u8], data: *const u8, bytes: usize, eager: bool) -> Request {
         const HAS_FLAGS: u32 = 1 << 4;
-        const REPLY: u32 = 1;
-        let (ucx, flags) = (self.ucx, REPLY | u32::from(eager) << 1);
+        let (ucx, flags) = (self.ucx, u32::from(eager) << 1);
         let params = RequestParams {
             mask: HAS_FLAGS,
             flags,

@@ -53,7 +53,6 @@ pub struct EndpointParams {
 #[repr(C)]
 pub struct Received {
     pub attributes: u64,
-    pub reply_to: Pointer,
 }
 
 /// `ucp_request_param_t`, with room for all its fields, since UCX may copy it.

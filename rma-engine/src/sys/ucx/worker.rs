@@ -15,7 +15,6 @@ use std::sync::Arc;
 pub struct Message<'a> {
     pub header: &'a [u8],
     pub data: Data<'a>,
-    pub reply_to: Option<Endpoint>,
 }
 
 pub enum Data<'a> {
@@ -57,18 +56,12 @@ unsafe extern "C" fn on_message(
     bytes: usize,
     received: *const Received,
 ) -> Status {
-    const HAS_REPLY_TO: u64 = 1;
     const IS_RENDEZVOUS: u64 = 1 << 17;
     // SAFETY: UCX passes the worker's dispatch, and calls only from within `ucp_worker_progress`, during
     // which the handler is alive. The header and any data are valid for this call.
     unsafe {
-        let (
-            dispatch,
-            &Received {
-                attributes,
-                reply_to,
-            },
-        ) = (&*dispatch.cast::<Dispatch>(), &*received);
+        let dispatch = &*dispatch.cast::<Dispatch>();
+        let attributes = (*received).attributes;
         let bytes_at =
             |start: *const u8, len| slice_from_raw_parts(start, len).as_ref().unwrap_or(&[]);
         let data = match attributes & IS_RENDEZVOUS {
@@ -78,14 +71,9 @@ unsafe extern "C" fn on_message(
                 bytes,
             }),
         };
-        let reply_to = (attributes & HAS_REPLY_TO != 0).then(|| Endpoint {
-            ucx: dispatch.context.ucx,
-            raw: reply_to,
-        });
         let message = Message {
             header: bytes_at(header, header_bytes),
             data,
-            reply_to,
         };
         match dispatch
             .handler

@@ -4,7 +4,7 @@ use super::wire::{self, Action, Request};
 use crate::heap::{NodeMemory, WindowId, heap_offset, split};
 use crate::kernel::dense_starts;
 use crate::shape::Strided;
-use crate::transport::fragment::DIRECT_BYTES;
+use crate::transport::fragment::{DIRECT_BYTES, room_in_region};
 use crate::transport::resources::{Buffer, Pool};
 use crate::{Address, Op};
 
@@ -122,7 +122,9 @@ pub fn apply(
                 unsafe { old.write_unaligned(memory.kernels.update(locks, remotes[0], update)) };
             }
             Action::Transfer(Op::Get)
-                if has_reply_to_itself && bytes == plane.row && bytes >= IN_PLACE_FROM =>
+                if has_reply_to_itself
+                    && bytes == plane.row
+                    && (IN_PLACE_FROM..=room_in_region(request.offsets[0])).contains(&bytes) =>
             {
                 let (data, buffer) = (remotes[0] as *const u8, Vec::new());
                 return Ok(Outcome::Reply {

@@ -6,18 +6,13 @@
 use crate::Rank;
 use crate::heap::{HeapOffset, NodeMemory, Segment, WindowId, split};
 use crate::transport::am::{RdmaChannel, Tag};
-use crate::transport::fragment::DIRECT_BYTES;
+use crate::transport::fragment::REGION;
 use crate::transport::interface::Service;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
-
-/// Regions start this far apart.
-pub const REGION: usize = 8 << 20;
-/// A region overlaps the next, so that any contiguous fragment lies in the region that it starts in.
-pub const REGION_BYTES: usize = REGION + DIRECT_BYTES;
 
 /// An answer is the region's address and its key, padded to this size. The address is 0 if there is no key.
 pub const ANSWER_BYTES: usize = 1024;
@@ -118,7 +113,7 @@ impl<C: RdmaChannel> KeyServer<C> {
             self.memory.drop_stale_registrations();
             let (address, len) = (segment.mapping.base() + offset, segment.len - offset);
             // SAFETY: a segment in an open window keeps its pages, and closing that removes this entry.
-            let made = unsafe { self.channel.register(address, len.min(REGION_BYTES)) };
+            let made = unsafe { self.channel.register(address, len.min(REGION)) };
             let (registration, key) = made.unzip();
             Registered {
                 answer: key.map_or(Vec::new(), |key| {

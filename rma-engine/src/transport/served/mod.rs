@@ -15,9 +15,6 @@ use keys::{KeyServer, Registry};
 use rdma::Rdma;
 use std::sync::Arc;
 
-#[cfg(test)]
-pub(super) use keys::REGION;
-
 pub(super) fn over_ucx(startup: Startup, ends: Ends<UcxChannel>, rdma: bool) -> Opened {
     let mut opened = over(startup, ends.clone(), true);
     opened.traits.calls_mpi = false;

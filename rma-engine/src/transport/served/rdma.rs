@@ -3,11 +3,11 @@
 //! Until the key of a region has come, and if its registration fails, transfers go as messages.
 
 use super::bulk::{Direct, Suits};
-use super::keys::{ANSWER_BYTES, REGION_BYTES, Region, Registry, read_answer};
+use super::keys::{ANSWER_BYTES, Region, Registry, read_answer};
 use crate::heap::{Segment, WindowId};
 use crate::node::Topology;
 use crate::transport::am::{RdmaChannel, Tag};
-use crate::transport::fragment::Fragment;
+use crate::transport::fragment::{Fragment, REGION};
 use crate::transport::interface::{Goal, Transport};
 use crate::transport::resources::Resources;
 use crate::{Handle, Op, Rank};
@@ -74,7 +74,7 @@ fn region_of(fragment: &Fragment) -> Option<Region> {
     let starts = || rows(fragment).map(|(_, at)| at);
     let region = Region::of(fragment.to.target, starts().min()?);
     let end = starts().max()? + fragment.plane.row as u64;
-    (end - region.start <= REGION_BYTES as u64).then_some(region)
+    (end - region.start <= REGION as u64).then_some(region)
 }
 
 impl<C: RdmaChannel> Rdma<C> {

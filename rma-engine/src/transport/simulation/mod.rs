@@ -100,7 +100,7 @@ fn the_direct_path_agrees_with_the_model_and_registers_little_at_a_time() {
         }
         let card = &cluster.fabric.lock().card;
         assert!(card.gets != 0 && card.puts != 0, "seed {seed} used no RDMA");
-        assert!(card.largest_registration <= 9 << 20);
+        assert!(card.largest_registration <= 8 << 20);
         assert!(
             card.registered.is_empty(),
             "a closed window is still registered"

@@ -32,10 +32,15 @@ const ANSWERED: i32 = 2;
 pub(super) fn open_and_ping(startup: Startup) -> Result<(Ends<End>, UcxPath), Fault> {
     let (mut comm, node) = (startup.comm, &startup.memory.node);
     // UCX starts a thread of its own.
-    let (mut ends, address) = comm.agree(without_signals(|| open(node)))?;
+    let (mut ends, addresses) = comm.agree(without_signals(|| open(node)))?;
     let mut token = comm.agree(random::<16>().map_err(|error| error.to_string()))?;
     comm.broadcast(0, &mut token);
-    ends.client.addresses = comm.all_gather_bytes(&address);
+    ends.client.addresses = comm.all_gather_bytes(&addresses.server.unwrap_or_default());
+    let clients = comm.all_gather_bytes(&addresses.client);
+    if let Some(server) = &mut ends.server {
+        server.is_server = true;
+        server.addresses = clients;
+    }
     for end in ends.server.iter_mut().chain([&mut ends.client]) {
         end.token = token;
     }
@@ -70,28 +75,23 @@ pub(super) fn open_and_ping(startup: Startup) -> Result<(Ends<End>, UcxPath), Fa
     ))
 }
 
-/// Returns the server's address too, or nothing if this rank has no server.
-fn open(node: &Node) -> Result<(Ends<End>, Vec<u8>), String> {
+/// Returns the ends' addresses too.
+fn open(node: &Node) -> Result<(Ends<End>, Ends<Vec<u8>>), String> {
     make_room(FIXED_DESCRIPTORS)?;
     let ranks = node.topology.size();
     let context = Context::new(ranks)?;
-    let end = || End::new(&context, node.rank, ranks);
-    let mut server = node.has_server().then(end).transpose()?;
-    let address = match &mut server {
-        Some(server) => server
-            .worker
-            .descriptor()
-            .map(drop)
-            .and(server.worker.address())?,
-        None => Vec::new(),
+    let end = || {
+        let mut end = End::new(&context, node.rank, ranks)?;
+        end.worker.descriptor()?;
+        end.worker.address().map(|address| (end, address))
     };
-    Ok((
-        Ends {
-            client: end()?,
-            server,
-        },
-        address,
-    ))
+    let (client, client_address) = end()?;
+    let (server, server_address) = node.has_server().then(end).transpose()?.unzip();
+    let addresses = Ends {
+        client: client_address,
+        server: server_address,
+    };
+    Ok((Ends { client, server }, addresses))
 }
 
 /// A client connects to every server, and a server hears from every rank. Both sides connect at first.

@@ -23,8 +23,11 @@ pub(super) struct End {
     pub inbox: Inbox,
     rank: Rank,
     pub token: [u8; 16],
-    /// Each rank's server's address, or nothing if it has none. Empty in a server.
+    pub is_server: bool,
+    /// By rank. A client has the servers' addresses, and a server has the clients'.
     pub addresses: Vec<Vec<u8>>,
+    /// Each is made on first use. One that UCX makes for replies would be freed when its connection is lost.
+    endpoints: BTreeMap<Rank, Endpoint>,
     fetching: BTreeMap<Key, Request>,
 }
 
@@ -39,14 +42,16 @@ impl End {
             },
             rank,
             token: [0; 16],
+            is_server: false,
             addresses: Vec::new(),
+            endpoints: BTreeMap::new(),
             fetching: BTreeMap::new(),
         })
     }
 
     /// It lasts as long as this end.
     pub fn endpoint(&mut self, to: Rank) -> Result<Endpoint, String> {
-        if let Some(&endpoint) = self.inbox.endpoints.get(&to) {
+        if let Some(&endpoint) = self.endpoints.get(&to) {
             return Ok(endpoint);
         }
         let address = self
@@ -60,7 +65,7 @@ impl End {
         };
         let endpoint =
             endpoint.map_err(|cause| format!("rank {to} cannot be reached ({cause})"))?;
-        Ok(*self.inbox.endpoints.entry(to).or_insert(endpoint))
+        Ok(*self.endpoints.entry(to).or_insert(endpoint))
     }
 
     /// # Safety
@@ -111,7 +116,7 @@ impl End {
 
     /// Returns whether anything happened.
     pub fn progress(&mut self, pool: &mut Pool) -> bool {
-        let (inbox, token, is_server) = (&mut self.inbox, self.token, self.addresses.is_empty());
+        let (inbox, token, is_server) = (&mut self.inbox, self.token, self.is_server);
         let happened = self.worker.progress(&mut |message| {
             let header = try_pod_read_unaligned::<Header>(message.header).ok();
             let header = header

@@ -2,7 +2,7 @@
 
 use crate::Rank;
 use crate::mpi::fatal;
-use crate::sys::ucx::{Data, Endpoint, Message, Rendezvous};
+use crate::sys::ucx::{Data, Message, Rendezvous};
 use crate::transport::am::channel::{Incoming, Tag};
 use crate::transport::am::wire::LONGEST;
 use crate::transport::resources::Pool;
@@ -30,8 +30,6 @@ pub enum Early {
 #[derive(Default)]
 pub struct Inbox {
     pub ranks: usize,
-    /// A client connects on first use. A server replies on the connection that a request came by.
-    pub endpoints: BTreeMap<Rank, Endpoint>,
     pub requests: VecDeque<Incoming>,
     pub key_requests: VecDeque<(Rank, u64)>,
     /// The address and size of each receive that has found no message yet.
@@ -64,9 +62,6 @@ impl Inbox {
             origin,
             *tag.unwrap_or_else(|| refuse(origin, "its header makes no sense")),
         );
-        if let Some(endpoint) = message.reply_to {
-            self.endpoints.entry(origin).or_insert(endpoint);
-        }
         match (key.1, message.data, self.posted.get(&key)) {
             (Tag::Request, Data::Here(data), _) if data.len() <= LONGEST => {
                 let (mut buffer, bytes) = (pool.take(data.len()), data.len());
