@@ -8,7 +8,9 @@ use harness::Job;
 #[test]
 #[ignore = "needs QEMU"]
 fn the_whole_suite_passes() {
-    whole_suite(Job::over_verbs("AAB"), &[]);
+    // Where Open MPI may use its UCX layer, `MPI_Init` keeps its thread level.
+    let needs_threads = "four_threads_of_each_rank_call_at_once";
+    whole_suite(Job::over_verbs("AAB"), &[needs_threads]);
 }
 
 #[test]
