@@ -1,59 +1,29 @@
 #![doc = include_str!("../README.md")]
 
 // In layers, from the top. A module uses only those of later groups.
-mod counter;
-mod files;
 #[cfg(feature = "global-arrays")]
 pub mod global_arrays;
 mod linalg;
-
-mod contraction;
 mod sparse;
 
+mod contraction;
+mod files;
+
 mod algorithms;
-mod ghosts;
-mod lending;
 
-mod axes;
-mod deref;
-mod local;
-mod shared;
-
-mod display;
+mod blocks;
 
 mod one_sided;
 
-mod array;
-mod view;
-
-mod patch;
-
-mod mutexes;
-mod phase;
-
-mod region;
+mod views;
 
 mod storage;
 
-mod agreement;
-mod layout;
-mod memory;
-mod start;
+mod groups;
 
-#[cfg(feature = "scalapack")]
-mod communicators;
-mod failure;
-mod threads;
+mod geometry;
 
-mod distribution;
-mod group;
-
-mod product;
-mod selection;
-
-mod element;
-mod error;
-mod tile;
+mod values;
 
 #[cfg(doctest)]
 #[doc = include_str!("../misuses.md")]
@@ -63,23 +33,21 @@ struct Misuses;
 #[doc = include_str!("../../docs/tutorial.md")]
 struct Tutorial;
 
-pub use array::{GlobalArray, GlobalArray1, GlobalArray2, GlobalArray3, GlobalArrayD};
-pub use counter::TaskCounter;
-pub use element::{Element, Float, Integer, Real, Summand};
-pub use error::{Error, Result};
+pub use blocks::ghosts::GhostUpdate;
+pub use blocks::lending::Arrays;
+pub use blocks::local::{Block, BlockBase, BlockMut};
 pub use files::{Checkpoint, NpyHeader, NpzReader};
-pub use ghosts::GhostUpdate;
-pub use group::Group;
-pub use layout::Layout;
-pub use lending::Arrays;
-pub use local::{Block, BlockBase, BlockMut};
-pub use mutexes::{MutexGuard, Mutexes};
-pub use one_sided::{Request, Scope};
-pub use patch::{Owned, Patch};
-pub use shared::SharedView;
+pub use geometry::layout::Layout;
+pub use groups::group::Group;
+pub use groups::mutexes::{MutexGuard, Mutexes};
+pub use groups::start::{adopt, init};
+pub use one_sided::{Request, Scope, SharedView, TaskCounter};
 pub use sparse::SparseMatrix;
-pub use start::{adopt, init};
-pub use view::{GlobalView, GlobalViewMut};
+pub use values::element::{Element, Float, Integer, Real, Summand};
+pub use values::error::{Error, Result};
+pub use views::array::{GlobalArray, GlobalArray1, GlobalArray2, GlobalArray3, GlobalArrayD};
+pub use views::patch::{Owned, Patch};
+pub use views::view::{GlobalView, GlobalViewMut};
 pub use {bytemuck, mpi, ndarray, num_complex};
 
 /// What most programs need, with `ndarray`'s own prelude.

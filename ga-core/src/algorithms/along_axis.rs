@@ -1,11 +1,12 @@
 //! Reductions along one axis.
 
 use super::slabs::{Kernel, by_result, by_source, typed};
-use crate::element::is_nan;
-use crate::error::refuse;
-use crate::phase::Phase;
-use crate::selection::NEW;
-use crate::{Element, Float, GlobalArray, Patch, Real, Result, memory};
+use crate::geometry::selection::NEW;
+use crate::storage::memory;
+use crate::storage::phase::Phase;
+use crate::values::element::is_nan;
+use crate::values::error::refuse;
+use crate::{Element, Float, GlobalArray, Patch, Real, Result};
 use bytemuck::Pod;
 use ndarray::{ArrayView1, ArrayView3, Axis, RemoveAxis};
 use rma_engine::Call;

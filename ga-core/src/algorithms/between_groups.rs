@@ -1,11 +1,11 @@
 //! Copies from an array of one group to an array of another.
 
 use super::tiles::assign;
-use crate::agreement::fingerprint;
-use crate::error::{refuse, same_shape};
-use crate::phase::Phase;
-use crate::region::Region;
-use crate::tile::Tile;
+use crate::geometry::tile::Tile;
+use crate::groups::agreement::fingerprint;
+use crate::storage::phase::Phase;
+use crate::storage::region::Region;
+use crate::values::error::{refuse, same_shape};
 use crate::{Axes, GlobalArrayD, Group, Patch, Result};
 use bytemuck::{Pod, Zeroable};
 use ndarray::Dimension;

@@ -2,7 +2,7 @@
 
 use super::tiles::assign;
 use super::update::{par_update, update};
-use crate::phase::Phase;
+use crate::storage::phase::Phase;
 use crate::{Element, GlobalArray, Group, Layout, Patch, Result};
 use bytemuck::Pod;
 use ndarray::Dimension;

@@ -4,12 +4,12 @@
 
 use super::tiles::tiles;
 use crate::Result;
-use crate::memory::{self, Buffer, Memory};
-use crate::region::Region;
-use crate::selection::Selection;
+use crate::geometry::selection::Selection;
+use crate::geometry::tile::each_index;
+use crate::groups::threads::{Share, in_shares};
 use crate::storage::Storage;
-use crate::threads::{Share, in_shares};
-use crate::tile::each_index;
+use crate::storage::memory::{self, Buffer, Memory};
+use crate::storage::region::Region;
 
 const MOST: usize = 3;
 

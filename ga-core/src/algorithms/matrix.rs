@@ -1,9 +1,9 @@
 //! Diagonals, rows and columns of matrices.
 
-use crate::error::{require_square, same_shape};
-use crate::memory::Memory;
-use crate::phase::Phase;
-use crate::region::Region;
+use crate::storage::memory::Memory;
+use crate::storage::phase::Phase;
+use crate::storage::region::Region;
+use crate::values::error::{require_square, same_shape};
 use crate::{Element, Float, GlobalArray1, Patch, Result};
 use ndarray::{Array1, Ix1, Ix2, s};
 use rma_engine::Call;

@@ -1,10 +1,10 @@
 //! Algorithms that turn patches into one value, which every rank gets with the same bits.
 
 use super::lanes::{Access, Lane, Order, fold_lanes, lanes};
-use crate::element::is_nan;
-use crate::error::refuse;
-use crate::phase::Phase;
-use crate::tile::{dimension, unravel};
+use crate::geometry::tile::{dimension, unravel};
+use crate::storage::phase::Phase;
+use crate::values::element::is_nan;
+use crate::values::error::refuse;
 use crate::{Element, Patch, Real, Result};
 use bytemuck::{Pod, bytes_of, bytes_of_mut, pod_read_unaligned};
 use ndarray::Dimension;

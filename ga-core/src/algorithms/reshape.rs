@@ -1,11 +1,11 @@
 //! Algorithms that go by an element's index or its place in row-major order.
 
 use super::lanes::{Access, Order, contiguous, lanes};
-use crate::error::refuse;
-use crate::memory::Memory;
-use crate::phase::Phase;
-use crate::region::Region;
-use crate::tile::{advance, dimension, each_index, unravel};
+use crate::geometry::tile::{advance, dimension, each_index, unravel};
+use crate::storage::memory::Memory;
+use crate::storage::phase::Phase;
+use crate::storage::region::Region;
+use crate::values::error::refuse;
 use crate::{GlobalArray, Layout, Patch, Result};
 use bytemuck::Pod;
 use ndarray::Dimension;

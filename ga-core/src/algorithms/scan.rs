@@ -1,10 +1,10 @@
 //! Scans and packing. Whatever the layout, each rank takes an equal range of indices, and passes over
 //! it twice: to sum it up for the later ranks, and to write.
 
-use crate::error::same_shape;
-use crate::phase::Phase;
-use crate::threads::Share;
-use crate::tile::chunks;
+use crate::geometry::tile::chunks;
+use crate::groups::threads::Share;
+use crate::storage::phase::Phase;
+use crate::values::error::same_shape;
 use crate::{GlobalArray1, Group, Patch, Result};
 use bytemuck::Pod;
 use ndarray::{Array1, Ix1, s};

@@ -2,11 +2,11 @@
 
 use super::tiles::tiles_of;
 use crate::Result;
-use crate::memory::{Buffer, Memory};
-use crate::region::Region;
-use crate::selection::Selection;
+use crate::geometry::selection::Selection;
+use crate::geometry::tile::chunks;
 use crate::storage::Storage;
-use crate::tile::chunks;
+use crate::storage::memory::{Buffer, Memory};
+use crate::storage::region::Region;
 use rma_engine::Op;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 

@@ -1,12 +1,12 @@
 //! Cutting a piece into tiles that fit a cache, and copying patches in any order of axes.
 
-use crate::memory::{self, Buffer, Memory};
+use crate::geometry::selection::Selection;
+use crate::geometry::tile::{Tile, each_index};
+use crate::groups::threads::{Share, in_shares};
 use crate::one_sided::InFlight;
-use crate::region::Region;
-use crate::selection::Selection;
 use crate::storage::Storage;
-use crate::threads::{Share, in_shares};
-use crate::tile::{Tile, each_index};
+use crate::storage::memory::{self, Buffer, Memory};
+use crate::storage::region::Region;
 use crate::{MAX_AXES, Result};
 use rma_engine::{Handle, Op};
 use std::collections::VecDeque;

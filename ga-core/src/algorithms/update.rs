@@ -2,8 +2,8 @@
 
 use super::lanes::{Access, Lane, Order, lanes, update_lanes};
 use crate::Result;
-use crate::phase::Phase;
-use crate::region::Region;
+use crate::storage::phase::Phase;
+use crate::storage::region::Region;
 
 /// # Safety
 /// The caller has borrowed the first operand mutably.

@@ -3,9 +3,9 @@
 #![forbid(unsafe_code)]
 
 use crate::Result;
-use crate::error::{refuse, same_shape};
-use crate::region::Region;
-use crate::tile::Tile;
+use crate::geometry::tile::Tile;
+use crate::storage::region::Region;
+use crate::values::error::{refuse, same_shape};
 use std::ops::Range;
 
 /// The numbers of the two factors, and of the result.

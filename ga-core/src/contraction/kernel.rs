@@ -1,8 +1,8 @@
 //! Turns the contraction of one tile into products of matrices.
 
 use super::indices::{A, B, C, Role};
-use crate::memory::{self, Buffer, Memory};
-use crate::tile::advance;
+use crate::geometry::tile::advance;
+use crate::storage::memory::{self, Buffer, Memory};
 use crate::{Axes, MAX_AXES};
 
 /// Matrices with a side shorter than this are worth a copy that makes it longer.

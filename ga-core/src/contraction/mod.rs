@@ -7,16 +7,17 @@
 mod indices;
 mod kernel;
 mod pipeline;
+pub(crate) mod product;
 mod schedule;
 
 use crate::algorithms::update_lanes;
-use crate::error::same_shape;
-use crate::phase::Phase;
-use crate::product::product;
-use crate::region::Region;
+use crate::storage::phase::Phase;
+use crate::storage::region::Region;
+use crate::values::error::same_shape;
 use crate::{Float, GlobalArray2, Patch, Result};
 use indices::{C, Contraction};
 use ndarray::{Dimension, Ix1, Ix2};
+use product::product;
 use rma_engine::{Call, Op};
 
 /// `c = alpha * a * b + beta * c`, for operands `[a, b, c]`.

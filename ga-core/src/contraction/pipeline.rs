@@ -3,11 +3,11 @@
 use super::indices::{A, B, C, Contraction, Role, count};
 use super::kernel::{Kernel, Loop};
 use super::schedule::Band;
-use crate::memory::{Buffer, Memory};
+use crate::geometry::selection::{NEW, Selection};
+use crate::geometry::tile::{Tile, advance, each_index};
 use crate::one_sided::InFlight;
-use crate::region::Region;
-use crate::selection::{NEW, Selection};
-use crate::tile::{Tile, advance, each_index};
+use crate::storage::memory::{Buffer, Memory};
+use crate::storage::region::Region;
 use crate::{Axes, MAX_AXES, Result};
 use rma_engine::{Handle, Op};
 use std::ops::Range;

@@ -1,10 +1,10 @@
 //! Writing `.npz` files. Rank 0 gets the elements, a chunk at a time, and writes them.
 
 use super::{CHUNK, header};
-use crate::error::refuse;
-use crate::phase::Phase;
-use crate::region::Region;
-use crate::tile::chunks;
+use crate::geometry::tile::chunks;
+use crate::storage::phase::Phase;
+use crate::storage::region::Region;
+use crate::values::error::refuse;
 use crate::{Element, Group, Patch, Result};
 use rma_engine::{Call, Op};
 use std::fs::File;

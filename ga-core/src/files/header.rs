@@ -3,7 +3,7 @@
 #![forbid(unsafe_code)]
 
 use super::decoder::{Decoder, NATIVE};
-use crate::error::file_error;
+use crate::values::error::file_error;
 use crate::{Element, Group, MAX_AXES, Result};
 use ndarray_npy::npy::header::{Header, Layout, ReadHeaderError};
 use std::io::{self, ErrorKind, Read};

@@ -3,9 +3,9 @@
 use super::decoder::Decoder;
 use super::header::{self, NpyHeader, header_bytes};
 use crate::algorithms::{Access, Order, lanes};
-use crate::error::{file_error, same_shape};
-use crate::phase::Phase;
-use crate::tile::dimension;
+use crate::geometry::tile::dimension;
+use crate::storage::phase::Phase;
+use crate::values::error::{file_error, same_shape};
 use crate::{Element, GlobalArray, Group, Patch, Result};
 use bytemuck::cast_slice;
 use ndarray::Dimension;

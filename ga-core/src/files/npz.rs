@@ -3,9 +3,9 @@
 use super::CHUNK;
 use super::decoder::Decoder;
 use super::header::{NpyHeader, header_bytes};
-use crate::error::{file_error, same_shape};
-use crate::phase::Phase;
-use crate::tile::{chunks, dimension};
+use crate::geometry::tile::{chunks, dimension};
+use crate::storage::phase::Phase;
+use crate::values::error::{file_error, same_shape};
 use crate::{Element, GlobalArray, Group, Patch, Result};
 use ndarray::{Dimension, Ix0};
 use rma_engine::{Call, Op};

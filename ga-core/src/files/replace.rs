@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use crate::agreement::fingerprint;
+use crate::groups::agreement::fingerprint;
 use crate::{Group, Result};
 use std::fs::{self, File};
 use std::io;

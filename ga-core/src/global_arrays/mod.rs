@@ -7,9 +7,9 @@
 
 mod sys;
 
-use crate::distribution::{Blocking, Plan};
-use crate::error::{engine, refuse};
+use crate::geometry::distribution::{Blocking, Plan};
 use crate::storage::Storage;
+use crate::values::error::{engine, refuse};
 use crate::{Axes, Element, GlobalArray, Group, MAX_AXES, Result};
 use ndarray::Dimension;
 use rma_engine::{Call, Rank, Runtime};
@@ -38,7 +38,7 @@ pub fn world() -> Result<Group> {
     #[cfg(feature = "scalapack")]
     // SAFETY: Global Arrays is running, and keeps its communicator for as long as the group lasts.
     unsafe {
-        crate::communicators::borrow(&world, GA_MPI_Comm())
+        crate::groups::communicators::borrow(&world, GA_MPI_Comm())
     };
     Ok(world)
 }

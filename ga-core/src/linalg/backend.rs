@@ -6,7 +6,7 @@ use super::gathered::Gathered;
 #[cfg(feature = "scalapack")]
 use super::scalapack::{self, Scalapack};
 use super::work::Work;
-use crate::element::sealed::Double;
+use crate::values::element::sealed::Double;
 use crate::{Group, Result};
 
 /// Every rank of the group calls each method. Only [`matrix`](Self::matrix) fails on all alike.

@@ -3,8 +3,10 @@
 #![forbid(unsafe_code)]
 
 use super::work::Work;
-use crate::element::sealed::Double;
-use crate::{Error, Group, Layout, Result, memory, product};
+use crate::contraction::product;
+use crate::storage::memory;
+use crate::values::element::sealed::Double;
+use crate::{Error, Group, Layout, Result};
 use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
 use faer::linalg::cholesky::llt::factor as llt;
 use faer::linalg::lu::partial_pivoting as lu;

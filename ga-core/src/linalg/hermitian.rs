@@ -4,9 +4,9 @@
 
 use super::backend::Backend;
 use super::work::{Work, convert, reciprocal, require_finite, scaled, size};
-use crate::element::sealed::{Arithmetic, Double};
-use crate::error::{require_square, same_shape};
-use crate::phase::Phase;
+use crate::storage::phase::Phase;
+use crate::values::element::sealed::{Arithmetic, Double};
+use crate::values::error::{require_square, same_shape};
 use crate::{Float, GlobalArray2, Group, Patch, Result};
 use ndarray::{Array1, Ix2};
 use rma_engine::Call;

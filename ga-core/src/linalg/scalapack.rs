@@ -2,9 +2,11 @@
 
 use super::scalapack_sys::*;
 use super::work::Work;
-use crate::element::sealed::Double;
-use crate::error::{engine, refuse};
-use crate::{Error, Group, Layout, Result, communicators, memory};
+use crate::groups::communicators;
+use crate::storage::memory;
+use crate::values::element::sealed::Double;
+use crate::values::error::{engine, refuse};
+use crate::{Error, Group, Layout, Result};
 use bytemuck::Pod;
 use mpi::raw::AsRaw;
 use mpi::topology::SimpleCommunicator;

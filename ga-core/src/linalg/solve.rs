@@ -2,11 +2,11 @@
 
 use super::backend::Backend;
 use super::work::{Work, convert, reciprocal, require_finite, scaled, size};
-use crate::agreement::fingerprint;
-use crate::element::sealed::{Arithmetic, Double};
-use crate::error::{refuse, require_square, same_shape};
-use crate::phase::Phase;
-use crate::region::Region;
+use crate::groups::agreement::fingerprint;
+use crate::storage::phase::Phase;
+use crate::storage::region::Region;
+use crate::values::element::sealed::{Arithmetic, Double};
+use crate::values::error::{refuse, require_square, same_shape};
 use crate::{Error, Float, GlobalArray, GlobalArray2, Group, Patch, Result};
 use ndarray::{Dimension, Ix2, s};
 use rma_engine::Call;

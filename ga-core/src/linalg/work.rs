@@ -1,7 +1,7 @@
 //! A private copy of a matrix in the form that solvers take: in double precision, and column-major.
 
-use crate::element::sealed::Double;
-use crate::region::Region;
+use crate::storage::region::Region;
+use crate::values::element::sealed::Double;
 use crate::{Error, Float, GlobalArray2, GlobalView, GlobalViewMut, Group, Layout, Patch, Result};
 use ndarray::Ix2;
 use std::any::TypeId;

@@ -1,9 +1,10 @@
 //! Gathers and scatters: single elements, sorted by owner.
 
-use crate::error::{engine, same_shape};
-use crate::region::Region;
 use crate::storage::Storage;
-use crate::{Element, Patch, Result, memory};
+use crate::storage::memory;
+use crate::storage::region::Region;
+use crate::values::error::{engine, same_shape};
+use crate::{Element, Patch, Result};
 use bytemuck::Pod;
 use ndarray::{Dimension, IntoDimension};
 use rma_engine::{Handle, IoVector, Op};

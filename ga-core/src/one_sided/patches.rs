@@ -1,9 +1,9 @@
 //! Blocking gets, puts and accumulates of patches and single elements.
 
-use crate::error::{engine, same_shape};
-use crate::memory::{self, Memory};
-use crate::region::Region;
-use crate::tile::{dimension, first_box};
+use crate::geometry::tile::{dimension, first_box};
+use crate::storage::memory::{self, Memory};
+use crate::storage::region::Region;
+use crate::values::error::{engine, same_shape};
 use crate::{Element, Integer, Patch, Result};
 use bytemuck::Pod;
 use ndarray::{Array, ArrayRef, Dimension, IntoDimension, SliceArg, SliceInfoElem};

@@ -1,10 +1,10 @@
 //! Patches that wrap round the ends of the axes.
 
-use crate::error::refuse;
-use crate::memory::Memory;
-use crate::region::Region;
-use crate::selection::wrong_axes;
-use crate::tile::{Tile, each_index};
+use crate::geometry::selection::wrong_axes;
+use crate::geometry::tile::{Tile, each_index};
+use crate::storage::memory::Memory;
+use crate::storage::region::Region;
+use crate::values::error::refuse;
 use crate::{Axes, Element, MAX_AXES, Patch, Result};
 use bytemuck::Pod;
 use ndarray::{ArrayRef, Dimension};

@@ -1,9 +1,9 @@
 //! Nonblocking operations. A scope keeps their buffers borrowed until they are complete.
 
-use crate::error::{engine, refuse};
-use crate::memory::Memory;
-use crate::region::Region;
-use crate::start::end_job;
+use crate::groups::start::end_job;
+use crate::storage::memory::Memory;
+use crate::storage::region::Region;
+use crate::values::error::{engine, refuse};
 use crate::{Element, Group, Patch, Result};
 use bytemuck::Pod;
 use ndarray::{ArrayView, ArrayViewMut, ArrayViewMut1, Dimension, IntoDimension, SliceArg};

@@ -1,10 +1,10 @@
 //! Cuts a selection at the edges of blocks, and hands each piece to the engine. Nothing is allocated.
 
-use crate::distribution::Rule;
-use crate::error::engine;
-use crate::memory::Memory;
-use crate::selection::Selection;
+use crate::geometry::distribution::Rule;
+use crate::geometry::selection::Selection;
 use crate::storage::Storage;
+use crate::storage::memory::Memory;
+use crate::values::error::engine;
 use crate::{MAX_AXES, Result};
 use rma_engine::{Handle, Level, MAX_LEVELS, Op, Runtime, Shape};
 

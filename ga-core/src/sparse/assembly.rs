@@ -1,10 +1,10 @@
 //! Making sparse matrices, from triplets or as products.
 
 use super::matrix::SparseMatrix;
-use crate::distribution::{Distribution, Plan};
-use crate::error::{refuse, same_shape};
-use crate::phase::Phase;
-use crate::selection::out_of_bounds;
+use crate::geometry::distribution::{Distribution, Plan};
+use crate::geometry::selection::out_of_bounds;
+use crate::storage::phase::Phase;
+use crate::values::error::{refuse, same_shape};
 use crate::{Element, GlobalArray1, Group, Layout, Result};
 use bytemuck::Pod;
 use ndarray::{ArrayView1, s};
@@ -21,7 +21,7 @@ fn exchange<V: Pod>(group: &Group, lists: Vec<Vec<V>>) -> Result<(Vec<V>, u64)> 
     let counts = group
         .engine
         .all_gather(&lens)
-        .map_err(crate::error::engine)?;
+        .map_err(crate::values::error::engine)?;
     let sent = |to: usize, senders| {
         counts[to..]
             .iter()
@@ -127,7 +127,7 @@ impl<T: Element> SparseMatrix<T> {
             Ok(slot) => slot,
             Err(_) => needed[0].len() + needed[1].partition_point(|other| other < column),
         };
-        let mut starts = crate::memory::zeros(group, rows.len() + 1)?;
+        let mut starts = crate::storage::memory::zeros(group, rows.len() + 1)?;
         entries
             .iter()
             .for_each(|([row, _], _)| starts[row - rows.start + 1] += 1);

@@ -1,12 +1,12 @@
 //! The product of a sparse matrix and a vector.
 
 use super::matrix::SparseMatrix;
-use crate::error::same_shape;
-use crate::memory::Memory;
-use crate::phase::Phase;
-use crate::region::Region;
-use crate::threads::{Share, in_shares};
-use crate::tile::chunks;
+use crate::geometry::tile::chunks;
+use crate::groups::threads::{Share, in_shares};
+use crate::storage::memory::Memory;
+use crate::storage::phase::Phase;
+use crate::storage::region::Region;
+use crate::values::error::same_shape;
 use crate::{Element, Patch, Result};
 use ndarray::Ix1;
 use rma_engine::{Call, Op};

@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use crate::error::engine;
+use crate::values::error::engine;
 use crate::{Error, Group, Result};
 use bytemuck::{Pod, bytes_of, bytes_of_mut, pod_read_unaligned};
 use rma_engine::Call;

@@ -2,9 +2,9 @@
 
 #![forbid(unsafe_code)]
 
-use crate::error::refuse;
-use crate::selection::{NEW, Selection, out_of_bounds};
-use crate::tile::Tile;
+use crate::geometry::selection::{NEW, Selection, out_of_bounds};
+use crate::geometry::tile::Tile;
+use crate::values::error::refuse;
 use crate::{Error, GlobalView, GlobalViewMut, MAX_AXES, Patch, Result};
 use ndarray::{Axis, Dimension, IntoDimension, RemoveAxis, SliceInfoElem};
 

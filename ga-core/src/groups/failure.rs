@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use crate::error::{engine, file_error};
+use crate::values::error::{engine, file_error};
 use crate::{Error, Group, Result};
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};

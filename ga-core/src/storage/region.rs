@@ -2,10 +2,10 @@
 
 #![forbid(unsafe_code)]
 
-use crate::distribution::Plan;
-use crate::memory::Memory;
-use crate::selection::Selection;
+use crate::geometry::distribution::Plan;
+use crate::geometry::selection::Selection;
 use crate::storage::Storage;
+use crate::storage::memory::Memory;
 use crate::{Axes, MAX_AXES, Result};
 use std::fmt;
 use std::hash::{Hash, Hasher};

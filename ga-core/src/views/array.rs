@@ -1,9 +1,9 @@
 //! Arrays, and how they are made.
 
-use crate::distribution::Plan;
-use crate::region::Region;
-use crate::selection::Selection;
+use crate::geometry::distribution::Plan;
+use crate::geometry::selection::Selection;
 use crate::storage::Storage;
+use crate::storage::region::Region;
 use crate::{Group, Layout, Patch, Result};
 use bytemuck::Pod;
 use ndarray::{Dimension, Ix1, Ix2, Ix3, IxDyn};

@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use crate::error::{engine, refuse};
+use crate::values::error::{engine, refuse};
 use crate::{Result, Summand};
 use bytemuck::Pod;
 use rma_engine::{Call, Rank, Route, Runtime};

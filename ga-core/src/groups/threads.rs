@@ -3,7 +3,7 @@
 #![forbid(unsafe_code)]
 
 use crate::Group;
-use crate::tile::Tile;
+use crate::geometry::tile::Tile;
 use std::ops::Range;
 
 /// One of `count` equal parts of some work.

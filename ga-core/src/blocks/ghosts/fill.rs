@@ -1,10 +1,10 @@
 //! Which ghost cells are fetched, and which are copied within their block.
 
-use crate::distribution::AxisMap;
-use crate::memory::{self, Memory};
-use crate::region::Region;
-use crate::selection::Selection;
-use crate::tile::Tile;
+use crate::geometry::distribution::AxisMap;
+use crate::geometry::selection::Selection;
+use crate::geometry::tile::Tile;
+use crate::storage::memory::{self, Memory};
+use crate::storage::region::Region;
 use crate::{Axes, MAX_AXES, Result};
 use rma_engine::{Handle, Op};
 use std::ops::Range;

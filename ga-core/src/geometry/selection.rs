@@ -2,8 +2,8 @@
 
 #![forbid(unsafe_code)]
 
-use crate::error::refuse;
-use crate::tile::Tile;
+use crate::geometry::tile::Tile;
+use crate::values::error::refuse;
 use crate::{Axes, Error, MAX_AXES, Result};
 use ndarray::{Dimension, SliceInfoElem};
 use std::ops::Range;

@@ -2,8 +2,8 @@
 
 #![forbid(unsafe_code)]
 
-use crate::agreement::fingerprint;
-use crate::error::{engine, refuse};
+use crate::groups::agreement::fingerprint;
+use crate::values::error::{engine, refuse};
 use crate::{Group, Result};
 use rma_engine::{Call, Rank};
 use std::marker::PhantomData;

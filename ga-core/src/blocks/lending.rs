@@ -1,7 +1,7 @@
 //! Views of the blocks of several arrays, in one phase.
 
-use crate::phase::Phase;
-use crate::region::Region;
+use crate::storage::phase::Phase;
+use crate::storage::region::Region;
 use crate::{Block, BlockMut, GlobalArray, Group, Result};
 use bytemuck::Pod;
 use ndarray::Dimension;

@@ -2,8 +2,8 @@
 
 #![forbid(unsafe_code)]
 
-use crate::region::Region;
-use crate::selection::Selection;
+use crate::geometry::selection::Selection;
+use crate::storage::region::Region;
 use crate::{Patch, Result};
 use ndarray::{Dimension, SliceArg};
 use std::marker::PhantomData;

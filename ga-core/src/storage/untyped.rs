@@ -1,12 +1,12 @@
 //! An array without its type: global memory, and the distribution that gives it meaning.
 
-use crate::agreement::fingerprint;
-use crate::distribution::{Distribution, Plan};
-use crate::error::engine;
-use crate::memory::Memory;
-use crate::selection::Selection;
-use crate::threads::Share;
-use crate::tile::Tile;
+use crate::geometry::distribution::{Distribution, Plan};
+use crate::geometry::selection::Selection;
+use crate::geometry::tile::Tile;
+use crate::groups::agreement::fingerprint;
+use crate::groups::threads::Share;
+use crate::storage::memory::Memory;
+use crate::values::error::engine;
 use crate::{Group, MAX_AXES, Result};
 use rma_engine::{Address, Allocation, Call, Rank, Route};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -56,7 +56,7 @@ impl Storage {
             );
             let offset = start.saturating_sub(allocation.address(me));
             if group.sum(usize::from(offset + bytes > allocation.bytes(me)))? != 0 {
-                crate::error::refuse!("the array's blocks do not fit in its memory");
+                crate::values::error::refuse!("the array's blocks do not fit in its memory");
             }
             Ok((allocation, group.all_gather(offset)?.into()))
         })

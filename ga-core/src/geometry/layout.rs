@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use crate::distribution::{Blocking, Plan};
+use crate::geometry::distribution::{Blocking, Plan};
 use ndarray::{Dimension, IntoDimension};
 use std::marker::PhantomData;
 

@@ -10,8 +10,8 @@ mod plan;
 pub(crate) use axis::{AxisMap, Rule};
 pub(crate) use plan::{Blocking, Plan};
 
-use crate::selection::{NEW, Selection};
-use crate::tile::{Tile, each_index};
+use crate::geometry::selection::{NEW, Selection};
+use crate::geometry::tile::{Tile, each_index};
 use crate::{Axes, MAX_AXES};
 use std::ops::Range;
 

@@ -1,7 +1,7 @@
 //! Strided memory of this process, without its type, and copies within it.
 
-use crate::selection::{NEW, Selection};
-use crate::tile::each_index;
+use crate::geometry::selection::{NEW, Selection};
+use crate::geometry::tile::each_index;
 use crate::{Axes, Error, Group, MAX_AXES, Result};
 use bytemuck::Pod;
 use ndarray::{ArrayRef, Dimension};

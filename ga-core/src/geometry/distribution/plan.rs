@@ -1,7 +1,7 @@
 //! Turns a layout into a distribution. Every extent and overflow is checked here, once.
 
 use super::{AxisMap, Distribution, Rule};
-use crate::error::refuse;
+use crate::values::error::refuse;
 use crate::{Axes, Error, MAX_AXES, Result};
 
 /// A `Layout` without its type.

@@ -1,7 +1,7 @@
 //! Sharing out tasks as ranks become free.
 
-use crate::agreement::fingerprint;
-use crate::error::refuse;
+use crate::groups::agreement::fingerprint;
+use crate::values::error::refuse;
 use crate::{GlobalArray1, Group, Result};
 use rma_engine::Call;
 

@@ -7,10 +7,10 @@
 
 #![forbid(unsafe_code)]
 
-use crate::agreement::fingerprint;
-use crate::error::{refuse, same_shape};
-use crate::region::Region;
-use crate::start::end_job;
+use crate::groups::agreement::fingerprint;
+use crate::groups::start::end_job;
+use crate::storage::region::Region;
+use crate::values::error::{refuse, same_shape};
 use crate::{Group, Result};
 use bytemuck::Pod;
 use rma_engine::Call;

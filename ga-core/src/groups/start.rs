@@ -1,6 +1,6 @@
 //! Starting the runtime, and ending the job.
 
-use crate::error::engine;
+use crate::values::error::engine;
 use crate::{Group, Result};
 use mpi::Threading;
 use mpi::topology::SimpleCommunicator;
@@ -72,7 +72,7 @@ pub fn adopt(communicator: &impl Communicator) -> Result<Group> {
     }
     let group = Group::of(&runtime);
     #[cfg(feature = "scalapack")]
-    crate::communicators::keep(&group, communicator);
+    crate::groups::communicators::keep(&group, communicator);
     Ok(group)
 }
 

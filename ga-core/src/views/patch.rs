@@ -1,7 +1,7 @@
 //! What arrays and their views have in common: shape, slicing and ownership.
 
-use crate::region::Region;
-use crate::tile::dimension;
+use crate::geometry::tile::dimension;
+use crate::storage::region::Region;
 use crate::{Group, Result};
 use ndarray::{Dimension, IntoDimension};
 use std::marker::PhantomData;

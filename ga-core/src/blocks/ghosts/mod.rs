@@ -2,9 +2,9 @@
 
 mod fill;
 
-use crate::error::engine;
 use crate::one_sided::InFlight;
-use crate::phase::Phase;
+use crate::storage::phase::Phase;
+use crate::values::error::engine;
 use crate::{Block, BlockBase, GlobalArray, Result};
 use bytemuck::Pod;
 use fill::{finish, start};

@@ -1,7 +1,7 @@
 //! Views of a rank's own blocks, which exist only inside a phase.
 
-use crate::phase::Phase;
-use crate::tile::dimension;
+use crate::geometry::tile::dimension;
+use crate::storage::phase::Phase;
 use crate::{Axes, GlobalArray, Group, Layout, Result};
 use bytemuck::Pod;
 use ndarray::{ArrayBase, ArrayView, ArrayViewMut, Data, DataMut, Dimension, IntoDimension};
