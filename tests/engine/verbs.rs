@@ -55,8 +55,25 @@ fn gets_and_large_puts_go_by_rdma_in_order_and_never_to_freed_pages() {
             assert!(plan.starts_with("over UCX, with RDMA"), "{plan}");
             order_between_rdma_and_messages(runtime);
             freed_pages(runtime);
+            put_from_a_constant(runtime);
         })
     });
+}
+
+/// UCX cannot register read-only memory, whether for RDMA or for a message.
+fn put_from_a_constant(runtime: &Runtime) {
+    static SEVENS: [i64; 1 << 17] = [7; 1 << 17];
+    let world = runtime.world();
+    let memory = zeroed(&world, size_of_val(&SEVENS));
+    if world.member() == 0 {
+        let place = at(&memory, 2, 0);
+        fetch_key(place);
+        for words in [1 << 10, 1 << 13, SEVENS.len()] {
+            place.put(&SEVENS[..words]);
+            assert_eq!(place.get::<i64>(words), SEVENS[..words]);
+        }
+    }
+    world.sync().unwrap();
 }
 
 /// Rank 0 works on rank 2, which is not its host's leader.
@@ -71,7 +88,8 @@ fn order_between_rdma_and_messages(runtime: &Runtime) {
     if world.member() == 0 {
         fetch_key(data);
         assert_rdma(|| assert_eq!(last.word(), 0));
-        assert_rdma(|| data.put(&[0_i64; WORDS]));
+        let zeros = vec![0_i64; WORDS];
+        assert_rdma(|| data.put(&zeros));
         for round in 1..=ROUNDS {
             // A message, then RDMA, and the other way round.
             last.add(&[-5]);

@@ -6,6 +6,7 @@ pub mod descriptors;
 pub mod interfaces;
 pub mod mapping;
 pub mod poller;
+pub mod read_only;
 pub mod thread;
 pub mod ucx;
 

@@ -3,6 +3,7 @@
 use super::batch::{Answers, Batch};
 use super::channel::{Channel, Tag};
 use super::wire::{self, Action, Request};
+use crate::sys::read_only;
 use crate::transport::fragment::Fragment;
 use crate::transport::resources::{Buffer, Resources};
 use crate::{Handle, Rank};
@@ -142,10 +143,19 @@ impl<C: Channel> Link<C> {
             self.send(channel, with, fence_expected);
         }
         if request.action == Action::DirectPut {
-            let (data, tag) = (fragment.locals[0] as *const u8, Tag::Payload(number));
-            // SAFETY: the entry holds the handle until the send is complete.
-            let pending = unsafe { channel.send(self.server, tag, data, fragment.bytes()) };
-            let (buffer, holds) = (Vec::new(), vec![with.handles.hold(handle)]);
+            let (mut data, bytes) = (fragment.locals[0] as *const u8, fragment.bytes());
+            let mut buffer = Buffer::new();
+            // SAFETY: the local side is valid, and the buffer has room for a copy of it.
+            unsafe {
+                if read_only::needs_copy_to_send(data as usize, bytes) {
+                    buffer.resize(bytes.div_ceil(size_of::<u64>()), 0);
+                    data.copy_to_nonoverlapping(buffer.as_mut_ptr().cast(), bytes);
+                    data = buffer.as_ptr().cast();
+                }
+            }
+            // SAFETY: the entry holds the handle and the buffer until the send is complete.
+            let pending = unsafe { channel.send(self.server, Tag::Payload(number), data, bytes) };
+            let holds = vec![with.handles.hold(handle)];
             self.sending.push_back(Sending {
                 pending,
                 number,

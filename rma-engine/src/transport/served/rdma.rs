@@ -6,6 +6,7 @@ use super::bulk::{Direct, Suits};
 use super::keys::{ANSWER_BYTES, Region, Registry, read_answer};
 use crate::heap::{Segment, WindowId};
 use crate::node::Topology;
+use crate::sys::read_only;
 use crate::transport::am::{RdmaChannel, Tag};
 use crate::transport::fragment::{Fragment, REGION};
 use crate::transport::interface::{Goal, Transport};
@@ -77,6 +78,12 @@ fn region_of(fragment: &Fragment) -> Option<Region> {
     (end - region.start <= REGION as u64).then_some(region)
 }
 
+fn is_put_from_read_only(fragment: &Fragment) -> bool {
+    // SAFETY: a fragment that is offered to a transport has valid rows.
+    let is_read_only = |&local| unsafe { read_only::needs_copy_to_send(local, fragment.plane.row) };
+    fragment.op == Op::Put && fragment.locals.iter().any(is_read_only)
+}
+
 impl<C: RdmaChannel> Rdma<C> {
     pub fn new(channel: C, registry: Arc<Registry<C>>, topology: Arc<Topology>) -> Self {
         Rdma {
@@ -125,6 +132,7 @@ impl<C: RdmaChannel> Direct for Rdma<C> {
             return Suits::No;
         };
         match keys.get(&region) {
+            Some(Some(_)) if is_put_from_read_only(fragment) => Suits::No,
             Some(Some(_)) if is_large => Suits::Yes,
             Some(Some(_)) => Suits::IfQuiet,
             Some(None) => Suits::No,
