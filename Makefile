@@ -52,7 +52,7 @@ with-ga: with-mpi
 	@tools/need-packages $(GA)
 
 with-all: with-ga
-	@tools/need-packages $(OPEN_MPI) $(MPICH) cmake flake8 git libclang-dev libucx0 mypy pkg-config python3-numpy shellcheck
+	@tools/need-packages $(OPEN_MPI) $(MPICH) cmake flake8 git libclang-dev libucx0 mypy pkg-config python3-numpy python3-scipy shellcheck
 
 install: with-mpi
 	@tools/install-armci "$$PREFIX"

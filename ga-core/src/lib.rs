@@ -3,6 +3,7 @@
 // In layers, from the top. A module uses only those of later groups.
 #[cfg(feature = "global-arrays")]
 pub mod global_arrays;
+#[cfg(feature = "linalg")]
 mod linalg;
 mod sparse;
 
@@ -41,19 +42,31 @@ pub use geometry::layout::Layout;
 pub use groups::group::Group;
 pub use groups::mutexes::{MutexGuard, Mutexes};
 pub use groups::start::{adopt, init};
+#[cfg(feature = "linalg")]
+pub use linalg::{Cholesky, Lu, Qr};
 pub use one_sided::{Request, Scope, SharedView, TaskCounter};
 pub use sparse::SparseMatrix;
 pub use values::element::{Element, Float, Integer, Real, Summand};
 pub use values::error::{Error, Result};
-pub use views::array::{GlobalArray, GlobalArray1, GlobalArray2, GlobalArray3, GlobalArrayD};
+pub use values::origin::Origin;
+pub use views::array::{
+    GlobalArray, GlobalArray1, GlobalArray2, GlobalArray3, GlobalArray4, GlobalArray5,
+    GlobalArray6, GlobalArrayD,
+};
+pub use views::conjugated::{Conjugated, Factor};
 pub use views::patch::{Owned, Patch};
 pub use views::view::{GlobalView, GlobalViewMut};
-pub use {bytemuck, mpi, ndarray, num_complex};
+pub use {bytemuck, mpi, ndarray, num_complex, num_traits};
 
 /// What most programs need, with `ndarray`'s own prelude.
 pub mod prelude {
     pub use crate::{Checkpoint, Group, Layout, NpzReader, Patch, SparseMatrix};
-    pub use crate::{GlobalArray, GlobalArray1, GlobalArray2, GlobalArray3, GlobalArrayD};
+    #[cfg(feature = "linalg")]
+    pub use crate::{Cholesky, Lu, Qr};
+    pub use crate::{
+        GlobalArray, GlobalArray1, GlobalArray2, GlobalArray3, GlobalArray4, GlobalArray5,
+        GlobalArray6, GlobalArrayD,
+    };
     pub use ndarray::Zip;
     pub use ndarray::prelude::*;
     pub use num_complex::{Complex32, Complex64};

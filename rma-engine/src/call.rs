@@ -72,6 +72,14 @@ impl Call {
         }
     }
 
+    /// Runs the application's own `work`, whose calls get their own names.
+    pub fn suspended<R>(work: impl FnOnce() -> R) -> R {
+        let site = CURRENT.take();
+        let result = work();
+        CURRENT.set(site);
+        result
+    }
+
     /// The outermost call on this thread, as `name` or `name at file:line:column`.
     pub fn current() -> Option<String> {
         Site::current().map(|site| site.to_string())

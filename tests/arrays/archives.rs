@@ -60,7 +60,7 @@ assert list(ours) == ['a', 'step'] and ours['step'] == 7 and ours['step'].dtype 
 assert np.array_equal(ours['a'], model('f8').T)
 ";
 
-fn convert<T: Number>(world: &Group, lossless: &str) -> Result<()> {
+fn convert<T: Number>(world: &Group) -> Result<()> {
     let mut archives = [
         NpzReader::open(world, "stored.npz")?,
         NpzReader::open(world, "deflated.npz")?,
@@ -74,8 +74,11 @@ fn convert<T: Number>(world: &Group, lossless: &str) -> Result<()> {
             stored,
             deflated,
         ] {
-            if !lossless.split(' ').any(|name| name == kind) {
-                refused(loaded, "no conversion keeps every value");
+            if kind.starts_with('c') && T::of(0, 1) == T::of(0, 0) {
+                refused(
+                    loaded,
+                    "cannot hold the value 35.0-35.0j at index [1, 0, 0]",
+                );
                 continue;
             }
             let value = |x: i8| {
@@ -101,12 +104,12 @@ fn kind_of<V>(outcome: Result<V>) -> ErrorKind {
 }
 
 fn with_numpys_files(world: &Group) -> Result<()> {
-    convert::<i32>(world, "b1 i1 u1 i2 u2 i4")?;
-    convert::<i64>(world, "b1 i1 u1 i2 u2 i4 u4 i8")?;
-    convert::<f32>(world, "b1 i1 u1 i2 u2 f4")?;
-    convert::<f64>(world, "b1 i1 u1 i2 u2 i4 u4 f4 f8")?;
-    convert::<Complex32>(world, "b1 i1 u1 i2 u2 f4 c8")?;
-    convert::<Complex64>(world, "b1 i1 u1 i2 u2 i4 u4 f4 f8 c8 c16")?;
+    convert::<i32>(world)?;
+    convert::<i64>(world)?;
+    convert::<f32>(world)?;
+    convert::<f64>(world)?;
+    convert::<Complex32>(world)?;
+    convert::<Complex64>(world)?;
     let header = world.npy_header("u2.npy")?;
     assert_eq!(
         (header.shape, &*header.dtype, header.fortran_order),

@@ -134,7 +134,11 @@ fn every_collective_names_itself() {
             };
             let name = rest.split(['(', '<']).next().unwrap();
             if docs.contains(" Collective") && !source.contains("pub(super) struct") {
-                let enters = rest.contains(&format!("Call::enter({name:?})")) || name == "split";
+                let entered = rest
+                    .split_once("Call::enter(\"")
+                    .and_then(|(_, rest)| rest.split_once('"'));
+                let entered = entered.and_then(|(call, _)| call.rsplit("::").next());
+                let enters = entered == Some(name) || name == "split";
                 assert!(docs.contains("#[track_caller]") && enters, "{name}");
                 checked += 1;
             }

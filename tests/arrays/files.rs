@@ -56,6 +56,18 @@ const WRITE: &str = "
 for kind, order, end, version in itertools.product(kinds, 'CF', '<>', (1, 2, 3)):
     with open(f'{kind}{order}{end}{version}.npy', 'wb') as file:
         np.lib.format.write_array(file, model(end + kind).copy(order), (version, 0))
+np.save('uint64.npy', model('>u8'))
+np.save('float16.npy', model('f2'))
+large = model('i8').copy('F')
+large[1, 2, 3] = large[0, 2, 4] = 2**53 + 1
+np.save('large.npy', large)
+old = open('f8C<1.npy', 'rb').read().replace(b'(3, 5, 7), }   ', b'(3L, 5L, 7L), }')
+assert b'7L' in old
+open('python2.npy', 'wb').write(old)
+import zipfile
+with zipfile.ZipFile('bare.npz', 'w') as archive:
+    archive.write('uint64.npy', 'counts')
+    archive.writestr('notes', 'no array')
 np.save('empty.npy', np.zeros((4, 0)))
 np.save('scalar.npy', 1.0)
 np.save('records.npy', np.zeros(3, [('x', 'f8')]))
@@ -106,10 +118,25 @@ fn with_numpys_files(world: &Group) -> Result<()> {
     GlobalArrayD::<f64>::load(world, "empty.npy")?.save("ours-empty.npy")?;
 
     let mut a = GlobalArray3::<f64>::load(world, "f8C<1.npy")?;
+    let expected = a.to_array()?;
+    for name in ["i8F>1.npy", "uint64.npy", "float16.npy", "python2.npy"] {
+        assert_eq!(
+            GlobalArray3::<f64>::load(world, name)?.to_array()?,
+            expected,
+            "{name}"
+        );
+    }
+    let mut bare = NpzReader::open(world, "bare.npz")?;
+    assert_eq!(bare.names(), ["counts"]);
+    assert_eq!(bare.load::<f64, Ix3>("counts")?.to_array()?, expected);
     for (name, phrase) in [
         (
-            "i8C<1.npy",
-            "wrong type: the file holds '<i8', but the array holds '<f8'",
+            "large.npy",
+            "f64 cannot hold the value 9007199254740993 at index [1, 2, 3]. Load it as i64, or convert",
+        ),
+        (
+            "c8C<1.npy",
+            "the value 1.0-1.0j at index [0, 0, 1]. Load it as Complex64",
         ),
         ("records.npy", "wrong type: the file holds [('x', '<f8')]"),
         (
@@ -128,6 +155,7 @@ fn with_numpys_files(world: &Group) -> Result<()> {
     ] {
         refused(a.load_from(name), phrase);
     }
+    assert_eq!(a.to_array()?, expected);
     refused(
         a.t_mut().load_from("f8C<1.npy"),
         "expected [7, 5, 3], found [3, 5, 7]",
@@ -144,9 +172,11 @@ fn with_numpys_files(world: &Group) -> Result<()> {
 pub fn between_scripts(name: &str, write: &str, body: fn(&Group) -> Result<()>, read: &str) {
     let folder = new_folder(name);
     if env::var_os(FOLDER).is_none() {
-        let probe = Command::new(PYTHON).args(["-c", "import numpy"]).output();
+        let probe = Command::new(PYTHON)
+            .args(["-c", "import numpy, scipy"])
+            .output();
         if !probe.is_ok_and(|probe| probe.status.success()) {
-            return harness::skip("python3-numpy is not installed");
+            return harness::skip("python3-numpy or python3-scipy is not installed");
         }
         numpy(&folder, write);
     }

@@ -1,13 +1,16 @@
 //! `ga-core` on real ranks, against plain `ndarray`.
 
+mod accuracy;
 mod algorithms;
 mod archives;
 mod contractions;
+mod conveniences;
 mod endings;
 mod examples;
 mod faults;
 mod features;
 mod files;
+mod hard_systems;
 mod local;
 mod matrices;
 mod one_sided;
@@ -17,8 +20,10 @@ mod refusals;
 mod sharing;
 mod solvers;
 mod sparse;
+mod sparse_files;
 mod tensors;
 mod threads;
+mod with_numpy;
 
 use ga_core::Result;
 use ga_core::prelude::*;
@@ -65,6 +70,20 @@ const CASES: &[(&str, Case, usize)] = &[
     ("bad contractions", contractions::refusals, 1),
     ("solvers", solvers::small, 1),
     ("bad matrices", solvers::refusals, 1),
+    ("systems in awkward units", hard_systems::units, 1),
+    (
+        "singular and empty factors",
+        hard_systems::singular_and_empty,
+        1,
+    ),
+    ("conjugated views", conveniences::conjugates, 4),
+    (
+        "constructors and chains",
+        conveniences::constructors_and_chains,
+        1,
+    ),
+    ("where errors arise", conveniences::origins, 1),
+    ("sparse matrices of few entries", sparse::uneven, 1),
     ("sparse products", sparse::products, 15),
     ("scans and packing", sparse::scans, 12),
     ("vectors of many chunks", sparse::many_chunks, 1),

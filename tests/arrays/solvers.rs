@@ -177,19 +177,20 @@ pub fn refusals(world: &Group, random: &mut Random) -> Result<()> {
         assert_eq!(a.solve(&*ones(n)?).err(), Some(Error::Singular));
         assert_eq!(a.inverse().err(), Some(Error::Singular));
     }
-    for a in [
-        Array2::zeros((2, 2)),
-        Array2::zeros((3, 2)),
-        Array2::ones((3, 2)),
-        Array2::ones((2, 3)),
+    // Least squares refuses no rank.
+    for (shape, value, least) in [
+        ((2, 2), 0.0, 0.0),
+        ((3, 2), 0.0, 0.0),
+        ((3, 2), 1.0, 0.5),
+        ((2, 3), 1.0, 1.0 / 3.0),
     ] {
-        assert_eq!(
-            of(a.clone())?.solve_lstsq(&*ones(a.nrows())?).err(),
-            Some(Error::Singular)
+        let x = of(Array2::from_elem(shape, value))?.solve_lstsq(&*ones(shape.0)?)?;
+        assert!(
+            x.to_array()?.iter().all(|x| (x - least).abs() < 1e-15),
+            "{x}"
         );
     }
     let flat = of(Array2::ones((70, 66)))?;
-    assert_eq!(flat.solve_lstsq(&*ones(70)?).err(), Some(Error::Singular));
     assert_eq!(
         flat.slice(s![..66, ..])?.cholesky().err(),
         Some(Error::NotPositiveDefinite)

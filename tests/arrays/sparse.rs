@@ -34,11 +34,7 @@ fn product<T: Number>(world: &Group, random: &mut Random, (m, n): (usize, usize)
 
     if m.max(n) < 30 {
         let dense = Array2::from_shape_fn((m, n), |place| *entries.get(&place).unwrap_or(&zero));
-        let transposed = SparseMatrix::from_triplets(
-            world,
-            (n, m),
-            a.local_triplets().map(|(i, j, x)| (j, i, x)),
-        )?;
+        let transposed = a.transpose()?.balanced()?;
         let mut square = Array2::from_elem((m, m), zero);
         a.matmul(&transposed)?
             .local_triplets()
@@ -49,6 +45,29 @@ fn product<T: Number>(world: &Group, random: &mut Random, (m, n): (usize, usize)
                 (0..n).fold(zero, |sum, k| sum + dense[(i, k)] * dense[(j, k)])
             );
         }
+    }
+
+    if m.max(n) < 1000 {
+        let width = random.below(20);
+        let x = random.pair::<T, _>(world, Ix2(n, width))?;
+        let mut y = random.pair::<T, _>(world, Ix2(m, width))?;
+        let (alpha, beta) = (random.number::<T>(), T::of(random.below(2) as _, 0));
+        y.global.spmm(alpha, &a, &x.global, beta)?;
+        y.model.mapv_inplace(|y| beta * y);
+        for ((&(i, j), &value), k) in entries
+            .iter()
+            .flat_map(|entry| (0..width).map(move |k| (entry, k)))
+        {
+            y.model[(i, k)] = y.model[(i, k)] + alpha * value * x.model[(j, k)];
+        }
+        y.check();
+        let u = random.pair::<T, _>(world, Ix1(m))?;
+        let mut v = random.pair::<T, _>(world, Ix1(n))?;
+        v.global
+            .spmv_transposed(alpha, &a, &u.global, T::of(1, 0))?;
+        (entries.iter())
+            .for_each(|(&(i, j), &value)| v.model[j] = v.model[j] + alpha * value * u.model[i]);
+        v.check();
     }
 
     let (mut x, mut y) = (
@@ -85,6 +104,89 @@ pub fn products(world: &Group, random: &mut Random) -> Result<()> {
         product::<Complex32>,
         product::<Complex64>,
     ][random.below(4)](world, random, shape)
+}
+
+/// Very wide matrices, and rows of very different lengths.
+pub fn uneven(world: &Group, _: &mut Random) -> Result<()> {
+    let last = usize::MAX - 1 - world.rank();
+    let a = SparseMatrix::from_csr(world, usize::MAX, &[5, 5, 8], &[last, 7, last], &[1, 2, 3])?;
+    let row = 2 * world.rank() + 1;
+    assert!(a.local_triplets().eq([(row, 7, 2), (row, last, 4)]));
+    refused(
+        SparseMatrix::from_csr(world, 2, &[0, 3], &[0, 1], &[1, 1]),
+        "must ascend over 2 entries",
+    );
+    refused(
+        SparseMatrix::from_csr(world, 2, &[0, 1], &[0, 1], &[1, 1]),
+        "covers 1 entries, but there are 2",
+    );
+
+    // Row `i` has `i` entries.
+    let rows = (world.rank()..200).step_by(world.size());
+    let triangle = rows.flat_map(|i| (0..i).map(move |j| (i, j, 1)));
+    let a = SparseMatrix::from_triplets(world, (200, 200), triangle)?.balanced()?;
+    assert!(a.local_triplets().count().abs_diff(a.nnz() / world.size()) <= 250);
+    let mut lens = GlobalArray::zeros(world, a.row_layout())?;
+    assert!(
+        lens.local_bounds()
+            .concat()
+            .into_iter()
+            .eq([a.local_rows()])
+    );
+    lens.spmv(1, &a, &*GlobalArray::from_elem(world, 200, 1)?, 0)?;
+    assert!(lens.to_array()?.into_iter().eq(0..200));
+    Ok(())
+}
+
+/// Each rank may have this much more address space.
+fn limit_memory(bytes: u64) {
+    let pages: u64 = std::fs::read_to_string("/proc/self/statm")
+        .unwrap()
+        .split(' ')
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap();
+    let most = pages * 4096 + bytes;
+    // SAFETY: the limit is a valid value.
+    assert_eq!(
+        unsafe {
+            libc::setrlimit(
+                libc::RLIMIT_AS,
+                &libc::rlimit {
+                    rlim_cur: most,
+                    rlim_max: most,
+                },
+            )
+        },
+        0
+    );
+}
+
+#[test]
+fn a_product_needs_room_for_its_result_only_and_a_shortage_is_an_error() {
+    harness::on_ranks([harness::Job::ranks(2)], || {
+        let world = ga_core::init().unwrap();
+        let own = |len| (world.rank()..len).step_by(world.size());
+        let band = own(4000).flat_map(|i| (0..40).map(move |d| (i, (i + d) % 4000, 1.0)));
+        let band = SparseMatrix::from_triplets(&world, (4000, 4000), band).unwrap();
+        let column =
+            SparseMatrix::from_triplets(&world, (100_000, 1), own(100_000).map(|i| (i, 0, 1.0)))
+                .unwrap();
+        let row = column.transpose().unwrap();
+        limit_memory(64 << 20);
+        assert_eq!(band.matmul(&band).unwrap().nnz(), 4000 * 79);
+        let endless = (0..).map(|i| (i % 10, 0, 1.0));
+        for too_large in [
+            column.matmul(&row),
+            SparseMatrix::from_triplets(&world, (10, 1), endless),
+        ] {
+            assert!(
+                matches!(too_large, Err(Error::NoRoomForCopy { .. })),
+                "{too_large:?}"
+            );
+        }
+    });
 }
 
 fn scan(world: &Group, random: &mut Random, len: usize) -> Result<()> {

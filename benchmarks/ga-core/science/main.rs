@@ -2,10 +2,12 @@
 //!
 //! The arguments name the groups of rows to run. With none, all run.
 
+mod assembly;
 mod products;
 #[cfg(feature = "scalapack")]
 mod solvers;
 mod sparse;
+mod sums;
 
 use ga_core::{Group, Result};
 use std::time::Instant;
@@ -55,6 +57,10 @@ fn main() -> Result<()> {
         ("contraction", products::contraction),
         ("tall", products::tall),
         ("sparse", sparse::stencil),
+        ("sums", sums::sums),
+        ("assemble", assembly::assemble),
+        ("transpose", assembly::transpose),
+        ("square", assembly::square),
         #[cfg(feature = "scalapack")]
         ("solve", solvers::solve),
         #[cfg(feature = "scalapack")]

@@ -1,6 +1,7 @@
 //! Reductions along one axis.
 
-use super::slabs::{Kernel, by_result, by_source, typed};
+use super::axis_kernels::{InOrder, Pairwise};
+use super::slabs::{Slab, by_result, by_source};
 use crate::geometry::selection::NEW;
 use crate::storage::memory;
 use crate::storage::phase::Phase;
@@ -11,25 +12,9 @@ use bytemuck::Pod;
 use ndarray::{ArrayView1, ArrayView3, Axis, RemoveAxis};
 use rma_engine::Call;
 
-fn fold_slabs<T: Copy, U: Copy>(
-    results: &mut [U],
-    values: &[T],
-    [_, len, inner]: [usize; 3],
-    mut fold: impl FnMut(U, T) -> U,
-) {
-    for (results, slab) in results
-        .chunks_mut(inner)
-        .zip(values.chunks((len * inner).max(1)))
-    {
-        for row in slab.chunks(inner) {
-            (results.iter_mut().zip(row)).for_each(|(result, &x)| *result = fold(*result, x));
-        }
-    }
-}
-
 /// # Reductions along an axis
 ///
-/// Each returns a new array of regular blocks, which lacks that axis.
+/// Each returns a new array of regular blocks, which lacks that axis. Sums are pairwise.
 ///
 /// ```
 /// # use ga_core::prelude::*;
@@ -64,17 +49,11 @@ impl<T: Pod, D: RemoveAxis> Patch<T, D> {
     ) -> Result<GlobalArray<U, D::Smaller>> {
         let _call = Call::enter("fold_axis");
         let (phase, result) = self.begin("fold_axis", axis, init)?;
+        let mut kernel = InOrder::new(init, |results: &mut [U], values: &[T], slab: Slab| {
+            slab.fold(results, values, 0..slab.len, |result, x| fold(&result, &x))
+        });
         // SAFETY: the phase borrows `self`, which holds `T`, and no rank has the result, of `U`.
-        phase.finish(unsafe {
-            let run = &mut typed(|results: &mut [U], values: &[T], shape| {
-                fold_slabs(results, values, shape, |result, x| fold(&result, &x))
-            });
-            let mut kernel = Kernel {
-                run,
-                needs_whole_lanes: false,
-            };
-            by_result(self.region(), &result.region, axis.0, &mut kernel)
-        })?;
+        phase.finish(unsafe { by_result(self.region(), &result.region, axis.0, &mut kernel) })?;
         Ok(result)
     }
 
@@ -88,17 +67,14 @@ impl<T: Pod, D: RemoveAxis> Patch<T, D> {
         let _call = Call::enter("map_axis");
         let (phase, result) = self.begin("map_axis", axis, U::zeroed())?;
         let lane_fits = memory::check_room(self.group(), self.shape()[axis.0] * size_of::<T>());
+        let update = |results: &mut [U], values: &[T], Slab { outer, len, inner }| {
+            let values = ArrayView3::from_shape((outer, len, inner), values);
+            let values = values.expect("the values have the slab's shape");
+            (results.iter_mut().zip(values.lanes(Axis(1)))).for_each(|(to, lane)| *to = map(lane));
+        };
+        let mut kernel = InOrder::new(U::zeroed(), update).on_whole_lanes();
         // SAFETY: the phase borrows `self`, which holds `T`, and no rank has the result, of `U`.
         phase.finish(lane_fits.and_then(|()| unsafe {
-            let run = &mut typed(|results: &mut [U], values: &[T], shape| {
-                let values = ArrayView3::from_shape(shape, values).expect("they have this shape");
-                (results.iter_mut().zip(values.lanes(Axis(1))))
-                    .for_each(|(to, lane)| *to = map(lane));
-            });
-            let mut kernel = Kernel {
-                run,
-                needs_whole_lanes: true,
-            };
             by_result(self.region(), &result.region, axis.0, &mut kernel)
         }))?;
         Ok(result)
@@ -116,22 +92,7 @@ impl<T: Pod, D: RemoveAxis> Patch<T, D> {
         if name != "sum_axis" && self.shape()[axis.0] == 0 {
             refuse!("axis {} is empty, so it has no {name}", axis.0);
         }
-        let update = |results: &mut [T], values: &[T], shape @ [_, len, inner]: [usize; 3]| {
-            if inner != 1 || len < 32 {
-                return fold_slabs(results, values, shape, &join);
-            }
-            for (result, lane) in results.iter_mut().zip(values.chunks(len)) {
-                let mut ways = [identity; 8];
-                fold_slabs(&mut ways, lane, [1, len, 8], &join);
-                *result = ways.into_iter().fold(*result, &join);
-            }
-        };
-        // SAFETY: the kernel is used only below, where every array holds `T`.
-        let run = &mut unsafe { typed(update) };
-        let mut kernel = Kernel {
-            run,
-            needs_whole_lanes: false,
-        };
+        let mut kernel = Pairwise::new(identity, join);
         let mut shape = self.raw_dim();
         shape[axis.0] = match source.selection.axis(axis.0) {
             NEW => 1,

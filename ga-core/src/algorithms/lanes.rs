@@ -118,19 +118,18 @@ pub(crate) unsafe fn lanes(
     unsafe { share_of_lanes(Share::ALL, operands, access, order, kernel) }
 }
 
-/// [`lanes`] in any order, on this rank's threads. Each folds its lanes into a copy of `init`.
+/// [`lanes`] in any order, on this rank's threads. Each folds its lanes into a value of its own.
 ///
 /// # Safety
 /// As for `lanes`, and other threads may use the elements.
-pub(super) unsafe fn fold_lanes<V: Copy + Send + Sync>(
+pub(super) unsafe fn fold_lanes<V: Default + Send>(
     operands: &[&Region],
     access: Access,
-    init: V,
-    kernel: &(dyn Fn(V, &Lane) -> V + Sync),
+    kernel: &(dyn Fn(&mut V, &Lane) + Sync),
 ) -> Result<Vec<V>> {
     let (Region { storage, selection }, task) = (operands[0], |share| {
-        let mut total = init;
-        let kernel = &mut |lane: &Lane| total = kernel(total, lane);
+        let mut total = V::default();
+        let kernel = &mut |lane: &Lane| kernel(&mut total, lane);
         // SAFETY: each share is taken once, and shares have no element in common.
         unsafe { share_of_lanes(share, operands, access, Order::Any, kernel) }.map(|()| total)
     });
@@ -149,7 +148,7 @@ pub(crate) unsafe fn update_lanes(
     kernel: &(dyn Fn(&Lane) + Sync),
 ) -> Result<()> {
     // SAFETY: the operands are borrowed as `fold_lanes` needs, by this function's contract.
-    unsafe { fold_lanes(operands, Access::Write, (), &|(), lane| kernel(lane)) }.map(drop)
+    unsafe { fold_lanes(operands, Access::Write, &|(), lane| kernel(lane)) }.map(drop)
 }
 
 unsafe fn share_of_lanes(

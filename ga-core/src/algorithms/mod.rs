@@ -3,7 +3,10 @@
 //! maps them, and otherwise fetches them a tile at a time.
 
 mod along_axis;
+mod axis_kernels;
 mod between_groups;
+mod constructors;
+mod dots;
 mod elementwise;
 mod lanes;
 mod matrix;

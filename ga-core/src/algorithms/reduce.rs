@@ -3,37 +3,33 @@
 use super::lanes::{Access, Lane, Order, fold_lanes, lanes};
 use crate::geometry::tile::{dimension, unravel};
 use crate::storage::phase::Phase;
+use crate::storage::region::Region;
 use crate::values::element::is_nan;
 use crate::values::error::refuse;
-use crate::{Element, Patch, Real, Result};
+use crate::values::summation::Cascade;
+use crate::{Element, Float, Patch, Real, Result};
 use bytemuck::{Pod, bytes_of, bytes_of_mut, pod_read_unaligned};
 use ndarray::Dimension;
 use rma_engine::Call;
 
-/// Independent partial results, which the compiler turns into vectors.
-const WAYS: usize = 16;
-/// Partial results start afresh after this many elements, which keeps rounding errors small.
-const RUN: usize = 4096;
-
-/// Joins `term` of each pair onto `total`. Zero is neutral for `join`.
-#[inline(always)]
-fn fold<T: Copy, V: Pod>(
-    total: V,
-    [a, b]: [&[T]; 2],
-    term: impl Fn(T, T) -> V,
-    join: impl Fn(V, V) -> V,
-) -> V {
-    a.chunks(RUN)
-        .zip(b.chunks(RUN))
-        .fold(total, |total, (a, b)| {
-            let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<WAYS>(), b.as_chunks::<WAYS>());
-            let mut ways = [V::zeroed(); WAYS];
-            for (a, b) in a.iter().zip(b) {
-                ways = std::array::from_fn(|way| join(ways[way], term(a[way], b[way])));
-            }
-            let rest = a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a, b));
-            join(total, ways.into_iter().chain(rest).fold(V::zeroed(), &join))
-        })
+/// Joins `term` of this rank's elements of the first and the last operand. Zero is neutral for `join`.
+///
+/// # Safety
+/// A phase borrows the operands, which have one shape and hold `T`.
+pub(super) unsafe fn own_total<T: Element, V: Pod + Send + Sync>(
+    operands: &[&Region],
+    term: impl Fn(T, T) -> V + Sync,
+    join: impl Fn(V, V) -> V + Sync,
+) -> Result<V> {
+    let last = operands.len() - 1;
+    // SAFETY: the operands are borrowed and hold `T`, by this function's contract.
+    let shares = unsafe {
+        fold_lanes(operands, Access::Read, &|total: &mut Cascade<V>, lane| {
+            total.extend([lane.read(0), lane.read(last)], V::zeroed(), &term, &join)
+        })?
+    };
+    let totals = (shares.into_iter()).map(|mut share| share.finish(V::zeroed(), &join));
+    Ok(totals.fold(V::zeroed(), &join))
 }
 
 /// The greater, or NaN if either is.
@@ -43,8 +39,8 @@ fn greater(a: f64, b: f64) -> f64 {
 
 /// # Reductions
 ///
-/// Every rank gets the same bits. Rounding depends on the distribution. The norms treat the patch as
-/// one long vector.
+/// Every rank gets the same bits. Sums are pairwise, and their rounding depends on the distribution.
+/// The norms treat the patch as one long vector.
 ///
 /// ```
 /// # use ga_core::prelude::*;
@@ -66,13 +62,8 @@ impl<T: Element, D: Dimension> Patch<T, D> {
         let last = usize::from(other.is_some());
         let operands = &[self.region(), other.unwrap_or(self).region()][..=last];
         let phase = Phase::in_step(name, operands)?;
-        // SAFETY: the phase borrows the operands and has checked their shapes, and both operands hold `T`.
-        let totals = unsafe {
-            fold_lanes(operands, Access::Read, V::zeroed(), &|total, lane| {
-                fold(total, [lane.read(0), lane.read(last)], &term, &join)
-            })?
-        };
-        let total = totals.into_iter().fold(V::zeroed(), &join);
+        // SAFETY: the phase borrows the operands and has checked their shapes, and both hold `T`.
+        let total = unsafe { own_total(operands, term, &join)? };
         Ok(phase.close_with(total, &join))
     }
 
@@ -81,6 +72,22 @@ impl<T: Element, D: Dimension> Patch<T, D> {
     pub fn sum(&self) -> Result<T> {
         let _call = Call::enter("sum");
         self.reduce("sum", None, |x, _| x, T::plus)
+    }
+
+    /// The mean of the elements. Collective. An empty patch is an error.
+    #[track_caller]
+    pub fn mean(&self) -> Result<T>
+    where
+        T: Float,
+    {
+        let _call = Call::enter("mean");
+        let sum = self.reduce("mean", None, |x, _| x, T::plus)?;
+        if self.is_empty() {
+            refuse!("a patch of shape {:?} has no mean", self.shape());
+        }
+        Ok(T::from_parts(
+            sum.parts().map(|part| part / self.len() as f64),
+        ))
     }
 
     /// The sum of the products of the same elements, for any number of axes. Collective.

@@ -109,6 +109,7 @@ impl Group {
         arrays.list(&mut borrows);
         let _phase = Phase::on(self, "local", &borrows.0, &borrows.1)?;
         // SAFETY: the phase has shown that every rank holds these borrows, and outlasts `work`.
-        Ok(work(unsafe { arrays.lend(&borrows) }))
+        let blocks = unsafe { arrays.lend(&borrows) };
+        Ok(Call::suspended(|| work(blocks)))
     }
 }

@@ -170,7 +170,7 @@ impl<T: Pod, D: Dimension> GlobalArray<T, D> {
         let _phase = Phase::open("local", &[&self.region])?;
         // SAFETY: every rank holds `&self` until the phase closes, so none writes.
         let blocks = self.blocks(|raw| unsafe { raw.deref_into_view() });
-        Ok(read(&blocks))
+        Ok(Call::suspended(|| read(&blocks)))
     }
 
     /// Lends this rank's blocks to `write`, without a copy. Collective, with a sync before and after.
@@ -196,6 +196,6 @@ impl<T: Pod, D: Dimension> GlobalArray<T, D> {
         let _phase = Phase::open("local_mut", &[&self.region])?;
         // SAFETY: every rank holds `&mut self` until the phase closes, and blocks do not overlap.
         let mut blocks = self.blocks(|raw| unsafe { raw.deref_into_view_mut() });
-        Ok(write(&mut blocks))
+        Ok(Call::suspended(|| write(&mut blocks)))
     }
 }

@@ -5,13 +5,14 @@
 use crate::Result;
 use crate::geometry::tile::Tile;
 use crate::storage::region::Region;
-use crate::values::error::{refuse, same_shape};
+use crate::values::error::{refuse, shape_mismatch};
 use std::ops::Range;
 
 /// The numbers of the two factors, and of the result.
 pub(super) const A: usize = 0;
 pub(super) const B: usize = 1;
 pub(super) const C: usize = 2;
+const NAMES: [&str; 3] = ["the first factor", "the second factor", "the result"];
 
 /// What an index is to a batch of matrix products. Loops nest in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -99,7 +100,20 @@ impl<'a> Contraction<'a> {
                     role,
                 });
             }
-            same_shape(&expected[..term.len()], shapes[operand])?;
+            let (expected, found) = (&expected[..term.len()], shapes[operand]);
+            if let Some(axis) = (0..term.len()).find(|&axis| expected[axis] != found[axis]) {
+                let letter = term[axis];
+                let first = if terms[A].contains(&letter) { A } else { B };
+                let detail = format!(
+                    "the index {:?} of {spec:?} has length {} in {} but {} in {}: ",
+                    char::from(letter),
+                    expected[axis],
+                    NAMES[first],
+                    found[axis],
+                    NAMES[operand],
+                );
+                return Err(shape_mismatch(expected, found, &detail));
+            }
         }
         indices.sort_by_key(|index| {
             let holders = (0..3).filter_map(|i| Some((&operands[i].selection, index.axes[i]?)));

@@ -11,8 +11,17 @@ const SHORT: usize = 48;
 /// The start of a matrix, and the bytes from one row and one column to the next.
 pub(super) type Matrix = (*mut u8, isize, isize);
 
-/// Takes the sizes `[m, k, n]`, whether this is the first product for these cells, and `[a, b, c]`.
-type Multiply<'a> = dyn Fn([usize; 3], bool, [Matrix; 3]) + 'a;
+/// What a product does with the result's old values.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Old {
+    Ignored,
+    /// By the caller's `beta`.
+    Scaled,
+    Kept,
+}
+
+/// Takes the sizes `[m, k, n]`, the use of the old values, and `[a, b, c]`.
+type Multiply<'a> = dyn Fn([usize; 3], Old, [Matrix; 3]) + 'a;
 
 /// One index of a tile, or several that step through memory as one.
 #[derive(Clone, Copy)]
@@ -24,13 +33,13 @@ pub(super) struct Loop {
 }
 
 impl Loop {
-    fn stride(&self, operand: usize) -> isize {
+    pub fn stride(&self, operand: usize) -> isize {
         self.strides[operand].unwrap_or(0)
     }
 }
 
 /// Joins each loop with the next where that continues it in every operand.
-fn fuse(loops: &mut Vec<Loop>) {
+pub(super) fn fuse(loops: &mut Vec<Loop>) {
     loops.retain(|each| each.len > 1);
     loops.dedup_by(|inner, outer| {
         let span = inner
@@ -62,42 +71,85 @@ fn take_side(loops: &mut Vec<Loop>, role: Role) -> Loop {
     )
 }
 
+/// An operand's tile where it is, and in a dense buffer.
+pub(super) struct Packing {
+    pub given: Memory,
+    pub packed: Memory,
+    shape: Axes<usize>,
+    ndim: usize,
+}
+
+impl Packing {
+    /// Gives `operand` dense strides in the order of `loops`, and room in `buffer`. It copies nothing.
+    pub fn new(
+        loops: &mut [Loop],
+        operand: usize,
+        start: *mut u8,
+        buffer: &mut Buffer,
+        element: usize,
+    ) -> Packing {
+        let mut own: Vec<_> = (loops.iter_mut())
+            .filter(|each| each.strides[operand].is_some())
+            .collect();
+        let mut given = Memory {
+            start,
+            strides: [0; MAX_AXES],
+        };
+        let mut shape = [1; MAX_AXES];
+        for (axis, each) in own.iter().enumerate() {
+            (given.strides[axis], shape[axis]) = (each.stride(operand), each.len);
+        }
+        let start = buffer.reserve(shape.iter().product::<usize>() * element);
+        let packed = Memory::dense(start, &shape[..own.len()], element);
+        (own.iter_mut().zip(packed.strides))
+            .for_each(|(each, stride)| each.strides[operand] = Some(stride));
+        Packing {
+            given,
+            packed,
+            shape,
+            ndim: own.len(),
+        }
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape[..self.ndim]
+    }
+}
+
 pub(super) struct Kernel<'a> {
     multiply: &'a Multiply<'a>,
-    element: usize,
-    /// Whether a first product ignores the result's old values.
-    overwrites: bool,
+    pub element: usize,
     packed: [Buffer; 3],
 }
 
 impl<'a> Kernel<'a> {
-    pub fn new(multiply: &'a Multiply<'a>, element: usize, overwrites: bool) -> Self {
+    pub fn new(multiply: &'a Multiply<'a>, element: usize) -> Self {
         Kernel {
             multiply,
             element,
-            overwrites,
             packed: Default::default(),
         }
     }
 
     /// # Safety
     /// The operands at `starts` are valid for `loops`, and nothing else uses or aliases the result.
-    pub unsafe fn run(&mut self, mut loops: Vec<Loop>, starts: [*mut u8; 3], first: bool) {
+    pub unsafe fn run(&mut self, mut loops: Vec<Loop>, starts: [*mut u8; 3], old: Old) {
         fuse(&mut loops);
         if !self.needs_packing(&loops) {
-            return self.products(loops, starts, first);
+            return self.products(loops, starts, old);
         }
-        let sides = [A, B, C].map(|operand| self.pack(&mut loops, operand, starts[operand]));
-        let copy = |from: &Memory, to: &Memory, (shape, ndim): (Axes<usize>, usize)| {
-            // SAFETY: one side is an operand's tile, and the other a buffer with room for it.
-            unsafe { memory::copy(from, to, &shape[..ndim], self.element) }
-        };
-        let read = if first && self.overwrites { 2 } else { 3 };
-        (sides[..read].iter()).for_each(|(given, packed, shape)| copy(given, packed, *shape));
+        let element = self.element;
+        let sides =
+            [A, B, C].map(|i| Packing::new(&mut loops, i, starts[i], &mut self.packed[i], element));
+        for side in &sides[..if old == Old::Ignored { 2 } else { 3 }] {
+            // SAFETY: the buffer has room for the operand's tile.
+            unsafe { memory::copy(&side.given, &side.packed, side.shape(), element) };
+        }
         fuse(&mut loops);
-        self.products(loops, sides.map(|(_, packed, _)| packed.start), first);
-        let (given, packed, shape) = sides[C];
-        copy(&packed, &given, shape);
+        self.products(loops, sides.each_ref().map(|side| side.packed.start), old);
+        let result = &sides[C];
+        // SAFETY: the buffer holds the result's tile.
+        unsafe { memory::copy(&result.packed, &result.given, result.shape(), element) };
     }
 
     /// Whether the loops would make many products that are small, or whose result is scattered.
@@ -118,36 +170,7 @@ impl<'a> Kernel<'a> {
             || rest.iter().any(dense)
     }
 
-    /// Gives `operand` dense strides in the order of `loops`. Returns its old memory, its new memory
-    /// in a buffer, and their shape.
-    fn pack(
-        &mut self,
-        loops: &mut [Loop],
-        operand: usize,
-        start: *mut u8,
-    ) -> (Memory, Memory, (Axes<usize>, usize)) {
-        let mut own: Vec<_> = loops
-            .iter_mut()
-            .filter(|each| each.strides[operand].is_some())
-            .collect();
-        let (mut given, mut shape) = (
-            Memory {
-                start,
-                strides: [0; MAX_AXES],
-            },
-            [1; MAX_AXES],
-        );
-        for (axis, each) in own.iter().enumerate() {
-            (given.strides[axis], shape[axis]) = (each.stride(operand), each.len);
-        }
-        let start = self.packed[operand].reserve(shape.iter().product::<usize>() * self.element);
-        let packed = Memory::dense(start, &shape[..own.len()], self.element);
-        (own.iter_mut().zip(packed.strides))
-            .for_each(|(each, stride)| each.strides[operand] = Some(stride));
-        (given, packed, (shape, own.len()))
-    }
-
-    fn products(&self, mut loops: Vec<Loop>, starts: [*mut u8; 3], first: bool) {
+    fn products(&self, mut loops: Vec<Loop>, starts: [*mut u8; 3], old: Old) {
         let [m, k, n] =
             [Role::Row, Role::Summed, Role::Column].map(|role| take_side(&mut loops, role));
         let lens: Vec<_> = loops.iter().map(|each| each.len).collect();
@@ -168,8 +191,12 @@ impl<'a> Kernel<'a> {
                     stride(across),
                 )
             });
-            let first = first && places().all(|(each, &at)| each.role != Role::Summed || at == 0);
-            (self.multiply)([m.len, k.len, n.len], first, matrices);
+            let first = places().all(|(each, &at)| each.role != Role::Summed || at == 0);
+            (self.multiply)(
+                [m.len, k.len, n.len],
+                if first { old } else { Old::Kept },
+                matrices,
+            );
             more = advance(&mut at, &lens);
         }
     }

@@ -1,7 +1,8 @@
 //! Runs one rank's tiles, and moves the next and the last while it multiplies.
 
 use super::indices::{A, B, C, Contraction, Role, count};
-use super::kernel::{Kernel, Loop};
+use super::kernel::Loop;
+use super::long_sums::{LongSums, Turn};
 use super::schedule::Band;
 use crate::geometry::selection::{NEW, Selection};
 use crate::geometry::tile::{Tile, advance, each_index};
@@ -88,21 +89,20 @@ struct Step<'a> {
     arriving: InFlight<'a>,
     loops: Vec<Loop>,
     memories: [Memory; 3],
-    /// Whether it is the first for its part of the result.
-    first: bool,
-    /// That part, if this is its last tile and it must then be accumulated.
+    turn: Turn,
+    /// Its part of the result, if this is its last tile and it must then be accumulated.
     finished: Option<Part<'a>>,
 }
 
 /// Takes the products that use this rank's elements of the `stationary` operand.
 ///
 /// # Safety
-/// A phase borrows the operands, the result mutably. No index is empty. `kernel` and `add` suit their
-/// type. Unless the result is stationary, every rank has scaled it, and `kernel` overwrites.
+/// A phase borrows the operands, the result mutably. No index is empty. `sums` and `add` suit their
+/// type. Unless the result is stationary, every rank has scaled it, and `sums` overwrites.
 pub(super) unsafe fn run(
     contraction: &Contraction,
     stationary: usize,
-    mut kernel: Kernel,
+    mut sums: LongSums,
     add: Op,
 ) -> Result<()> {
     let (indices, result) = (&contraction.indices, &contraction.operands[C].storage);
@@ -119,10 +119,10 @@ pub(super) unsafe fn run(
         drop(step.arriving);
         // SAFETY: the factors have arrived, and the result's part is this rank's own or a buffer.
         unsafe {
-            kernel.run(
+            sums.run(
                 step.loops,
                 step.memories.map(|memory| memory.start),
-                step.first,
+                step.turn,
             )
         };
         step.finished.map_or(Ok(()), |part| {
@@ -183,7 +183,7 @@ pub(super) unsafe fn run(
             arriving,
             loops,
             memories,
-            first,
+            turn: Turn { first, last },
             finished,
         };
         ready.replace(step).map_or(Ok(()), &mut finish)?;

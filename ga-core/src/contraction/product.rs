@@ -6,7 +6,8 @@ use std::sync::Once;
 /// The start of a matrix, and the elements from one row and one column to the next.
 pub(crate) type Matrix<T> = (*mut T, isize, isize);
 
-/// `c = alpha * a * b + beta * c`, which does not read `c` if `beta` is 0.
+/// `c = alpha * a * b + beta * c`, which does not read `c` if `beta` is 0. Either factor may be
+/// conjugated.
 ///
 /// # Safety
 /// The matrices are valid for the sizes `[m, k, n]`, and nothing else uses or aliases `c`.
@@ -14,6 +15,7 @@ pub(crate) unsafe fn product<T: Float>(
     [m, k, n]: [usize; 3],
     [alpha, beta]: [T; 2],
     [a, b, c]: [Matrix<T>; 3],
+    [conjugate_a, conjugate_b]: [bool; 2],
 ) {
     prepare_gemm();
     #[cfg(feature = "rayon")]
@@ -27,7 +29,7 @@ pub(crate) unsafe fn product<T: Float>(
     unsafe {
         gemm::gemm(
             m, n, k, c.0, c.2, c.1, reads_c, a.0, a.2, a.1, b.0, b.2, b.1,
-            beta, alpha, false, false, false, threads,
+            beta, alpha, false, conjugate_a, conjugate_b, threads,
         )
     };
 }

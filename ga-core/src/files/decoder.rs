@@ -1,10 +1,12 @@
-//! NumPy's types, and their conversion to elements.
+//! NumPy's types, and their exact conversion to elements.
 
 #![forbid(unsafe_code)]
 
+use super::CHUNK;
 use crate::Element;
-use bytemuck::pod_read_unaligned;
-use std::io;
+use crate::geometry::tile::unravel;
+use bytemuck::{Pod, pod_read_unaligned};
+use std::{fmt, io};
 
 pub(super) const NATIVE: char = if cfg!(target_endian = "little") {
     '<'
@@ -12,19 +14,71 @@ pub(super) const NATIVE: char = if cfg!(target_endian = "little") {
     '>'
 };
 
-/// A type of NumPy, the other element types that hold all its values, and how to read one for them.
+/// A number in a file.
+#[derive(Clone, Copy)]
+pub(crate) enum Value {
+    Integer(i128),
+    /// The real and the imaginary part.
+    Parts([f64; 2]),
+}
+
+impl Value {
+    /// The same number as a `T`, if there is one.
+    #[inline]
+    pub fn exactly<T: Element>(self) -> Option<T> {
+        let parts = match self {
+            Value::Integer(value) => return T::from_integer(value),
+            Value::Parts([re, 0.0]) if T::NUMPY.starts_with('i') => {
+                return T::from_integer(Some(re as i128).filter(|_| re.fract() == 0.0)?);
+            }
+            Value::Parts(parts) => parts,
+        };
+        let near = T::from_parts(parts);
+        let is_same = |(a, b): (f64, f64)| a == b || a.is_nan() && b.is_nan();
+        (parts.into_iter().zip(near.parts()).all(is_same)).then_some(near)
+    }
+
+    /// Says that `T` does not hold this value, which is at `place`, and what to do.
+    pub fn refusal<T: Element>(self, place: &str) -> io::Error {
+        let wanted = std::any::type_name::<T>().replace("num_complex::", "");
+        let fits = |other: &str| format!("Load it as {other}, or convert it first");
+        let remedy = if self.exactly::<f64>().is_some() {
+            fits("f64")
+        } else if self.exactly::<i64>().is_some() {
+            fits("i64")
+        } else if self.exactly::<num_complex::Complex64>().is_some() {
+            fits("Complex64")
+        } else {
+            "Convert it first".into()
+        };
+        let cause = format!(
+            "wrong type: {wanted} cannot hold the value {self} {place}. {remedy} with NumPy's astype('{}')",
+            T::NUMPY
+        );
+        io::Error::new(io::ErrorKind::InvalidData, cause)
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Value::Integer(value) => write!(out, "{value}"),
+            Value::Parts([re, 0.0]) => write!(out, "{re:?}"),
+            Value::Parts([re, im]) => write!(out, "{re:?}{im:+?}j"),
+        }
+    }
+}
+
+/// A type of NumPy, the other element types that hold all its values, and how to read one value.
 struct Format {
     name: &'static str,
     bytes: usize,
     fits: &'static [&'static str],
-    read: fn(&[u8]) -> [f64; 2],
+    read: fn(&[u8]) -> Value,
 }
 
-const fn real<V: bytemuck::Pod + Into<f64>>(
-    name: &'static str,
-    fits: &'static [&'static str],
-) -> Format {
-    let read = |bytes: &[u8]| [pod_read_unaligned::<V>(bytes).into(), 0.0];
+const fn integer<V: Pod + Into<i128>>(name: &'static str, fits: &'static [&'static str]) -> Format {
+    let read = |bytes: &[u8]| Value::Integer(pod_read_unaligned::<V>(bytes).into());
     Format {
         name,
         bytes: size_of::<V>(),
@@ -33,54 +87,72 @@ const fn real<V: bytemuck::Pod + Into<f64>>(
     }
 }
 
+const fn real<V: Pod + Into<f64>>(name: &'static str, fits: &'static [&'static str]) -> Format {
+    let read = |bytes: &[u8]| Value::Parts([pod_read_unaligned::<V>(bytes).into(), 0.0]);
+    Format {
+        name,
+        bytes: size_of::<V>(),
+        fits,
+        read,
+    }
+}
+
+const fn complex<V: Pod + Into<f64>>(name: &'static str, fits: &'static [&'static str]) -> Format {
+    let read = |bytes: &[u8]| Value::Parts(pod_read_unaligned::<[V; 2]>(bytes).map(V::into));
+    Format {
+        name,
+        bytes: 2 * size_of::<V>(),
+        fits,
+        read,
+    }
+}
+
 const ANY: &[&str] = &["i4", "i8", "f4", "f8", "c8", "c16"];
 const FORMATS: &[Format] = &[
     Format {
-        read: |bytes| [(bytes[0] != 0).into(), 0.0],
-        ..real::<u8>("b1", ANY)
+        read: |bytes| Value::Integer((bytes[0] != 0).into()),
+        ..integer::<u8>("b1", ANY)
     },
-    real::<i8>("i1", ANY),
-    real::<u8>("u1", ANY),
-    real::<i16>("i2", ANY),
-    real::<u16>("u2", ANY),
-    real::<i32>("i4", &["i8", "f8", "c16"]),
-    real::<u32>("u4", &["i8", "f8", "c16"]),
+    integer::<i8>("i1", ANY),
+    integer::<u8>("u1", ANY),
+    integer::<i16>("i2", ANY),
+    integer::<u16>("u2", ANY),
+    integer::<i32>("i4", &["i8", "f8", "c16"]),
+    integer::<u32>("u4", &["i8", "f8", "c16"]),
+    integer::<i64>("i8", &[]),
+    integer::<u64>("u8", &[]),
+    real::<half::f16>("f2", &["f4", "f8", "c8", "c16"]),
     real::<f32>("f4", &["f8", "c8", "c16"]),
     real::<f64>("f8", &["c16"]),
-    Format {
-        read: |bytes| pod_read_unaligned::<[f32; 2]>(bytes).map(f64::from),
-        ..real::<f64>("c8", &["c16"])
-    },
-    // Only themselves hold these, so they are never converted.
-    real::<f64>("i8", &[]),
-    Format {
-        bytes: 16,
-        ..real::<f64>("c16", &[])
-    },
+    complex::<f32>("c8", &["c16"]),
+    complex::<f64>("c16", &[]),
 ];
 
-/// Turns a file's bytes into elements.
+/// Fills a buffer with a file's next bytes.
+type Read<'a> = dyn FnMut(&mut [u8]) -> io::Result<()> + 'a;
+
+/// Turns the bytes of one array into elements.
 pub(super) struct Decoder {
     format: &'static Format,
     swapped: bool,
+    /// The array's, for messages.
+    shape: Vec<usize>,
+    fortran_order: bool,
     buffer: Vec<u8>,
 }
 
 impl Decoder {
-    /// `None` unless `T` holds every value of `dtype`.
-    pub fn new<T: Element>(dtype: &str) -> Option<Decoder> {
+    /// `None` unless `dtype` is a type of numbers.
+    pub fn new(dtype: &str, shape: &[usize], fortran_order: bool) -> Option<Decoder> {
         let (order, name) = dtype
             .split_at_checked(1)
             .filter(|(order, _)| "<>=|".contains(order))?;
-        let format = FORMATS.iter().find(|format| format.name == name)?;
-        let (swapped, buffer) = (
-            "<>".contains(order) && !order.starts_with(NATIVE),
-            Vec::new(),
-        );
-        (name == T::NUMPY || format.fits.contains(&T::NUMPY)).then_some(Decoder {
-            format,
-            swapped,
-            buffer,
+        Some(Decoder {
+            format: FORMATS.iter().find(|format| format.name == name)?,
+            swapped: "<>".contains(order) && !order.starts_with(NATIVE),
+            shape: shape.into(),
+            fortran_order,
+            buffer: Vec::new(),
         })
     }
 
@@ -89,36 +161,53 @@ impl Decoder {
         self.format.bytes
     }
 
-    /// Fills `out` from the bytes that `read` gives. `T` is the type that the decoder was made for.
+    /// Whether the file's type has values that `T` does not hold.
+    pub fn may_refuse<T: Element>(&self) -> bool {
+        self.format.name != T::NUMPY && !self.format.fits.contains(&T::NUMPY)
+    }
+
+    /// Fills `out` from the bytes that `read` gives, which start at element number `first` of the file.
     pub fn decode<T: Element>(
         &mut self,
+        first: usize,
         out: &mut [T],
-        read: &mut dyn FnMut(&mut [u8]) -> io::Result<()>,
+        read: &mut Read,
     ) -> io::Result<()> {
         let Format { name, bytes, .. } = *self.format;
+        let part = if name.starts_with('c') {
+            bytes / 2
+        } else {
+            bytes
+        };
+        let swapped = self.swapped;
         let mut fill = |raw: &mut [u8]| {
-            read(raw).inspect(|()| {
-                if self.swapped {
-                    let part = if name.starts_with('c') {
-                        bytes / 2
-                    } else {
-                        bytes
-                    };
-                    raw.chunks_exact_mut(part).for_each(<[u8]>::reverse);
-                }
-            })
+            read(raw)?;
+            if swapped {
+                raw.chunks_exact_mut(part).for_each(<[u8]>::reverse);
+            }
+            Ok(())
         };
         if name == T::NUMPY {
             return fill(bytemuck::cast_slice_mut(out));
         }
-        out.chunks_mut(super::CHUNK).try_for_each(|out| {
+        for (chunk, out) in out.chunks_mut(CHUNK).enumerate() {
             self.buffer.resize(out.len() * bytes, 0);
             fill(&mut self.buffer)?;
             let values = self.buffer.chunks_exact(bytes).map(self.format.read);
-            out.iter_mut()
-                .zip(values)
-                .for_each(|(cell, parts)| *cell = T::from_parts(parts));
-            Ok(())
-        })
+            for ((cell, value), number) in out.iter_mut().zip(values).zip(first + chunk * CHUNK..) {
+                *cell = (value.exactly()).ok_or_else(|| value.refusal::<T>(&self.place(number)))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Names the index of the file's element `number`.
+    fn place(&self, number: usize) -> String {
+        let in_file_order = |entries: &[usize]| match self.fortran_order {
+            true => entries.iter().rev().copied().collect(),
+            false => entries.to_vec(),
+        };
+        let index = unravel(number, &in_file_order(&self.shape));
+        format!("at index {:?}", in_file_order(&index[..self.shape.len()]))
     }
 }

@@ -81,6 +81,18 @@ pub(super) fn header_bytes(file: &mut dyn Read) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Python 2 wrote a length as `3L`. A header of plain numbers has no other `L` after a digit.
+fn without_long_marks(header: &[u8]) -> Vec<u8> {
+    const BEFORE_THE_TEXT: usize = 12;
+    let mut header = header.to_vec();
+    for at in BEFORE_THE_TEXT..header.len() {
+        if header[at] == b'L' && header[at - 1].is_ascii_digit() {
+            header[at] = b' ';
+        }
+    }
+    header
+}
+
 impl Group {
     /// Rank 0 runs `read`, which gives a file's [`header_bytes`] and length. Collective.
     pub(super) fn share_header(
@@ -96,7 +108,7 @@ impl Group {
 
 impl NpyHeader {
     fn parse(bytes: &[u8], file_len: u64) -> io::Result<NpyHeader> {
-        let header = match Header::from_reader(&mut &bytes[..]) {
+        let header = match Header::from_reader(&mut &without_long_marks(bytes)[..]) {
             Ok(header) => header,
             Err(ReadHeaderError::Io(_)) => return truncated("its header does not end"),
             Err(error) => return invalid(format!("not a .npy file: {error}")),
@@ -114,7 +126,7 @@ impl NpyHeader {
     /// Checks that the data are whole, and suit an array of `T` with that many `axes`.
     pub(super) fn decoder<T: Element>(&self, axes: Option<usize>) -> io::Result<Decoder> {
         let (found, wanted) = (&self.dtype, T::NUMPY);
-        let Some(decoder) = Decoder::new::<T>(found) else {
+        let Some(decoder) = Decoder::new(found, &self.shape, self.fortran_order) else {
             let found = if found.starts_with('[') {
                 found.clone()
             } else {
@@ -122,7 +134,7 @@ impl NpyHeader {
             };
             return invalid(format!(
                 "wrong type: the file holds {found}, but the array holds '{NATIVE}{wanted}', \
-                 and no conversion keeps every value"
+                 so convert it first with NumPy's astype('{wanted}')"
             ));
         };
         let (shape, ndim) = (&self.shape, self.shape.len());

@@ -8,6 +8,7 @@ mod npz;
 mod replace;
 
 pub use checkpoint::Checkpoint;
+pub(crate) use decoder::Value;
 pub use header::NpyHeader;
 pub use npz::NpzReader;
 

@@ -1,9 +1,11 @@
 //! `.npy` files. Rank 0 handles the header, and every rank reads or writes its own elements.
 
+use super::CHUNK;
 use super::decoder::Decoder;
 use super::header::{self, NpyHeader, header_bytes};
 use crate::algorithms::{Access, Order, lanes};
-use crate::geometry::tile::dimension;
+use crate::geometry::tile::{chunks, dimension};
+use crate::groups::threads::Share;
 use crate::storage::phase::Phase;
 use crate::values::error::{file_error, same_shape};
 use crate::{Element, GlobalArray, Group, Patch, Result};
@@ -11,6 +13,8 @@ use bytemuck::cast_slice;
 use ndarray::Dimension;
 use rma_engine::Call;
 use std::fs::File;
+use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -34,6 +38,21 @@ impl Group {
             .map_err(|error| file_error(path, &error));
         Ok((header, self.all_ok(decoder)?))
     }
+}
+
+/// Fills `out` from element number `first` of the file on.
+fn read_at<T: Element>(
+    file: &File,
+    header: &NpyHeader,
+    decoder: &mut Decoder,
+    first: usize,
+    out: &mut [T],
+) -> io::Result<()> {
+    let mut at = header.offset + (first * decoder.bytes()) as u64;
+    decoder.decode(first, out, &mut |bytes| {
+        file.read_exact_at(bytes, at)
+            .map(|()| at += bytes.len() as u64)
+    })
 }
 
 /// # Files
@@ -92,9 +111,9 @@ impl<T: Element, D: Dimension> Patch<T, D> {
 
     /// Fills the patch from a `.npy` file of its shape, in either order of axes or bytes. Collective.
     ///
-    /// The file has the patch's type, or one whose every value that holds: `f4` loads as `f64`, and
-    /// `bool` as `i32`, but `i8` not as `f64`. Only a read that fails half way leaves the patch changed.
-    /// Ghost cells keep their values.
+    /// The file holds booleans, integers, or real or complex numbers of up to double precision. It loads
+    /// if the patch's type holds each of its values exactly, and otherwise the error names the first that
+    /// does not fit. Only a read that fails half way leaves the patch changed. Ghost cells keep their values.
     #[track_caller]
     pub fn load_from(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let _call = Call::enter("load_from");
@@ -107,6 +126,20 @@ impl<T: Element, D: Dimension> Patch<T, D> {
         let _phase = Phase::open("load", &[self.region()])?;
         same_shape(self.shape(), &header.shape)?;
         let file = group.all_succeed(path, File::open(path))?;
+        if decoder.may_refuse::<T>() {
+            let share = Share::new(group.rank(), group.size()).of(self.len());
+            let mut values = vec![T::zeroed(); share.len().min(CHUNK)];
+            let mut check = |range: Range<usize>| {
+                read_at(
+                    &file,
+                    &header,
+                    &mut decoder,
+                    range.start,
+                    &mut values[..range.len()],
+                )
+            };
+            group.all_succeed(path, chunks(share, CHUNK).try_for_each(&mut check))?;
+        }
         let (region, mut read) = (
             if header.fortran_order {
                 reversed.region()
@@ -118,12 +151,8 @@ impl<T: Element, D: Dimension> Patch<T, D> {
         // SAFETY: the phase borrows the patch mutably, and it holds `T`.
         unsafe {
             lanes(&[region], Access::Write, Order::RowMajor, &mut |lane| {
-                let mut at = header.offset + (lane.at * decoder.bytes()) as u64;
                 if read.is_ok() {
-                    read = decoder.decode(lane.write::<T>(), &mut |bytes| {
-                        file.read_exact_at(bytes, at)
-                            .map(|()| at += bytes.len() as u64)
-                    });
+                    read = read_at(&file, &header, &mut decoder, lane.at, lane.write::<T>());
                 }
             })?;
         }

@@ -27,6 +27,15 @@ pub struct NpzReader {
     archive: Option<ZipArchive<BufReader<File>>>,
 }
 
+/// NumPy loads a member that starts as a `.npy` file does, whatever its name.
+fn holds_an_array(archive: &mut ZipArchive<BufReader<File>>, member: &str) -> bool {
+    let mut start = [0; 6];
+    let is_read = archive
+        .by_name(member)
+        .is_ok_and(|mut entry| entry.read_exact(&mut start).is_ok());
+    is_read && start == *b"\x93NUMPY"
+}
+
 impl NpzReader {
     /// Opens the file. Collective. If there is none, the error's kind is `NotFound`.
     #[track_caller]
@@ -35,9 +44,16 @@ impl NpzReader {
         let (path, mut names) = (path.as_ref(), String::new());
         let _phase = Phase::on(group, "open", &[], &path)?;
         let archive = group.on_first(path, || {
-            let archive = ZipArchive::new(BufReader::new(File::open(path)?))?;
+            let mut archive = ZipArchive::new(BufReader::new(File::open(path)?))?;
+            let mut members = Vec::new();
             for name in archive.file_names() {
-                names.extend(name?.strip_suffix(".npy").map(|name| format!("{name}\0")));
+                members.push(name?.into_owned());
+            }
+            for member in members {
+                if member.ends_with(".npy") || holds_an_array(&mut archive, &member) {
+                    names += member.strip_suffix(".npy").unwrap_or(&member);
+                    names.push('\0');
+                }
             }
             Ok(archive)
         })?;
@@ -70,11 +86,12 @@ impl NpzReader {
             let cause = format!("no such array: the file has {:?}", self.names);
             return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
         }
-        let entry = self
-            .archive
-            .as_mut()
-            .expect("rank 0 has it")
-            .by_name(&format!("{name}.npy"))?;
+        let archive = self.archive.as_mut().expect("rank 0 has it");
+        let mut member = format!("{name}.npy");
+        if archive.index_for_name(&member).is_none() {
+            member = name.into();
+        }
+        let entry = archive.by_name(&member)?;
         let len = entry.size();
         Ok((entry, len))
     }
@@ -129,6 +146,22 @@ impl NpzReader {
         self.load::<T, Ix0>(name)?.get_element(())
     }
 
+    /// A short ASCII string that NumPy has saved, as bytes or as text. Collective.
+    pub(crate) fn word(&mut self, name: &str) -> Result<String> {
+        let (group, path) = (self.group.clone(), self.path_of(name));
+        let word = group.on_first(&path, || {
+            let (mut entry, mut bytes) = (self.entry(name)?.0, Vec::new());
+            header_bytes(&mut entry)?;
+            entry.take(256).read_to_end(&mut bytes)?;
+            Ok(bytes
+                .into_iter()
+                .filter(|&byte| byte != 0)
+                .map(char::from)
+                .collect())
+        })?;
+        group.text_of(0, word.unwrap_or_default())
+    }
+
     fn read<T: Element, D: Dimension>(
         &mut self,
         name: &str,
@@ -144,29 +177,31 @@ impl NpzReader {
         } else {
             patch.region()
         };
-        // The checksum is compared at the end of the data.
-        let finish = |mut entry: &mut dyn Read| io::copy(&mut entry, &mut io::sink()).map(drop);
-        let read = || {
-            if check_first {
-                finish(&mut self.entry(name)?.0)?;
-            }
-            let (mut entry, mut buffer) = (
-                self.entry(name)?.0,
-                vec![T::zeroed(); patch.len().min(CHUNK)],
-            );
+        let mut buffer = vec![T::zeroed(); patch.len().min(CHUNK)];
+        let mut pass = |stores: bool| -> io::Result<()> {
+            let mut entry = self.entry(name)?.0;
             header_bytes(&mut entry)?;
             for range in chunks(0..patch.len(), CHUNK) {
-                decoder.decode(&mut buffer[..range.len()], &mut |bytes| {
-                    entry.read_exact(bytes)
-                })?;
-                let start = buffer.as_mut_ptr().cast();
-                // SAFETY: the buffer holds the range until the put is complete, and the phase borrows
-                // the patch mutably.
-                let put =
-                    |handle: &mut _| unsafe { region.start_range(Op::Put, range, start, handle) };
-                region.storage.completing(put).map_err(io::Error::other)?;
+                let values = &mut buffer[..range.len()];
+                decoder.decode(range.start, values, &mut |bytes| entry.read_exact(bytes))?;
+                if stores {
+                    let start = values.as_mut_ptr().cast();
+                    // SAFETY: the buffer holds the range until the put is complete, and the phase
+                    // borrows the patch mutably.
+                    let put = |handle: &mut _| unsafe {
+                        region.start_range(Op::Put, range, start, handle)
+                    };
+                    region.storage.completing(put).map_err(io::Error::other)?;
+                }
             }
-            finish(&mut entry)
+            // The checksum is compared at the end of the data.
+            io::copy(&mut entry, &mut io::sink()).map(drop)
+        };
+        let read = || {
+            if check_first {
+                pass(false)?;
+            }
+            pass(true)
         };
         group.on_first(&path, read).map(drop)
     }

@@ -3,8 +3,8 @@
 #![forbid(unsafe_code)]
 
 use crate::geometry::tile::Tile;
-use crate::values::error::refuse;
-use crate::{Axes, Error, MAX_AXES, Result};
+use crate::values::error::{bad_argument, refuse};
+use crate::{Axes, Error, MAX_AXES, Origin, Result};
 use ndarray::{Dimension, SliceInfoElem};
 use std::ops::Range;
 
@@ -194,10 +194,16 @@ fn absolute(index: isize, axis: usize, len: usize, bound: bool) -> Result<usize>
 
 #[cold]
 pub(crate) fn out_of_bounds(axis: usize, index: i128, len: usize) -> Error {
-    Error::OutOfBounds { axis, index, len }
+    let origin = Origin::here();
+    Error::OutOfBounds {
+        axis,
+        index,
+        len,
+        origin,
+    }
 }
 
 #[cold]
 pub(crate) fn wrong_axes(what: &str, given: usize, ndim: usize) -> Error {
-    Error::BadArgument(format!("the {what} has {given} axes, not {ndim}"))
+    bad_argument(format!("the {what} has {given} axes, not {ndim}"))
 }

@@ -21,7 +21,9 @@ use sys::*;
 const RUNTIME_NUMBER: u32 = u32::MAX;
 
 /// The group of all of Global Arrays' ranks. Local. It lasts until `GA_Terminate`.
+#[track_caller]
 pub fn world() -> Result<Group> {
+    let _call = Call::enter("world");
     if GA_Initialized() == 0 {
         refuse!("Global Arrays is not running: call GA_Initialize first");
     }

@@ -47,44 +47,51 @@ pub(crate) fn fingerprint(of: impl Hash) -> u64 {
     hasher.finish()
 }
 
+fn pack<V: Pod>(call: u64, value: V) -> Message {
+    const { assert!(size_of::<V>() < size_of::<Message>() - 7) };
+    let mut message: Message = [call, 0, 0, 0];
+    bytes_of_mut(&mut message)[8..8 + size_of::<V>()].copy_from_slice(bytes_of(&value));
+    message
+}
+
+fn unpack<V: Pod>(message: Message) -> V {
+    pod_read_unaligned(&bytes_of(&message)[8..8 + size_of::<V>()])
+}
+
 impl Group {
-    /// A sync that also combines `value`. `None` if the ranks' fingerprints differ.
+    /// A sync that also combines each of `values`, which is not empty. Returns whether the ranks'
+    /// fingerprints are equal.
     pub(crate) fn exchange<V: Pod>(
         &self,
         call: u64,
-        value: V,
+        values: &mut [V],
         combine: &dyn Fn(V, V) -> V,
-    ) -> Result<Option<V>> {
-        const { assert!(size_of::<V>() < size_of::<Message>() - 7) };
-        let field = 8..8 + size_of::<V>();
-        let pack = |call, value: V| {
-            let mut message: Message = [call, 0, 0, 0];
-            bytes_of_mut(&mut message)[field.clone()].copy_from_slice(bytes_of(&value));
-            message
+    ) -> Result<bool> {
+        // A single value needs no allocation.
+        let messages: &mut [Message] = match *values {
+            [value] => &mut [pack(call, value)],
+            _ => &mut Vec::from_iter(values.iter().map(|&value| pack(call, value))),
         };
-        let read = |message: Message| pod_read_unaligned(&bytes_of(&message)[field.clone()]);
         let join =
-            |a: Message, b: Message| pack(a[0].wrapping_add(b[0]), combine(read(a), read(b)));
-        let message = self.sync_message(pack(call, value), &join)?;
-        Ok((message[0] == call.wrapping_mul(self.size() as u64)).then(|| read(message)))
+            |a: Message, b: Message| pack(a[0].wrapping_add(b[0]), combine(unpack(a), unpack(b)));
+        self.sync_messages(messages, &join)?;
+        (values.iter_mut().zip(&*messages)).for_each(|(value, &message)| *value = unpack(message));
+        Ok(messages[0][0] == call.wrapping_mul(self.size() as u64))
     }
 
-    fn sync_message(
+    fn sync_messages(
         &self,
-        own: Message,
+        messages: &mut [Message],
         join: &dyn Fn(Message, Message) -> Message,
-    ) -> Result<Message> {
-        let mut message = [own];
-        self.engine
-            .sync_reduce(&mut message, join)
-            .map_err(engine)?;
-        Ok(message[0])
+    ) -> Result<()> {
+        self.engine.sync_reduce(messages, join).map_err(engine)
     }
 
     /// Syncs, checks that all ranks pass the same `call`, and returns the sum of their `numbers`.
     pub(crate) fn agree(&self, call: u64, number: u64, name: &dyn Fn() -> String) -> Result<u64> {
-        if let Some(sum) = self.exchange(call, number, &u64::wrapping_add)? {
-            return Ok(sum);
+        let mut sum = [number];
+        if self.exchange(call, &mut sum, &u64::wrapping_add)? {
+            return Ok(sum[0]);
         }
         let calls = self.all_gather(call)?;
         let rank = calls.iter().position(|&call| call != calls[0]).unwrap_or(0);

@@ -2,7 +2,8 @@
 
 #![forbid(unsafe_code)]
 
-use crate::values::error::{engine, file_error};
+use crate::values::error::{engine, fieldless, file_error};
+use crate::values::origin::{Fieldless, Origin};
 use crate::{Error, Group, Result};
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
@@ -22,26 +23,29 @@ fn kinds() -> impl Iterator<Item = ErrorKind> {
     .chain(of_linux)
 }
 
-/// The errors that have no values.
-const PLAIN: [Error; 4] = [
-    Error::Singular,
-    Error::NotPositiveDefinite,
-    Error::NotFinite,
-    Error::NoConvergence,
+const FIELDLESS: [(Fieldless, Error); 4] = [
+    (Fieldless::Singular, Error::Singular),
+    (Fieldless::NotPositiveDefinite, Error::NotPositiveDefinite),
+    (Fieldless::NotFinite, Error::NotFinite),
+    (Fieldless::NoConvergence, Error::NoConvergence),
 ];
 
 /// An error as a tag and its numbers, a text, and a path.
 fn encode(error: Error) -> ([i128; 4], String, OsString) {
     let numbers = match error {
-        Error::File { path, cause, kind } => {
+        Error::File {
+            path, cause, kind, ..
+        } => {
             let kind = kinds().position(|known| known == kind).unwrap_or(0);
             return ([1, kind as i128, 0, 0], cause, path.into());
         }
-        Error::BadArgument(_) => [2, 0, 0, 0],
-        Error::OutOfBounds { axis, index, len } => [3, axis as i128, index, len as i128],
-        Error::NoRoomForCopy { bytes } => [4, bytes as i128, 0, 0],
-        Error::TooLargeToGather { bytes } => [5, bytes as i128, 0, 0],
-        _ => (PLAIN.iter().position(|plain| *plain == error))
+        Error::BadArgument(_) | Error::ShapeMismatch { .. } => [2, 0, 0, 0],
+        Error::OutOfBounds {
+            axis, index, len, ..
+        } => [3, axis as i128, index, len as i128],
+        Error::NoRoomForCopy { bytes, .. } => [4, bytes as i128, 0, 0],
+        Error::TooLargeToGather { bytes, .. } => [5, bytes as i128, 0, 0],
+        _ => (FIELDLESS.iter().position(|(_, known)| *known == error))
             .map_or([0; 4], |at| [6, at as i128, 0, 0]),
     };
     (numbers, error.to_string(), OsString::new())
@@ -49,21 +53,30 @@ fn encode(error: Error) -> ([i128; 4], String, OsString) {
 
 fn decode([tag, first, index, len]: [i128; 4], text: String, path: OsString) -> Error {
     let first = first as usize;
+    let origin = Origin::here();
     match tag {
         1 => Error::File {
             path: path.into(),
             cause: text,
             kind: kinds().nth(first).unwrap_or(ErrorKind::Other),
+            origin,
         },
         2 => Error::BadArgument(text),
         3 => Error::OutOfBounds {
             axis: first,
             index,
             len: len as usize,
+            origin,
         },
-        4 => Error::NoRoomForCopy { bytes: first },
-        5 => Error::TooLargeToGather { bytes: first },
-        6 => PLAIN[first].clone(),
+        4 => Error::NoRoomForCopy {
+            bytes: first,
+            origin,
+        },
+        5 => Error::TooLargeToGather {
+            bytes: first,
+            origin,
+        },
+        6 => fieldless(FIELDLESS[first].0),
         _ => Error::Runtime(text),
     }
 }

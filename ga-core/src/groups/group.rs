@@ -108,12 +108,16 @@ impl Group {
     }
 
     /// Waits until this rank's operations on the memory of `rank` have landed. One-sided.
+    #[track_caller]
     pub fn fence(&self, rank: usize) -> Result<()> {
+        let _call = Call::enter("fence");
         self.runtime().fence(self.world_rank(rank)?).map_err(engine)
     }
 
     /// Waits until all of this rank's operations have landed. One-sided.
+    #[track_caller]
     pub fn fence_all(&self) -> Result<()> {
+        let _call = Call::enter("fence_all");
         self.runtime().fence_all().map_err(engine)
     }
 

@@ -75,7 +75,9 @@ impl Mutexes {
     }
 
     /// Waits for mutex `index`. One-sided. It is an error if this thread already holds it.
+    #[track_caller]
     pub fn lock(&self, index: usize) -> Result<MutexGuard<'_>> {
+        let _call = Call::enter("lock");
         let location = self.location(index)?;
         match self.set.lock(location.0, location.1) {
             Ok(()) => Ok(self.guard(location)),
@@ -85,7 +87,9 @@ impl Mutexes {
     }
 
     /// Locks mutex `index` if it is free. One-sided.
+    #[track_caller]
     pub fn try_lock(&self, index: usize) -> Result<Option<MutexGuard<'_>>> {
+        let _call = Call::enter("try_lock");
         let location = self.location(index)?;
         let locked = self.set.try_lock(location.0, location.1).map_err(engine)?;
         Ok(locked.then(|| self.guard(location)))

@@ -3,71 +3,63 @@
 #![forbid(unsafe_code)]
 
 use super::backend::Backend;
-use super::work::{Work, convert, reciprocal, require_finite, scaled, size};
+use super::routines::{Form, Triangle};
+use super::work::{Work, convert, greatest, reciprocal, scaled};
 use crate::storage::phase::Phase;
-use crate::values::element::sealed::{Arithmetic, Double};
+use crate::values::element::sealed::Double;
 use crate::values::error::{require_square, same_shape};
-use crate::{Float, GlobalArray2, Group, Patch, Result};
+use crate::{Float, GlobalArray2, Patch, Result};
 use ndarray::{Array1, Ix2};
 use rma_engine::Call;
 
-/// Zeros the upper triangle, makes the diagonal real and multiplies it by `diagonal`, and returns the
-/// size of the largest element. Collective.
-fn keep_lower<W: Double>(group: &Group, a: &mut Work<W>, diagonal: f64) -> Result<f64> {
-    let (mut largest, mut finite) = (0_f64, true);
+/// Zeros the upper triangle, makes the diagonal real and multiplies it by `diagonal`, and checks that
+/// the rest is finite. Collective.
+pub(super) fn keep_lower<W: Double>(a: &mut Work<W>, diagonal: f64) -> Result<()> {
     a.each_column(|column, rows, cells| {
         let top = rows.partition_point(|&row| row < column);
         cells[..top].fill(W::zeroed());
         if rows.get(top) == Some(&column) {
-            cells[top] = W::from_parts([cells[top].parts()[0] * diagonal, 0.0]);
-        }
-        for &x in &cells[top..] {
-            (largest, finite) = (largest.max(size(x)), finite & size(x).is_finite());
+            cells[top] = W::from_real(cells[top].real_part() * diagonal);
         }
     });
-    require_finite(group, finite)?;
-    group.all_reduce(largest, f64::max)
+    a.require_finite()
 }
 
 /// The eigenvalues and `vectors` of the lower triangle of `a`, which is lost. Collective.
-fn eigh<W: Double>(
-    group: &Group,
-    backend: &Backend,
-    a: &mut Work<W>,
-    vectors: &mut Work<W>,
-) -> Result<Vec<f64>> {
-    let (factor, mut values) = (reciprocal(keep_lower(group, a, 1.0)?), vec![0.0; a.dim().0]);
+fn eigh<W: Double>(backend: &Backend, a: &mut Work<W>, vectors: &mut Work<W>) -> Result<Vec<f64>> {
+    keep_lower(a, 1.0)?;
     // The solvers square elements, and compare some with the precision itself.
-    a.local().iter_mut().for_each(|x| *x = scaled(*x, factor));
-    group.all_ok(backend.eigh(a, &mut values, vectors))?;
-    group.broadcast_slice(0, &mut values)?;
+    let factor = reciprocal(greatest(a.largest_in_columns()?));
+    a.update(|_, _, x| scaled(x, factor));
+    let mut values = vec![0.0; a.dim().0];
+    backend.eigh(a, &mut values, vectors)?;
+    backend.group.broadcast_slice(0, &mut values)?;
     Ok(values.into_iter().map(|value| value / factor).collect())
 }
 
 /// Replaces the lower triangle of `a` with its factor, and the upper with zeros. Collective.
-fn cholesky<W: Double>(group: &Group, backend: &Backend, a: &mut Work<W>) -> Result<()> {
-    keep_lower(group, a, 1.0)?;
-    group.all_ok(backend.cholesky(a))?;
-    keep_lower(group, a, 1.0).map(drop)
+pub(super) fn cholesky<W: Double>(backend: &Backend, a: &mut Work<W>) -> Result<()> {
+    keep_lower(a, 1.0)?;
+    backend.cholesky(a)?;
+    keep_lower(a, 1.0)
 }
 
 /// [`eigh`] for `a x = λ b x`, by way of `L⁻¹ a L⁻ᴴ`, where `b = L Lᴴ`.
 fn eigh_generalized<W: Double>(
-    group: &Group,
     backend: &Backend,
     [a, b]: [&mut Work<W>; 2],
     vectors: &mut Work<W>,
 ) -> Result<Vec<f64>> {
-    cholesky(group, backend, b)?;
-    keep_lower(group, a, 0.5)?;
+    cholesky(backend, b)?;
+    keep_lower(a, 0.5)?;
     (vectors.view_mut()).assign_zip(&a.view(), &a.view().t(), |x, mirror| {
         x.plus(mirror.conjugated())
     })?;
-    backend.solve_lower(b, false, vectors)?;
+    backend.solve_triangular(b, Triangle::Lower, Form::Plain, vectors)?;
     (a.view_mut()).zip_mut_with(&vectors.view().t(), |x, mirror| *x = mirror.conjugated())?;
-    backend.solve_lower(b, false, a)?;
-    let values = eigh(group, backend, a, vectors)?;
-    backend.solve_lower(b, true, vectors)?;
+    backend.solve_triangular(b, Triangle::Lower, Form::Plain, a)?;
+    let values = eigh(backend, a, vectors)?;
+    backend.solve_triangular(b, Triangle::Lower, Form::Adjoint, vectors)?;
     Ok(values)
 }
 
@@ -117,22 +109,22 @@ impl<T: Float> Patch<T, Ix2> {
         if self.is_empty() {
             return Ok((Array1::from(vec![]), self.duplicate()?));
         }
-        let backend = Backend::new(group, self.dim())?;
+        let backend = Backend::new(group, self.dim());
         let mut vectors = backend.matrix(self.dim())?;
         let values = match b {
-            None => eigh(group, &backend, &mut self.to_work(&backend)?, &mut vectors)?,
+            None => eigh(&backend, &mut backend.copy_of(self)?, &mut vectors)?,
             Some(b) => {
-                let matrices = [&mut self.to_work(&backend)?, &mut b.to_work(&backend)?];
-                eigh_generalized(group, &backend, matrices, &mut vectors)?
+                let matrices = [&mut backend.copy_of(self)?, &mut backend.copy_of(b)?];
+                eigh_generalized(&backend, matrices, &mut vectors)?
             }
         };
-        let values = values
-            .into_iter()
-            .map(|value| T::RealPart::from_parts([value, 0.0]));
+        let values = values.into_iter().map(Float::from_real);
         Ok((values.collect(), self.like_with(&vectors)?))
     }
 
     /// The lower triangular `L` with `L Lᴴ = self`, which is positive definite. Collective.
+    ///
+    /// To solve with the factor, see [`Cholesky`](crate::Cholesky).
     #[track_caller]
     pub fn cholesky(&self) -> Result<GlobalArray2<T>> {
         let _call = Call::enter("cholesky");
@@ -141,16 +133,10 @@ impl<T: Float> Patch<T, Ix2> {
         if self.is_empty() {
             return self.duplicate();
         }
-        let backend = Backend::new(self.group(), self.dim())?;
-        let mut factor = self.to_work(&backend)?;
-        cholesky(self.group(), &backend, &mut factor)?;
+        let backend = Backend::new(self.group(), self.dim());
+        let mut factor = backend.copy_of(self)?;
+        cholesky(&backend, &mut factor)?;
         self.like_with(&factor)
-    }
-
-    fn to_work(&self, backend: &Backend) -> Result<Work<T::Double>> {
-        let mut work = backend.matrix(self.dim())?;
-        convert(&mut work.view_mut(), self)?;
-        Ok(work)
     }
 
     /// An array like this one, with the elements of `work`.

@@ -7,7 +7,7 @@ use crate::values::error::{engine, same_shape};
 use crate::{Element, Patch, Result};
 use bytemuck::Pod;
 use ndarray::{Dimension, IntoDimension};
-use rma_engine::{Handle, IoVector, Op};
+use rma_engine::{Call, Handle, IoVector, Op};
 use std::cell::Cell;
 
 /// The most elements that are sorted at once, which bounds the lists below.
@@ -143,7 +143,9 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     /// assert_eq!(a.gather(&[(5, 1), (4, 4)])?, [2.5, 0.0]);
     /// # Ok::<(), ga_core::Error>(())
     /// ```
+    #[track_caller]
     pub fn gather(&self, indices: &[impl IntoDimension<Dim = D> + Clone]) -> Result<Vec<T>> {
+        let _call = Call::enter("gather");
         let mut values = memory::zeros(self.group(), indices.len())?;
         // SAFETY: nothing else has `values`, and any bytes are a `T`.
         unsafe { self.move_list(Op::Get, indices, &raw mut values[..])? };
@@ -151,17 +153,20 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     }
 
     /// Sets the elements at `indices`. One-sided. One that is listed twice gets either value.
+    #[track_caller]
     pub fn scatter(
         &mut self,
         indices: &[impl IntoDimension<Dim = D> + Clone],
         values: &[T],
     ) -> Result<()> {
+        let _call = Call::enter("scatter");
         // SAFETY: `values` is borrowed for the whole transfer, and is only read.
         unsafe { self.move_list(Op::Put, indices, values) }
     }
 
     /// Adds `alpha * values` to the elements at `indices`, which may repeat. One-sided, and atomic
     /// for each element.
+    #[track_caller]
     pub fn scatter_accumulate(
         &mut self,
         indices: &[impl IntoDimension<Dim = D> + Clone],
@@ -171,6 +176,7 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     where
         T: Element,
     {
+        let _call = Call::enter("scatter_accumulate");
         // SAFETY: `values` is borrowed for the whole transfer, and is only read.
         unsafe { self.move_list(Op::Accumulate(alpha.as_scale()), indices, values) }
     }

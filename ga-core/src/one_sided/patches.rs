@@ -7,7 +7,7 @@ use crate::values::error::{engine, same_shape};
 use crate::{Element, Integer, Patch, Result};
 use bytemuck::Pod;
 use ndarray::{Array, ArrayRef, Dimension, IntoDimension, SliceArg, SliceInfoElem};
-use rma_engine::{Address, Handle, Op, Rank, Rmw, Shape};
+use rma_engine::{Address, Call, Handle, Op, Rank, Rmw, Shape};
 use std::ops::Range;
 
 impl Region {
@@ -88,12 +88,16 @@ impl Region {
 /// another access, those elements get undefined values.
 impl<T: Pod, D: Dimension> Patch<T, D> {
     /// A copy of the part that `s![..]` names. One-sided.
+    #[track_caller]
     pub fn get<I: SliceArg<D>>(&self, info: I) -> Result<Array<T, I::OutDim>> {
+        let _call = Call::enter("get");
         self.slice(info)?.to_array()
     }
 
     /// A copy of the whole patch in this rank's memory. One-sided.
+    #[track_caller]
     pub fn to_array(&self) -> Result<Array<T, D>> {
+        let _call = Call::enter("to_array");
         let (Region { storage, selection }, mut values) =
             (self.region(), memory::zeros(self.group(), self.len())?);
         let start = <[T]>::as_mut_ptr(&mut values).cast();
@@ -106,11 +110,13 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
 
     /// Copies the part that `s![..]` names into `out`, which may be any view of its shape. One-sided.
     #[inline]
+    #[track_caller]
     pub fn get_into<I: SliceArg<D>>(
         &self,
         info: I,
         out: &mut ArrayRef<T, I::OutDim>,
     ) -> Result<()> {
+        let _call = Call::enter("get_into");
         let memory = Memory::of_mut(out);
         // SAFETY: `out` is borrowed for the whole transfer, and any bytes are a `T`.
         unsafe { (self.region()).transfer(Op::Get, info.as_ref(), (out.shape(), &memory)) }
@@ -127,10 +133,20 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     /// # Ok::<(), ga_core::Error>(())
     /// ```
     #[inline]
+    #[track_caller]
     pub fn put<I: SliceArg<D>>(&mut self, info: I, values: &ArrayRef<T, I::OutDim>) -> Result<()> {
+        let _call = Call::enter("put");
         let local = (values.shape(), &Memory::of(values));
         // SAFETY: `values` is borrowed for the whole transfer, and is only read.
         unsafe { self.region().transfer(Op::Put, info.as_ref(), local) }
+    }
+
+    /// [`put`](Self::put) of the whole patch, for any number of axes.
+    pub(crate) fn put_whole(&mut self, values: &ArrayRef<T, D>) -> Result<()> {
+        same_shape(self.shape(), values.shape())?;
+        let Region { storage, selection } = self.region();
+        // SAFETY: `values` has the patch's shape, is borrowed for the whole transfer, and is only read.
+        unsafe { storage.transfer(Op::Put, selection, &Memory::of(values)) }
     }
 
     /// Adds `alpha * values` to the part that `s![..]` names. One-sided.
@@ -146,6 +162,7 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     /// # Ok::<(), ga_core::Error>(())
     /// ```
     #[inline]
+    #[track_caller]
     pub fn accumulate<I: SliceArg<D>>(
         &mut self,
         info: I,
@@ -155,6 +172,7 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     where
         T: Element,
     {
+        let _call = Call::enter("accumulate");
         let (op, memory) = (Op::Accumulate(alpha.as_scale()), Memory::of(values));
         // SAFETY: `values` is borrowed for the whole transfer, and is only read.
         unsafe { (self.region()).transfer(op, info.as_ref(), (values.shape(), &memory)) }
@@ -170,21 +188,27 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     }
 
     /// The element at `index`. One-sided.
+    #[track_caller]
     pub fn get_element(&self, index: impl IntoDimension<Dim = D>) -> Result<T> {
+        let _call = Call::enter("get_element");
         self.move_element(Op::Get, index.into_dimension(), T::zeroed())
     }
 
     /// Sets the element at `index`. One-sided.
+    #[track_caller]
     pub fn put_element(&mut self, index: impl IntoDimension<Dim = D>, value: T) -> Result<()> {
+        let _call = Call::enter("put_element");
         (self.move_element(Op::Put, index.into_dimension(), value)).map(drop)
     }
 
     /// Adds `by` to the element at `index` atomically, and returns what it held. One-sided.
     #[inline]
+    #[track_caller]
     pub fn read_inc(&mut self, index: impl IntoDimension<Dim = D>, by: T) -> Result<T>
     where
         T: Integer,
     {
+        let _call = Call::enter("read_inc");
         // SAFETY: the array holds `T`, and `&mut self` rules out views of it on every rank.
         unsafe { self.region().fetch_add(&index.into_dimension(), by) }
     }

@@ -8,7 +8,7 @@ use crate::values::error::refuse;
 use crate::{Axes, Element, MAX_AXES, Patch, Result};
 use bytemuck::Pod;
 use ndarray::{ArrayRef, Dimension};
-use rma_engine::{Handle, Op};
+use rma_engine::{Call, Handle, Op};
 
 impl Region {
     /// Starts to move a box of `shape` from `start`, where indices count modulo each axis's length.
@@ -91,19 +91,24 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     /// assert_eq!(around, array![3, 4, 0, 1]);
     /// # Ok::<(), ga_core::Error>(())
     /// ```
+    #[track_caller]
     pub fn get_periodic(&self, start: &[isize], out: &mut ArrayRef<T, D>) -> Result<()> {
+        let _call = Call::enter("get_periodic");
         let memory = Memory::of_mut(out);
         // SAFETY: `out` is borrowed for the whole transfer, and any bytes are a `T`.
         unsafe { self.region().periodic(Op::Get, start, out.shape(), &memory) }
     }
 
     /// Copies `values` to a patch that wraps, and is no larger than the array. One-sided.
+    #[track_caller]
     pub fn put_periodic(&mut self, start: &[isize], values: &ArrayRef<T, D>) -> Result<()> {
+        let _call = Call::enter("put_periodic");
         // SAFETY: `values` is borrowed for the whole transfer, and is only read.
         unsafe { (self.region()).periodic(Op::Put, start, values.shape(), &Memory::of(values)) }
     }
 
     /// Adds `alpha * values` to a patch that wraps, any number of times. One-sided.
+    #[track_caller]
     pub fn accumulate_periodic(
         &mut self,
         start: &[isize],
@@ -113,6 +118,7 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     where
         T: Element,
     {
+        let _call = Call::enter("accumulate_periodic");
         let op = Op::Accumulate(alpha.as_scale());
         // SAFETY: `values` is borrowed for the whole transfer, and is only read.
         unsafe { (self.region()).periodic(op, start, values.shape(), &Memory::of(values)) }

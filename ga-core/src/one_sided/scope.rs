@@ -7,7 +7,7 @@ use crate::values::error::{engine, refuse};
 use crate::{Element, Group, Patch, Result};
 use bytemuck::Pod;
 use ndarray::{ArrayView, ArrayViewMut, ArrayViewMut1, Dimension, IntoDimension, SliceArg};
-use rma_engine::{Handle, Op};
+use rma_engine::{Call, Handle, Op};
 use std::cell::Cell;
 use std::marker::PhantomData;
 
@@ -94,12 +94,14 @@ impl<'env> Scope<'env> {
     }
 
     /// Starts [`Patch::get_into`]. One-sided.
+    #[track_caller]
     pub fn get_into<T: Pod, D: Dimension, I: SliceArg<D>>(
         &self,
         array: &Patch<T, D>,
         info: I,
         mut out: ArrayViewMut<'env, T, I::OutDim>,
     ) -> Result<Request<'_, ArrayViewMut<'env, T, I::OutDim>>> {
+        let _call = Call::enter("get_into");
         let (region, memory) = (array.region(), Memory::of_mut(&mut out));
         // SAFETY: `out` stays borrowed past the scope's end, and only a wait gives it back sooner.
         self.request(region, out, |out, handle| unsafe {
@@ -122,16 +124,19 @@ impl<'env> Scope<'env> {
     }
 
     /// Starts [`Patch::put`]. One-sided.
+    #[track_caller]
     pub fn put<T: Pod, D: Dimension, I: SliceArg<D>>(
         &self,
         array: &mut Patch<T, D>,
         info: I,
         values: ArrayView<'env, T, I::OutDim>,
     ) -> Result<Request<'_, ()>> {
+        let _call = Call::enter("put");
         self.send(Op::Put, array, info, values)
     }
 
     /// Starts [`Patch::accumulate`]. One-sided.
+    #[track_caller]
     pub fn accumulate<T: Element, D: Dimension, I: SliceArg<D>>(
         &self,
         array: &mut Patch<T, D>,
@@ -139,16 +144,19 @@ impl<'env> Scope<'env> {
         alpha: T,
         values: ArrayView<'env, T, I::OutDim>,
     ) -> Result<Request<'_, ()>> {
+        let _call = Call::enter("accumulate");
         self.send(Op::Accumulate(alpha.as_scale()), array, info, values)
     }
 
     /// Starts [`Patch::gather`], into `out`. One-sided.
+    #[track_caller]
     pub fn gather<T: Pod, D: Dimension>(
         &self,
         array: &Patch<T, D>,
         indices: &[impl IntoDimension<Dim = D> + Clone],
         out: &'env mut [T],
     ) -> Result<Request<'_, ArrayViewMut1<'env, T>>> {
+        let _call = Call::enter("gather");
         let (region, mut out) = (array.region(), ArrayViewMut1::from(out));
         let values = std::ptr::slice_from_raw_parts_mut(out.as_mut_ptr(), out.len());
         // SAFETY: `out` stays borrowed past the scope's end, and only a wait gives it back sooner.
@@ -171,16 +179,19 @@ impl<'env> Scope<'env> {
     }
 
     /// Starts [`Patch::scatter`]. One-sided.
+    #[track_caller]
     pub fn scatter<T: Pod, D: Dimension>(
         &self,
         array: &mut Patch<T, D>,
         indices: &[impl IntoDimension<Dim = D> + Clone],
         values: &'env [T],
     ) -> Result<Request<'_, ()>> {
+        let _call = Call::enter("scatter");
         self.send_list(Op::Put, array, indices, values)
     }
 
     /// Starts [`Patch::scatter_accumulate`]. One-sided.
+    #[track_caller]
     pub fn scatter_accumulate<T: Element, D: Dimension>(
         &self,
         array: &mut Patch<T, D>,
@@ -188,20 +199,25 @@ impl<'env> Scope<'env> {
         alpha: T,
         values: &'env [T],
     ) -> Result<Request<'_, ()>> {
+        let _call = Call::enter("scatter_accumulate");
         self.send_list(Op::Accumulate(alpha.as_scale()), array, indices, values)
     }
 }
 
 impl<B> Request<'_, B> {
     /// Whether [`wait`](Self::wait) would return at once. Drives the operation on if not. One-sided.
+    #[track_caller]
     pub fn test(&self) -> Result<bool> {
+        let _call = Call::enter("test");
         self.group.runtime().test(self.handle).map_err(engine)
     }
 
     /// Waits until a get's data have arrived, or a write's have left. One-sided.
     ///
     /// The operation then counts as a blocking one. A fence or sync shows that a write has landed.
+    #[track_caller]
     pub fn wait(self) -> Result<B> {
+        let _call = Call::enter("wait");
         if self.handle != Handle::default() {
             self.group.runtime().wait(self.handle).map_err(engine)?;
             self.pending.set(self.pending.get() - 1);

@@ -5,6 +5,7 @@
 use crate::{Element, GlobalView, GlobalViewMut, Integer, Patch, Result};
 use bytemuck::Pod;
 use ndarray::{Array, ArrayRef, Dimension, IntoDimension, SliceArg};
+use rma_engine::Call;
 
 /// A patch that threads can update at once with no lock, from [`Patch::shared`].
 ///
@@ -47,16 +48,21 @@ impl<T: Pod, D: Dimension> SharedView<'_, T, D> {
     }
 
     /// [`Patch::get`]. One-sided.
+    #[track_caller]
     pub fn get<I: SliceArg<D>>(&self, info: I) -> Result<Array<T, I::OutDim>> {
+        let _call = Call::enter("get");
         self.0.get(info)
     }
 
     /// [`Patch::put`]. One-sided.
+    #[track_caller]
     pub fn put<I: SliceArg<D>>(&self, info: I, values: &ArrayRef<T, I::OutDim>) -> Result<()> {
+        let _call = Call::enter("put");
         self.writer().put(info, values)
     }
 
     /// [`Patch::accumulate`]. One-sided.
+    #[track_caller]
     pub fn accumulate<I: SliceArg<D>>(
         &self,
         info: I,
@@ -66,10 +72,12 @@ impl<T: Pod, D: Dimension> SharedView<'_, T, D> {
     where
         T: Element,
     {
+        let _call = Call::enter("accumulate");
         self.writer().accumulate(info, alpha, values)
     }
 
     /// [`Patch::scatter_accumulate`]. One-sided.
+    #[track_caller]
     pub fn scatter_accumulate(
         &self,
         indices: &[impl IntoDimension<Dim = D> + Clone],
@@ -79,14 +87,17 @@ impl<T: Pod, D: Dimension> SharedView<'_, T, D> {
     where
         T: Element,
     {
+        let _call = Call::enter("scatter_accumulate");
         self.writer().scatter_accumulate(indices, alpha, values)
     }
 
     /// [`Patch::read_inc`]. One-sided.
+    #[track_caller]
     pub fn read_inc(&self, index: impl IntoDimension<Dim = D>, by: T) -> Result<T>
     where
         T: Integer,
     {
+        let _call = Call::enter("read_inc");
         self.writer().read_inc(index, by)
     }
 }

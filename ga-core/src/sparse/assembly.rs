@@ -1,191 +1,193 @@
-//! Making sparse matrices, from triplets or as products.
+//! Sorts entries into rows, in two steps that each stay in the cache: into buckets of rows, and then
+//! within each bucket. Buckets travel to their owners in between.
 
+#![forbid(unsafe_code)]
+
+use super::columns::Columns;
+use super::exchange::Inbox;
 use super::matrix::SparseMatrix;
-use crate::geometry::distribution::{Distribution, Plan};
+use super::room::Room;
+use super::rows::{Entry, Rows};
 use crate::geometry::selection::out_of_bounds;
-use crate::storage::phase::Phase;
-use crate::values::error::{refuse, same_shape};
-use crate::{Element, GlobalArray1, Group, Layout, Result};
-use bytemuck::Pod;
-use ndarray::{ArrayView1, s};
-use rma_engine::Call;
+use crate::values::summation::by_halves;
+use crate::{Element, Group, Result};
 use std::ops::Range;
-use std::sync::Mutex;
 
-/// Consecutive columns are fetched as a range from this many, and otherwise from a list.
-const LONG_RUN: usize = 64;
+/// A bucket has 2 to this power of rows, unless the columns leave a key fewer bits.
+const ROW_BITS: u32 = 12;
 
-/// Sends `lists[rank]` to each rank. Returns what came, in the order of the senders, and an id.
-fn exchange<V: Pod>(group: &Group, lists: Vec<Vec<V>>) -> Result<(Vec<V>, u64)> {
-    let (rank, lens) = (group.rank(), lists.iter().map(Vec::len).collect::<Vec<_>>());
-    let counts = group
-        .engine
-        .all_gather(&lens)
-        .map_err(crate::values::error::engine)?;
-    let sent = |to: usize, senders| {
-        counts[to..]
-            .iter()
-            .step_by(lens.len())
-            .take(senders)
-            .sum::<usize>()
-    };
-    let mut cuts = vec![0];
-    (0..lens.len()).for_each(|to| cuts.push(cuts[to] + sent(to, lens.len())));
-    let layout = Layout::new(cuts[lens.len()]).cuts([&cuts[1..lens.len()]]);
-    let mut all = GlobalArray1::<V>::zeros(group, layout)?;
-    let outcome = lists.into_iter().enumerate().try_for_each(|(to, list)| {
-        let start = cuts[to] + sent(to, rank);
-        all.put(s![start..start + list.len()], &ArrayView1::from(&list))
-    });
-    group.all_ok(outcome).and(group.sync())?;
-    let own = group.all_ok(all.get(s![cuts[rank]..cuts[rank + 1]]))?;
-    Ok((own.into_raw_vec_and_offset().0, all.region.storage.id))
+/// An entry's key holds its column, and below that its row within its bucket.
+#[derive(Clone, Copy)]
+struct Keys {
+    row_bits: u32,
 }
 
-/// A row and a column, and the value there.
-type Entry<T> = ([usize; 2], T);
-
-fn exchange_entries<T: Pod>(
-    group: &Group,
-    places: Vec<Vec<[usize; 2]>>,
-    values: Vec<Vec<T>>,
-) -> Result<(Vec<Entry<T>>, u64)> {
-    let ((places, id), (values, _)) = (exchange(group, places)?, exchange(group, values)?);
-    Ok((places.into_iter().zip(values).collect(), id))
-}
-
-fn row_owners(group: &Group, rows: usize) -> Result<Distribution> {
-    Plan::regular(&[rows]).resolve(group.size(), group.rank(), size_of::<usize>())
-}
-
-impl<T: Element> SparseMatrix<T> {
-    /// A matrix of `shape` from every rank's `(row, column, value)`, in any rows. Collective.
-    ///
-    /// Values at one place are added. The rows of one rank may use at most 2^32 different columns.
-    #[track_caller]
-    pub fn from_triplets(
-        group: &Group,
-        shape: (usize, usize),
-        triplets: impl IntoIterator<Item = (usize, usize, T)>,
-    ) -> Result<Self> {
-        let _call = Call::enter("from_triplets");
-        // They are drawn first, as doing so may take collective calls or a task counter.
-        let triplets: Vec<_> = triplets.into_iter().collect();
-        let _phase = Phase::on(group, "from_triplets", &[], &(shape, T::NUMPY))?;
-        let owners = row_owners(group, shape.0)?;
-        let (mut places, mut values) = (
-            vec![Vec::new(); group.size()],
-            vec![Vec::new(); group.size()],
-        );
-        group.all_ok(triplets.into_iter().try_for_each(|(row, column, value)| {
-            for (axis, index, len) in [(0, row, shape.0), (1, column, shape.1)] {
-                if index >= len {
-                    return Err(out_of_bounds(axis, index as i128, len));
-                }
-            }
-            let owner = owners.find(&[row]).0;
-            places[owner].push([row, column]);
-            values[owner].push(value);
-            Ok(())
-        }))?;
-        let (mut entries, id) = exchange_entries(group, places, values)?;
-        entries.sort_by_key(|&(place, _)| place);
-        entries.dedup_by(|next, kept| {
-            if next.0 == kept.0 {
-                kept.1 = kept.1.plus(next.1);
-            }
-            next.0 == kept.0
-        });
-        let extents = &owners.axes[0].extents;
-        let first = extents.iter().take(group.rank()).sum();
-        let rows = first..first + extents.get(group.rank()).unwrap_or(&0);
-        let mut matrix = group.all_ok(Self::compress(group, shape, rows, &entries))?;
-        (matrix.id, matrix.entries) = (id, group.sum(entries.len())?);
-        Ok(matrix)
+impl Keys {
+    #[inline]
+    fn of(self, row: usize, column: usize) -> u64 {
+        (column << self.row_bits | self.row(row as u64)) as u64
     }
 
-    /// `entries` are sorted, distinct and within `rows`.
-    fn compress(
-        group: &Group,
-        shape: (usize, usize),
-        rows: Range<usize>,
-        entries: &[Entry<T>],
-    ) -> Result<Self> {
-        let mut columns: Vec<_> = entries.iter().map(|&([_, column], _)| column).collect();
-        columns.sort_unstable();
-        columns.dedup();
-        if columns.len() > 1 << 32 {
-            refuse!(
-                "one rank's rows use {} columns, and the limit is 2^32",
-                columns.len()
-            );
+    #[inline]
+    fn row(self, key: u64) -> usize {
+        key as usize & ((1 << self.row_bits) - 1)
+    }
+
+    #[inline]
+    fn column(self, key: u64) -> usize {
+        key as usize >> self.row_bits
+    }
+
+    /// The buckets that hold some of `rows`.
+    fn buckets(self, rows: &Range<usize>) -> Range<usize> {
+        match rows.is_empty() {
+            true => 0..0,
+            false => rows.start >> self.row_bits..rows.end.div_ceil(1 << self.row_bits),
         }
-        let (long, short): (Vec<_>, Vec<_>) =
-            (columns.chunk_by(|a, b| a + 1 == *b)).partition(|run| run.len() >= LONG_RUN);
-        let needed = [long.concat(), short.concat()];
-        let slot = |column| match needed[0].binary_search(column) {
-            Ok(slot) => slot,
-            Err(_) => needed[0].len() + needed[1].partition_point(|other| other < column),
+    }
+
+    /// The part of `rows` that is in `bucket`, counting from the bucket's first row.
+    fn within(self, bucket: usize, rows: &Range<usize>) -> Range<usize> {
+        let first = bucket << self.row_bits;
+        rows.start.saturating_sub(first)..(rows.end - first).min(1 << self.row_bits)
+    }
+}
+
+/// One rank's entries of a new matrix, in any rows.
+pub(super) struct Assembly<'a, T> {
+    group: &'a Group,
+    shape: (usize, usize),
+    keys: Keys,
+    buckets: Vec<Vec<Entry<T>>>,
+    room: Room<'a>,
+}
+
+impl<'a, T: Element> Assembly<'a, T> {
+    pub fn new(group: &'a Group, shape: (usize, usize)) -> Result<Self> {
+        let keys = Keys {
+            row_bits: ROW_BITS.min(shape.1.leading_zeros()),
         };
-        let mut starts = crate::storage::memory::zeros(group, rows.len() + 1)?;
-        entries
-            .iter()
-            .for_each(|([row, _], _)| starts[row - rows.start + 1] += 1);
-        (1..starts.len()).for_each(|row| starts[row] += starts[row - 1]);
-        Ok(SparseMatrix {
-            group: group.clone(),
-            id: 0,
+        let mut room = Room::new(group);
+        let buckets = room.filled(keys.buckets(&(0..shape.0)).end, Vec::new())?;
+        Ok(Assembly {
+            group,
             shape,
-            entries: 0,
-            rows,
-            starts,
-            slots: entries
-                .iter()
-                .map(|([_, column], _)| slot(column) as u32)
-                .collect(),
-            values: entries.iter().map(|&(_, value)| value).collect(),
-            runs: long.iter().map(|run| run[0]..run[0] + run.len()).collect(),
-            fetched: Mutex::new(vec![T::zeroed(); columns.len()]),
-            needed: needed.concat(),
+            keys,
+            buckets,
+            room,
         })
     }
 
-    /// The product `self * other`. Collective.
-    ///
-    /// Each rank fetches the rows of `other` that its own use, and needs room for every term of its sums.
-    #[track_caller]
-    pub fn matmul(&self, other: &Self) -> Result<Self> {
-        let _call = Call::enter("matmul");
-        let group = &self.group;
-        let phase = Phase::on(group, "matmul", &[], &(self.id, other.id))?;
-        phase.check_group(&other.group)?;
-        same_shape(
-            &[self.shape.1, other.shape.1],
-            &[other.shape.0, other.shape.1],
-        )?;
-        let (owners, mut wanted) = (
-            row_owners(group, other.shape.0)?,
-            vec![Vec::new(); group.size()],
-        );
-        (self.needed.iter())
-            .for_each(|&row| wanted[owners.find(&[row]).0].push([group.rank(), row]));
-        let (mut places, mut values) = (
-            vec![Vec::new(); group.size()],
-            vec![Vec::new(); group.size()],
-        );
-        for [asker, row] in exchange(group, wanted)?.0 {
-            for (row, column, value) in other.row(row) {
-                places[asker].push([row, column]);
-                values[asker].push(value);
+    #[inline]
+    pub fn add(&mut self, row: usize, column: usize, value: T) -> Result<()> {
+        if row >= self.shape.0 {
+            return Err(out_of_bounds(0, row as i128, self.shape.0));
+        } else if column >= self.shape.1 {
+            return Err(out_of_bounds(1, column as i128, self.shape.1));
+        }
+        let key = self.keys.of(row, column);
+        (self.room).push(
+            &mut self.buckets[row >> self.keys.row_bits],
+            Entry { key, value },
+        )
+    }
+
+    /// The matrix of every rank's entries, in which rank `i` has the rows from `cuts[i]`. Collective.
+    pub fn finish(mut self, cuts: Vec<usize>) -> Result<SparseMatrix<T>> {
+        let group = self.group;
+        let parcels = (cuts.windows(2))
+            .map(|ends| self.take_rows(ends[0]..ends[1]))
+            .collect();
+        let inbox = Inbox::exchange(group, group.all_ok(parcels)?)?;
+        let rows = self.compress(inbox, cuts[group.rank()]..cuts[group.rank() + 1]);
+        SparseMatrix::from_rows(group, self.shape, cuts, rows)
+    }
+
+    /// Takes out the entries of `rows`, a parcel for each bucket. Earlier rows have been taken.
+    fn take_rows(&mut self, rows: Range<usize>) -> Result<Vec<Vec<Entry<T>>>> {
+        let keys = self.keys;
+        let mut parcels = self.room.list(keys.buckets(&rows).len())?;
+        for number in keys.buckets(&rows) {
+            let mut parcel = std::mem::take(&mut self.buckets[number]);
+            let end = keys.within(number, &rows).end;
+            if end < 1 << keys.row_bits && rows.end < self.shape.0 {
+                let is_later = |entry: &Entry<T>| keys.row(entry.key) >= end;
+                self.buckets[number] = self
+                    .room
+                    .list(parcel.iter().filter(|entry| is_later(entry)).count())?;
+                self.buckets[number].extend(parcel.extract_if(.., |entry| is_later(entry)));
+            }
+            parcels.push(parcel);
+        }
+        Ok(parcels)
+    }
+
+    fn compress(&mut self, mut inbox: Inbox<Entry<T>>, own: Range<usize>) -> Result<Rows<T>> {
+        let (keys, room) = (self.keys, &mut self.room);
+        let buckets = keys.buckets(&own);
+        let parcels = || (0..buckets.len()).flat_map(|number| inbox.parcels(number));
+        let count = parcels().map(<[_]>::len).sum();
+        let used = parcels().flatten().map(|entry| keys.column(entry.key));
+        let columns = Columns::new(room, self.shape.1, count, used)?;
+        let mut rows = Rows {
+            starts: room.list(own.len() + 1)?,
+            slots: room.list(count)?,
+            values: room.list(count)?,
+            columns: Vec::new(),
+        };
+        rows.starts.push(0);
+        let mut sorted = Vec::new();
+        let mut ends = vec![0; 1 << keys.row_bits];
+        for (number, bucket) in buckets.enumerate() {
+            let total = inbox.parcels(number).map(<[_]>::len).sum::<usize>();
+            let missing = total.saturating_sub(sorted.len());
+            room.reserve(&mut sorted, missing)?;
+            sorted.resize(sorted.len() + missing, (0, T::zeroed()));
+            ends.fill(0);
+            (inbox.parcels(number).flatten()).for_each(|entry| ends[keys.row(entry.key)] += 1);
+            // Each row's end starts at its start, and moves up as the row fills.
+            ends.iter_mut()
+                .fold(0, |start, end| start + std::mem::replace(end, start));
+            inbox
+                .parcels(number)
+                .flatten()
+                .for_each(|&Entry { key, value }| {
+                    let end = &mut ends[keys.row(key)];
+                    sorted[*end] = (columns.slot(keys.column(key)), value);
+                    *end += 1;
+                });
+            inbox.release(number);
+            let mut start = 0;
+            for &end in &ends[keys.within(bucket, &own)] {
+                append_row(&mut rows, &mut sorted[start..end]);
+                start = end;
             }
         }
-        let (mut fetched, _) = exchange_entries(group, places, values)?;
-        fetched.sort_by_key(|&(place, _)| place);
-        let terms = self.local_triplets().flat_map(|(row, inner, left)| {
-            let rest = &fetched[fetched.partition_point(|(place, _)| place[0] < inner)..];
-            let entries = rest.iter().take_while(move |(place, _)| place[0] == inner);
-            entries.map(move |&([_, column], right)| (row, column, left.times(right)))
-        });
-        Self::from_triplets(group, (self.shape.0, other.shape.1), terms)
+        rows.slots.shrink_to_fit();
+        rows.values.shrink_to_fit();
+        Ok(Rows {
+            columns: columns.ascending,
+            ..rows
+        })
     }
+}
+
+/// Sorts a row's slots and values, and adds those of one slot pairwise. `rows` has room for them.
+#[inline]
+fn append_row<T: Element>(rows: &mut Rows<T>, entries: &mut [(u32, T)]) {
+    entries.sort_unstable_by_key(|&(slot, _)| slot);
+    if entries.is_sorted_by(|a, b| a.0 < b.0) {
+        rows.slots.extend(entries.iter().map(|&(slot, _)| slot));
+        rows.values.extend(entries.iter().map(|&(_, value)| value));
+    } else {
+        for same in entries.chunk_by(|a, b| a.0 == b.0) {
+            let sum = |range: Range<usize>| {
+                let values = same[range].iter().map(|&(_, value)| value);
+                values.reduce(T::plus).expect("no part is empty")
+            };
+            rows.slots.push(same[0].0);
+            rows.values.push(by_halves(0..same.len(), &sum, &T::plus));
+        }
+    }
+    rows.starts.push(rows.slots.len());
 }

@@ -1,12 +1,14 @@
 //! The product of a sparse matrix and a vector.
 
-use super::matrix::SparseMatrix;
+use super::matrix::{Fetches, SparseMatrix};
+use super::rows::Rows;
 use crate::geometry::tile::chunks;
 use crate::groups::threads::{Share, in_shares};
-use crate::storage::memory::Memory;
+use crate::storage::memory::{self, Memory};
 use crate::storage::phase::Phase;
 use crate::storage::region::Region;
 use crate::values::error::same_shape;
+use crate::values::summation::by_halves;
 use crate::{Element, Patch, Result};
 use ndarray::Ix1;
 use rma_engine::{Call, Op};
@@ -17,35 +19,52 @@ use std::sync::PoisonError;
 const ROWS: usize = 1 << 14;
 
 impl<T: Element> SparseMatrix<T> {
-    /// Gets the elements of `x` that this rank's rows use.
-    fn fetch(&self, x: &Patch<T, Ix1>, fetched: &mut [T]) -> Result<()> {
-        let (x, start, mut done) = (x.region(), fetched.as_mut_ptr(), 0);
+    /// Gets the elements of `x` that this rank's rows use. The singles arrive at the end of `fetched`.
+    fn fetch(&self, x: &Patch<T, Ix1>, fetched: &mut Vec<T>) -> Result<()> {
+        let Fetches {
+            runs,
+            single_slots,
+            single_columns,
+        } = &self.fetches;
+        let (x, columns) = (x.region(), &self.rows.columns);
+        if fetched.len() != columns.len() + single_columns.len() {
+            *fetched = memory::zeros(&self.group, columns.len() + single_columns.len())?;
+        }
+        let (by_slot, singles) = fetched.split_at_mut(columns.len());
+        let start = by_slot.as_mut_ptr();
         x.storage.completing(|handle| {
-            for run in &self.runs {
-                // SAFETY: `fetched` has a place for each needed column, and outlives the transfer.
-                unsafe { x.start_range(Op::Get, run.clone(), start.add(done).cast(), handle)? };
-                done += run.len();
+            for slots in runs {
+                let run = columns[slots.start]..columns[slots.start] + slots.len();
+                // SAFETY: `by_slot` has a place for each slot, and outlives the transfer.
+                unsafe { x.start_range(Op::Get, run, start.add(slots.start).cast(), handle)? };
             }
-            let rest = &self.needed[done..];
-            let places = std::ptr::slice_from_raw_parts(start.wrapping_add(done), rest.len());
-            // SAFETY: these are the last places in `fetched`, which outlives the transfer.
-            unsafe { x.start_list(Op::Get, rest, places, handle) }
-        })
+            // SAFETY: `singles` has a place for each of these columns, and outlives the transfer.
+            unsafe { x.start_list(Op::Get, single_columns, &raw mut *singles, handle) }
+        })?;
+        (single_slots.iter().zip(singles))
+            .for_each(|(&slot, value)| by_slot[slot as usize] = *value);
+        Ok(())
     }
 
     /// Calls `update` with each of `results`, which start at own row `first`, and that row times `x`.
     #[inline]
     fn multiply_rows(&self, first: usize, x: &[T], results: &mut [T], update: impl Fn(&mut T, T)) {
-        assert_eq!(x.len(), self.needed.len());
-        for (result, ends) in results.iter_mut().zip(self.starts[first..].windows(2)) {
-            let entries = self.slots[ends[0]..ends[1]]
-                .iter()
-                .zip(&self.values[ends[0]..ends[1]]);
-            let sum = entries.fold(T::zeroed(), |sum, (&slot, &value)| {
-                // SAFETY: every slot is a place in `needed`, which is as long as `x`.
+        let Rows {
+            starts,
+            slots,
+            values,
+            columns,
+        } = &self.rows;
+        assert!(x.len() >= columns.len());
+        let sum = |entries: Range<usize>| {
+            let entries = slots[entries.clone()].iter().zip(&values[entries]);
+            entries.fold(T::zeroed(), |sum, (&slot, &value)| {
+                // SAFETY: every slot is a place in `columns`, and `x` is no shorter.
                 sum.plus(value.times(unsafe { *x.get_unchecked(slot as usize) }))
-            });
-            update(result, sum);
+            })
+        };
+        for (result, ends) in results.iter_mut().zip(starts[first..].windows(2)) {
+            update(result, by_halves(ends[0]..ends[1], &sum, &T::plus));
         }
     }
 
@@ -58,13 +77,14 @@ impl<T: Element> SparseMatrix<T> {
         x: &[T],
         y: &Region,
     ) -> Result<()> {
-        let own: Range<usize> = share.of(self.rows.len());
+        let first_row = self.local_rows().start;
+        let own = share.of(self.local_rows().len());
         let mut buffer = vec![T::zeroed(); own.len().min(ROWS)];
         chunks(own, ROWS).try_for_each(|own| {
             let results = &mut buffer[..own.len()];
             let part = y
                 .selection
-                .narrowed(0, self.rows.start + own.start..self.rows.start + own.end);
+                .narrowed(0, first_row + own.start..first_row + own.end);
             let transfer = |op, results: &mut [T]| {
                 let memory =
                     Memory::dense(results.as_mut_ptr().cast(), part.shape(), size_of::<T>());
@@ -88,7 +108,7 @@ impl<T: Element> Patch<T, Ix1> {
     /// Sets the vector to `alpha * a * x + beta * self`, for a sparse `a`. Collective.
     ///
     /// Each rank fetches only the elements of `x` that its rows use. The vectors may have any layouts,
-    /// and regular blocks move least. If `beta` is 0, the old elements are not read.
+    /// and [`SparseMatrix::row_layout`] moves least. If `beta` is 0, the old elements are not read.
     #[track_caller]
     pub fn spmv(&mut self, alpha: T, a: &SparseMatrix<T>, x: &Self, beta: T) -> Result<()> {
         let _call = Call::enter("spmv");
@@ -101,9 +121,31 @@ impl<T: Element> Patch<T, Ix1> {
         phase.finish(a.fetch(x, fetched).and_then(|()| {
             // SAFETY: the shapes agree, the phase borrows `self` mutably, and each share comes once.
             let multiply = |share| unsafe { a.multiply(share, [alpha, beta], fetched, y) };
-            in_shares(group, a.values.len(), &multiply)
+            in_shares(group, a.rows.values.len(), &multiply)
                 .into_iter()
                 .collect()
         }))
+    }
+
+    /// [`spmv`](Self::spmv) by the transpose of `a`, which is not conjugated. Collective.
+    ///
+    /// The first call makes that transpose, and `a` keeps it.
+    #[track_caller]
+    pub fn spmv_transposed(
+        &mut self,
+        alpha: T,
+        a: &SparseMatrix<T>,
+        x: &Self,
+        beta: T,
+    ) -> Result<()> {
+        let _call = Call::enter("spmv_transposed");
+        let transposed = match a.transposed.get() {
+            Some(transposed) => transposed,
+            None => {
+                let transposed = Box::new(a.transpose()?);
+                a.transposed.get_or_init(|| transposed)
+            }
+        };
+        self.spmv(alpha, transposed, x, beta)
     }
 }

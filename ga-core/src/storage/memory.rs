@@ -2,7 +2,8 @@
 
 use crate::geometry::selection::{NEW, Selection};
 use crate::geometry::tile::each_index;
-use crate::{Axes, Error, Group, MAX_AXES, Result};
+use crate::values::error::no_room;
+use crate::{Axes, Group, MAX_AXES, Result};
 use bytemuck::Pod;
 use ndarray::{ArrayRef, Dimension};
 use rma_engine::{Level, Shape};
@@ -84,9 +85,13 @@ pub(crate) struct Buffer(Vec<Line>);
 struct Line(#[expect(dead_code, reason = "reached through pointers")] [u8; 64]);
 
 impl Buffer {
-    /// Room for `bytes`, to be written before they are read. Earlier contents are lost.
+    /// Room for `bytes`, to be written before they are read. Earlier contents are lost if it grows.
     pub fn reserve(&mut self, bytes: usize) -> *mut u8 {
         self.0.reserve_exact(bytes.div_ceil(size_of::<Line>()));
+        self.start()
+    }
+
+    pub fn start(&mut self) -> *mut u8 {
         self.0.as_mut_ptr().cast()
     }
 }
@@ -97,14 +102,14 @@ pub(crate) fn check_room(group: &Group, bytes: usize) -> Result<()> {
     const ASK_FROM: usize = 64 << 20;
     match bytes < ASK_FROM || bytes as u64 <= group.runtime().setup().available_bytes {
         true => Ok(()),
-        false => Err(Error::NoRoomForCopy { bytes }),
+        false => Err(no_room(bytes)),
     }
 }
 
 pub(crate) fn zeros<T: Pod>(group: &Group, len: usize) -> Result<Vec<T>> {
     let (mut values, bytes) = (Vec::new(), len.saturating_mul(size_of::<T>()));
     check_room(group, bytes)?;
-    (values.try_reserve_exact(len)).map_err(|_| Error::NoRoomForCopy { bytes })?;
+    (values.try_reserve_exact(len)).map_err(|_| no_room(bytes))?;
     values.resize(len, T::zeroed());
     Ok(values)
 }

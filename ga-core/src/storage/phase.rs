@@ -89,11 +89,23 @@ impl<'a> Phase<'a> {
         phase.sync(!phase.call, value, combine)
     }
 
-    /// Another rank may still hold a view if this fails, so this rank must not go on.
+    /// [`close_with`](Self::close_with) for each of `values`, which is not empty.
+    pub fn close_with_each<V: Pod>(self, values: &mut [V], combine: &dyn Fn(V, V) -> V) {
+        let phase = std::mem::ManuallyDrop::new(self);
+        phase.sync_each(!phase.call, values, combine)
+    }
+
     fn sync<V: Pod>(&self, call: u64, value: V, combine: &dyn Fn(V, V) -> V) -> V {
-        let cause = match self.group.exchange(call, value, combine) {
-            Ok(Some(all)) => return all,
-            Ok(None) => "another rank is in a different collective call".into(),
+        let mut values = [value];
+        self.sync_each(call, &mut values, combine);
+        values[0]
+    }
+
+    /// Another rank may still hold a view if this fails, so this rank must not go on.
+    fn sync_each<V: Pod>(&self, call: u64, values: &mut [V], combine: &dyn Fn(V, V) -> V) {
+        let cause = match self.group.exchange(call, values, combine) {
+            Ok(true) => return,
+            Ok(false) => "another rank is in a different collective call".into(),
             Err(error) => error.to_string(),
         };
         let call = Call::current().unwrap_or(self.name.into());

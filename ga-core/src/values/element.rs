@@ -6,9 +6,13 @@
 )]
 
 use bytemuck::Pod;
+use ndarray::ScalarOperand;
 use num_complex::{Complex32, Complex64};
+use num_traits::NumAssign;
 use rma_engine::Scale;
-use std::ops::Add;
+use std::fmt::Display;
+use std::iter::Sum;
+use std::ops::{Add, Neg};
 
 /// What [`Group::sum`](crate::Group::sum) adds: an [`Element`], or any other primitive integer.
 pub trait Summand: Pod + Send + Sync + sealed::Addition {}
@@ -23,9 +27,47 @@ pub trait Real: Element + PartialOrd {}
 pub trait Integer: Real + sealed::Atomic {}
 
 /// An [`Element`] that is not an integer.
-pub trait Float: Element + sealed::Field {
-    /// The type of the real part, and of a Hermitian matrix's eigenvalues.
-    type RealPart: Float + Real;
+///
+/// It has the operators, `zero()` and `one()`, and works in `ndarray`'s arithmetic.
+///
+/// ```
+/// # use ga_core::prelude::*;
+/// use ga_core::Float;
+///
+/// fn normalize<T: Float>(x: &mut Patch<T, Ix1>) -> ga_core::Result<()> {
+///     let norm = T::from_real(x.norm_l2()?);
+///     x.scale(T::one() / norm)
+/// }
+/// let mut x = GlobalArray::from_elem(&ga_core::init()?, 4, Complex32::new(0.0, 3.0))?;
+/// normalize(&mut x)?;
+/// assert_eq!(x.sum()?.modulus(), 2.0);
+/// # Ok::<(), ga_core::Error>(())
+/// ```
+pub trait Float:
+    Element + NumAssign + Neg<Output = Self> + Sum + Display + ScalarOperand + sealed::Field
+{
+    /// The type of the real part, of a Hermitian matrix's eigenvalues, and of singular values.
+    type RealPart: Float + Real + Into<f64>;
+
+    /// The nearest value of this type.
+    fn from_real(value: f64) -> Self {
+        Self::from_parts([value, 0.0])
+    }
+
+    /// The real part.
+    fn real_part(self) -> f64 {
+        self.parts()[0]
+    }
+
+    /// The absolute value.
+    fn modulus(self) -> f64 {
+        self.magnitude()
+    }
+
+    /// The complex conjugate. A real number is its own.
+    fn conjugate(self) -> Self {
+        self.conjugated()
+    }
 }
 
 #[inline]
@@ -42,6 +84,8 @@ pub(crate) mod sealed {
         fn parts(self) -> [f64; 2];
         /// Rounds or saturates, as `as` does.
         fn from_parts(parts: [f64; 2]) -> Self;
+        /// `value`, if this type holds it exactly.
+        fn from_integer(value: i128) -> Option<Self>;
         fn as_scale(self) -> super::Scale;
         fn times(self, other: Self) -> Self;
         fn conjugated(self) -> Self;
@@ -57,13 +101,17 @@ pub(crate) mod sealed {
     }
 
     pub(crate) trait Field: Sized {
+        #[cfg(feature = "linalg")]
         type Double: Double;
         fn mean_with(self, other: Self) -> Self;
     }
 
     /// The types that matrices are factorised in.
-    pub(crate) trait Double: super::Float + faer::traits::ComplexField {}
+    #[cfg(feature = "linalg")]
+    pub(crate) trait Double: super::Float + faer::traits::ComplexField<Real = f64> {}
+    #[cfg(feature = "linalg")]
     impl Double for f64 {}
+    #[cfg(feature = "linalg")]
     impl Double for super::Complex64 {}
 }
 
@@ -91,6 +139,10 @@ macro_rules! real {
             fn parts(self) -> [f64; 2] { [self as f64, 0.0] }
             #[inline]
             fn from_parts([re, _]: [f64; 2]) -> Self { re as Self }
+            #[inline]
+            fn from_integer(value: i128) -> Option<Self> {
+                Some(value as Self).filter(|&near| near as i128 == value)
+            }
             #[inline]
             fn as_scale(self) -> Scale { Scale::$scale(self) }
             #[inline]
@@ -128,6 +180,10 @@ macro_rules! complex {
             #[inline]
             fn from_parts([re, im]: [f64; 2]) -> Self { Self::new(re as _, im as _) }
             #[inline]
+            fn from_integer(value: i128) -> Option<Self> {
+                Some(Self::new(sealed::Arithmetic::from_integer(value)?, 0.0))
+            }
+            #[inline]
             fn as_scale(self) -> Scale { Scale::$scale(self) }
             #[inline]
             fn times(self, other: Self) -> Self { self * other }
@@ -154,6 +210,7 @@ macro_rules! float {
             type RealPart = $real;
         }
         impl sealed::Field for $type {
+            #[cfg(feature = "linalg")]
             type Double = $double;
             #[inline]
             fn mean_with(self, other: Self) -> Self { $mean(self, other) }

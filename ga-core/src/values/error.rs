@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+use super::origin::{Fieldless, Origin};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -10,51 +11,59 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed. It has changed nothing, and a collective call fails on every rank.
 ///
-/// `Debug` prints the message too, as that is what `main` and `unwrap` show.
+/// The message ends with the call, and the program's file and line. `Debug` prints the message too, as
+/// that is what `main` and `unwrap` show.
 #[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum Error {
     /// An index, or an end of a range, lies outside its axis.
-    #[error("index {index} is out of bounds for axis {axis}, of length {len}")]
+    #[error("index {index} is out of bounds for axis {axis}, of length {len}{origin}")]
     #[non_exhaustive]
     OutOfBounds {
         axis: usize,
         index: i128,
         len: usize,
+        origin: Origin,
     },
 
-    /// Two shapes do not fit together.
-    #[error("shape mismatch: expected {expected:?}, found {found:?}")]
+    /// Two shapes do not fit together. In a contraction, `detail` names the index.
+    #[error("shape mismatch: {detail}expected {expected:?}, found {found:?}{origin}")]
     #[non_exhaustive]
     ShapeMismatch {
         expected: Vec<usize>,
         found: Vec<usize>,
+        detail: Box<str>,
+        origin: Origin,
     },
 
     /// An array's size in bytes, ghost cells included, does not fit in an `isize`.
-    #[error("the size of an array of shape {shape:?} with {element_bytes}-byte elements overflows")]
+    #[error(
+        "the size of an array of shape {shape:?} with {element_bytes}-byte elements overflows{origin}"
+    )]
     #[non_exhaustive]
     Overflow {
         shape: Vec<usize>,
         element_bytes: usize,
+        origin: Origin,
     },
 
     /// An array does not fit. `rank` counts in the world, and `wanted` is the sum over its host.
     #[error(
-        "out of memory on the host of rank {rank}: {wanted} bytes wanted, {available} bytes available"
+        "out of memory on the host of rank {rank}: {wanted} bytes wanted, {available} bytes available{origin}"
     )]
     #[non_exhaustive]
     OutOfMemory {
         rank: usize,
         wanted: u64,
         available: u64,
+        origin: Origin,
     },
 
-    /// The result of a get does not fit in this process.
-    #[error("out of memory: no room for a local copy of {bytes} bytes")]
+    /// The result of a get, or a rank's part of a sparse matrix, does not fit in the process.
+    #[error("out of memory: no room for a local copy of {bytes} bytes{origin}")]
     #[non_exhaustive]
-    NoRoomForCopy { bytes: usize },
+    NoRoomForCopy { bytes: usize, origin: Origin },
 
     /// Ranks made different collective calls, or passed different arrays, patches or layouts.
     #[error("the ranks disagree: rank 0 called {first}, but rank {rank} called {other}")]
@@ -71,12 +80,13 @@ pub enum Error {
 
     /// A file could not be saved or loaded. Its `kind` is `InvalidData` for a wrong format or type, and
     /// `UnexpectedEof` if it is truncated.
-    #[error("{}: {cause}", path.display())]
+    #[error("{}: {cause}{origin}", path.display())]
     #[non_exhaustive]
     File {
         path: PathBuf,
         cause: String,
         kind: io::ErrorKind,
+        origin: Origin,
     },
 
     /// The program's own `io::Error`, which `?` has converted. No call of this crate returns it.
@@ -84,28 +94,35 @@ pub enum Error {
     #[non_exhaustive]
     Io { cause: String, kind: io::ErrorKind },
 
-    /// A matrix is singular or lacks full rank, as far as double precision can tell.
-    #[error("the matrix is singular to working precision")]
+    /// A matrix is singular, as far as double precision can tell.
+    #[error("the matrix is singular to working precision{}", Fieldless::Singular.last_origin())]
     Singular,
 
     /// A matrix that must be positive definite is not.
-    #[error("the matrix is not positive definite")]
+    #[error("the matrix is not positive definite{}", Fieldless::NotPositiveDefinite.last_origin())]
     NotPositiveDefinite,
 
     /// A matrix that is to be factorised, or a right-hand side, holds an infinity or a NaN.
-    #[error("an element is infinite or NaN")]
+    #[error("an element is infinite or NaN{}", Fieldless::NotFinite.last_origin())]
     NotFinite,
 
-    /// An eigensolver gave up.
-    #[error("the eigenvalues did not converge")]
+    /// The search for eigenvalues or singular values gave up.
+    #[error("the eigenvalues or singular values did not converge{}", Fieldless::NoConvergence.last_origin())]
     NoConvergence,
+
+    /// A solution overflows, or its backward error stays large.
+    #[error(
+        "the solution overflows, or does not satisfy the equations to working precision{origin}"
+    )]
+    #[non_exhaustive]
+    Inaccurate { origin: Origin },
 
     /// Rank 0 has no room for a whole matrix, or for the workspace that factorises it.
     #[error(
-        "the matrix is too large to gather: rank 0 has no room for {bytes} bytes, so use the feature `scalapack`"
+        "the matrix is too large to gather: rank 0 has no room for {bytes} bytes, so use the feature `scalapack`{origin}"
     )]
     #[non_exhaustive]
-    TooLargeToGather { bytes: usize },
+    TooLargeToGather { bytes: usize, origin: Origin },
 
     /// The runtime could not start, has stopped, or was refused something by Linux or MPI.
     #[error("{0}")]
@@ -127,7 +144,49 @@ impl From<io::Error> for Error {
 
 pub(crate) fn file_error(path: &Path, error: &io::Error) -> Error {
     let (path, cause, kind) = (path.into(), error.to_string(), error.kind());
-    Error::File { path, cause, kind }
+    let origin = Origin::here();
+    Error::File {
+        path,
+        cause,
+        kind,
+        origin,
+    }
+}
+
+#[cold]
+pub(crate) fn bad_argument(cause: impl std::fmt::Display) -> Error {
+    Error::BadArgument(format!("{cause}{}", Origin::here()))
+}
+
+#[cold]
+pub(crate) fn runtime_error(cause: impl std::fmt::Display) -> Error {
+    Error::Runtime(format!("{cause}{}", Origin::here()))
+}
+
+#[cold]
+pub(crate) fn no_room(bytes: usize) -> Error {
+    let origin = Origin::here();
+    Error::NoRoomForCopy { bytes, origin }
+}
+
+#[cold]
+pub(crate) fn overflow(shape: &[usize], element_bytes: usize) -> Error {
+    Error::Overflow {
+        shape: shape.into(),
+        element_bytes,
+        origin: Origin::here(),
+    }
+}
+
+#[cold]
+pub(crate) fn fieldless(which: Fieldless) -> Error {
+    which.note_origin();
+    match which {
+        Fieldless::Singular => Error::Singular,
+        Fieldless::NotPositiveDefinite => Error::NotPositiveDefinite,
+        Fieldless::NotFinite => Error::NotFinite,
+        Fieldless::NoConvergence => Error::NoConvergence,
+    }
 }
 
 /// Not a `From`, so that the engine's types stay out of this crate's interface.
@@ -143,9 +202,10 @@ pub(crate) fn engine(error: rma_engine::Error) -> Error {
             rank: rank.index(),
             wanted,
             available,
+            origin: Origin::here(),
         },
-        rma_engine::Error::BadRank { .. } => Error::BadArgument(error.to_string()),
-        other => Error::Runtime(other.to_string()),
+        rma_engine::Error::BadRank { .. } => bad_argument(error),
+        other => runtime_error(other),
     }
 }
 
@@ -155,16 +215,23 @@ pub(crate) fn same_shape(expected: &[usize], found: &[usize]) -> Result<()> {
     if expected.iter().eq(found) {
         return Ok(());
     }
-    Err(Error::ShapeMismatch {
+    Err(shape_mismatch(expected, found, ""))
+}
+
+#[cold]
+pub(crate) fn shape_mismatch(expected: &[usize], found: &[usize], detail: &str) -> Error {
+    Error::ShapeMismatch {
         expected: expected.into(),
         found: found.into(),
-    })
+        detail: detail.into(),
+        origin: Origin::here(),
+    }
 }
 
 /// Returns [`Error::BadArgument`].
 macro_rules! refuse {
     ($($message:tt)*) => {
-        return Err($crate::Error::BadArgument(format!($($message)*)))
+        return Err($crate::values::error::bad_argument(format!($($message)*)))
     };
 }
 pub(crate) use refuse;

@@ -2,3 +2,5 @@
 
 pub(crate) mod element;
 pub(crate) mod error;
+pub(crate) mod origin;
+pub(crate) mod summation;

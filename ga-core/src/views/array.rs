@@ -6,7 +6,7 @@ use crate::storage::Storage;
 use crate::storage::region::Region;
 use crate::{Group, Layout, Patch, Result};
 use bytemuck::Pod;
-use ndarray::{Dimension, Ix1, Ix2, Ix3, IxDyn};
+use ndarray::{Dimension, Ix1, Ix2, Ix3, Ix4, Ix5, Ix6, IxDyn};
 use rma_engine::Call;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -37,6 +37,12 @@ pub type GlobalArray1<T> = GlobalArray<T, Ix1>;
 pub type GlobalArray2<T> = GlobalArray<T, Ix2>;
 /// An array of three axes.
 pub type GlobalArray3<T> = GlobalArray<T, Ix3>;
+/// An array of four axes.
+pub type GlobalArray4<T> = GlobalArray<T, Ix4>;
+/// An array of five axes.
+pub type GlobalArray5<T> = GlobalArray<T, Ix5>;
+/// An array of six axes.
+pub type GlobalArray6<T> = GlobalArray<T, Ix6>;
 /// An array whose number of axes is chosen at run time.
 pub type GlobalArrayD<T> = GlobalArray<T, IxDyn>;
 

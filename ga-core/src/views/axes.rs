@@ -4,9 +4,10 @@
 
 use crate::geometry::selection::{NEW, Selection, out_of_bounds};
 use crate::geometry::tile::Tile;
-use crate::values::error::refuse;
-use crate::{Error, GlobalView, GlobalViewMut, MAX_AXES, Patch, Result};
+use crate::values::error::{overflow, refuse};
+use crate::{GlobalView, GlobalViewMut, MAX_AXES, Patch, Result};
 use ndarray::{Axis, Dimension, IntoDimension, RemoveAxis, SliceInfoElem};
+use rma_engine::Call;
 
 impl Selection {
     pub(crate) fn len_of(&self, Axis(axis): Axis) -> Result<usize> {
@@ -56,11 +57,7 @@ impl Selection {
         }
         let bytes = (shape.iter()).try_fold(element_bytes, |all, &len| all.checked_mul(len.max(1)));
         if bytes.is_none_or(|bytes| bytes > isize::MAX as usize) {
-            let shape = shape.into();
-            return Err(Error::Overflow {
-                shape,
-                element_bytes,
-            });
+            return Err(overflow(shape, element_bytes));
         }
         let mut new = (self.ndim..shape.len()).try_fold(*self, |new, _| new.insert_axis(0))?;
         for (along, &len) in shape.iter().enumerate() {
@@ -88,28 +85,35 @@ impl Selection {
 /// ```
 impl<T, D: Dimension> Patch<T, D> {
     /// The view whose axis `i` is this patch's axis `axes[i]`. Local.
+    #[track_caller]
     pub fn permuted_axes(&self, axes: impl IntoDimension<Dim = D>) -> Result<GlobalView<'_, T, D>> {
+        let _call = Call::enter("permuted_axes");
         let axes = axes.into_dimension().as_array_view().to_vec();
         Ok(self.view_of(self.region().selection.permuted_axes(&axes)?))
     }
 
     /// [`permuted_axes`](Self::permuted_axes), for writing. Local.
+    #[track_caller]
     pub fn permuted_axes_mut(
         &mut self,
         axes: impl IntoDimension<Dim = D>,
     ) -> Result<GlobalViewMut<'_, T, D>> {
+        let _call = Call::enter("permuted_axes_mut");
         self.permuted_axes(axes).map(GlobalView::assume_mut)
     }
 
     /// The part at `index` of `axis`, without that axis. Local.
+    #[track_caller]
     pub fn index_axis(&self, axis: Axis, index: usize) -> Result<GlobalView<'_, T, D::Smaller>>
     where
         D: RemoveAxis,
     {
+        let _call = Call::enter("index_axis");
         Ok(self.view_of(self.region().selection.index_axis(axis, index)?))
     }
 
     /// [`index_axis`](Self::index_axis), for writing. Local.
+    #[track_caller]
     pub fn index_axis_mut(
         &mut self,
         axis: Axis,
@@ -118,16 +122,19 @@ impl<T, D: Dimension> Patch<T, D> {
     where
         D: RemoveAxis,
     {
+        let _call = Call::enter("index_axis_mut");
         self.index_axis(axis, index).map(GlobalView::assume_mut)
     }
 
     /// The parts before `index` of `axis` and from it on, so that one can be computed from the
     /// other. Local.
+    #[track_caller]
     pub fn split_at_mut(
         &mut self,
         axis: Axis,
         index: usize,
     ) -> Result<(GlobalViewMut<'_, T, D>, GlobalViewMut<'_, T, D>)> {
+        let _call = Call::enter("split_at_mut");
         let parts = self.region().selection.split_at(axis, index)?;
         Ok(parts.map(|part| self.view_of(part).assume_mut()).into())
     }
@@ -136,7 +143,9 @@ impl<T, D: Dimension> Patch<T, D> {
     /// Local.
     ///
     /// No other method broadcasts by itself.
+    #[track_caller]
     pub fn broadcast<E: IntoDimension>(&self, shape: E) -> Result<GlobalView<'_, T, E::Dim>> {
+        let _call = Call::enter("broadcast");
         let shape = shape.into_dimension().as_array_view().to_vec();
         Ok(self.view_of(self.region().selection.broadcast(&shape, size_of::<T>())?))
     }

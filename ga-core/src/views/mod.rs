@@ -2,6 +2,8 @@
 
 pub(crate) mod array;
 mod axes;
+mod chains;
+pub(crate) mod conjugated;
 mod deref;
 pub(crate) mod patch;
 pub(crate) mod view;

@@ -4,6 +4,7 @@ use crate::geometry::tile::dimension;
 use crate::storage::region::Region;
 use crate::{Group, Result};
 use ndarray::{Dimension, IntoDimension};
+use rma_engine::Call;
 use std::marker::PhantomData;
 use std::ops::Range;
 
@@ -92,7 +93,9 @@ impl<T, D> Patch<T, D> {
     /// The bounds of each part of the patch that `rank` owns. Local.
     ///
     /// There is at most one, unless the array is block-cyclic.
+    #[track_caller]
     pub fn bounds(&self, rank: usize) -> Result<Vec<Vec<Range<usize>>>> {
+        let _call = Call::enter("bounds");
         self.group().world_rank(rank)?;
         let position = self.region().storage.distribution.position_of(rank);
         let parts = position.map_or(Vec::new(), |_| owners(self.region(), position));
@@ -117,7 +120,9 @@ impl<T, D: Dimension> Patch<T, D> {
     }
 
     /// The rank that owns the element at `index`. Local.
+    #[track_caller]
     pub fn owner(&self, index: impl IntoDimension<Dim = D>) -> Result<usize> {
+        let _call = Call::enter("owner");
         let Region { storage, selection } = self.region();
         let index = selection.element(&index.into_dimension())?;
         Ok((storage.distribution).rank_at(storage.distribution.find(&index).0))

@@ -6,6 +6,7 @@ use crate::geometry::selection::Selection;
 use crate::storage::region::Region;
 use crate::{Patch, Result};
 use ndarray::{Dimension, SliceArg};
+use rma_engine::Call;
 use std::marker::PhantomData;
 
 /// A read-only patch of an array, from [`Patch::slice`] or [`Patch::t`]. It holds no elements.
@@ -52,15 +53,19 @@ impl<T, D> Patch<T, D> {
 
 impl<T, D: Dimension> Patch<T, D> {
     /// The part that `s![..]` names, by `ndarray`'s rules. Local, and copies nothing.
+    #[track_caller]
     pub fn slice<I: SliceArg<D>>(&self, info: I) -> Result<GlobalView<'_, T, I::OutDim>> {
+        let _call = Call::enter("slice");
         Ok(self.view_of(self.region().selection.slice(info.as_ref())?))
     }
 
     /// [`slice`](Self::slice), for writing. Local.
+    #[track_caller]
     pub fn slice_mut<I: SliceArg<D>>(
         &mut self,
         info: I,
     ) -> Result<GlobalViewMut<'_, T, I::OutDim>> {
+        let _call = Call::enter("slice_mut");
         self.slice(info).map(GlobalView::assume_mut)
     }
 }

@@ -73,7 +73,7 @@ impl<T: Pod, D: Dimension> GlobalArray<T, D> {
         let (array, handle) = (&*self, arriving.handle);
         let outcome = started
             .clone()
-            .and_then(|()| work(GhostUpdate { array, handle }));
+            .and_then(|()| Call::suspended(|| work(GhostUpdate { array, handle })));
         drop(arriving);
         // SAFETY: the gets are complete, and the views have ended with `work`, which may not have waited.
         let finished = started.and_then(|()| unsafe { finish(&self.region) });
@@ -103,7 +103,9 @@ impl<'a, T: Pod, D: Dimension> GhostUpdate<'a, T, D> {
     }
 
     /// Waits for this rank's ghost cells, and gives its blocks with them. One-sided.
+    #[track_caller]
     pub fn wait(self) -> Result<Vec<Block<'a, T, D>>> {
+        let _call = Call::enter("wait");
         self.array
             .group()
             .runtime()

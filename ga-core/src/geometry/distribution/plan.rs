@@ -1,8 +1,8 @@
 //! Turns a layout into a distribution. Every extent and overflow is checked here, once.
 
 use super::{AxisMap, Distribution, Rule};
-use crate::values::error::refuse;
-use crate::{Axes, Error, MAX_AXES, Result};
+use crate::values::error::{self, refuse};
+use crate::{Axes, MAX_AXES, Result};
 
 /// A `Layout` without its type.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -44,10 +44,7 @@ impl Plan {
             return vector.resolve(size, me, element_bytes);
         }
         let grid = self.grid(self.check_ranks(size)?)?;
-        let overflow = || Error::Overflow {
-            shape: self.shape.clone(),
-            element_bytes,
-        };
+        let overflow = || error::overflow(&self.shape, element_bytes);
         // Empty axes count as 1, since strides and `ndarray` need the other axes' product to fit.
         let mut bytes = isize::try_from(element_bytes.max(1)).ok();
         let mut axes = Vec::with_capacity(self.shape.len());

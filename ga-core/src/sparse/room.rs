@@ -1,0 +1,62 @@
+//! Lists that grow with the data, and give an error where memory runs short.
+
+#![forbid(unsafe_code)]
+
+use crate::storage::memory::check_room;
+use crate::values::error::no_room;
+use crate::{Group, Result};
+
+/// Each time that lists have grown by this much, Linux is asked whether twice as much is free.
+const STEP: usize = 64 << 20;
+
+/// Watches the growth of any number of lists.
+pub(super) struct Room<'a> {
+    group: &'a Group,
+    unchecked_bytes: usize,
+}
+
+impl<'a> Room<'a> {
+    pub fn new(group: &'a Group) -> Self {
+        Room {
+            group,
+            unchecked_bytes: 0,
+        }
+    }
+
+    /// Makes room for `more` items.
+    #[inline]
+    pub fn reserve<V>(&mut self, list: &mut Vec<V>, more: usize) -> Result<()> {
+        match list.capacity() - list.len() >= more {
+            true => Ok(()),
+            false => self.grow(list, more.max(list.len())),
+        }
+    }
+
+    #[inline]
+    pub fn push<V>(&mut self, list: &mut Vec<V>, item: V) -> Result<()> {
+        self.reserve(list, 1).map(|()| list.push(item))
+    }
+
+    /// An empty list with room for `len` items.
+    pub fn list<V>(&mut self, len: usize) -> Result<Vec<V>> {
+        let mut list = Vec::new();
+        self.reserve(&mut list, len).map(|()| list)
+    }
+
+    pub fn filled<V: Clone>(&mut self, len: usize, value: V) -> Result<Vec<V>> {
+        let mut list = self.list(len)?;
+        list.resize(len, value);
+        Ok(list)
+    }
+
+    #[cold]
+    fn grow<V>(&mut self, list: &mut Vec<V>, more: usize) -> Result<()> {
+        let bytes = more.saturating_mul(size_of::<V>());
+        self.unchecked_bytes = self.unchecked_bytes.saturating_add(bytes);
+        if self.unchecked_bytes >= STEP {
+            self.unchecked_bytes = 0;
+            check_room(self.group, bytes.max(2 * STEP))?;
+        }
+        list.try_reserve_exact(more).map_err(|_| no_room(bytes))
+    }
+}

@@ -1,0 +1,42 @@
+//! Compressed rows in one rank's memory.
+
+#![forbid(unsafe_code)]
+
+use bytemuck::{Pod, Zeroable};
+use std::ops::Range;
+
+/// Rows that count from 0. Each row's entries are in ascending order of their columns.
+pub(super) struct Rows<T> {
+    /// Where each row starts in `slots` and `values`, and where the last ends.
+    pub starts: Vec<usize>,
+    /// Each entry's place in `columns`.
+    pub slots: Vec<u32>,
+    pub values: Vec<T>,
+    /// The columns that the rows use, in ascending order.
+    pub columns: Vec<usize>,
+}
+
+impl<T: Copy> Rows<T> {
+    /// The places of a row's entries.
+    #[inline]
+    pub fn span(&self, row: usize) -> Range<usize> {
+        self.starts[row]..self.starts[row + 1]
+    }
+
+    /// The column and the value of each of a row's entries.
+    #[inline]
+    pub fn entries(&self, row: usize) -> impl Iterator<Item = (usize, T)> + '_ {
+        let entries = self.slots[self.span(row)]
+            .iter()
+            .zip(&self.values[self.span(row)]);
+        entries.map(|(&slot, &value)| (self.columns[slot as usize], value))
+    }
+}
+
+/// An entry on its way between ranks. Whoever sends it says what the key means.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+pub(super) struct Entry<T> {
+    pub key: u64,
+    pub value: T,
+}
