@@ -1,9 +1,12 @@
-//! Collective algorithms. Each runs inside a [`Phase`](crate::phase::Phase), and each rank works
+//! Collective algorithms. Each runs inside a [`Phase`](crate::storage::phase::Phase), and each rank works
 //! on the elements that it owns of the first operand. It reads the others in place where its host
 //! maps them, and otherwise fetches them a tile at a time.
 
 mod along_axis;
+mod axis_kernels;
 mod between_groups;
+mod constructors;
+mod dots;
 mod elementwise;
 mod lanes;
 mod matrix;

@@ -7,9 +7,9 @@
 
 mod sys;
 
-use crate::distribution::{Blocking, Plan};
-use crate::error::{engine, refuse};
+use crate::geometry::distribution::{Blocking, Plan};
 use crate::storage::Storage;
+use crate::values::error::{engine, refuse};
 use crate::{Axes, Element, GlobalArray, Group, MAX_AXES, Result};
 use ndarray::Dimension;
 use rma_engine::{Call, Rank, Runtime};
@@ -21,7 +21,9 @@ use sys::*;
 const RUNTIME_NUMBER: u32 = u32::MAX;
 
 /// The group of all of Global Arrays' ranks. Local. It lasts until `GA_Terminate`.
+#[track_caller]
 pub fn world() -> Result<Group> {
+    let _call = Call::enter("world");
     if GA_Initialized() == 0 {
         refuse!("Global Arrays is not running: call GA_Initialize first");
     }
@@ -38,7 +40,7 @@ pub fn world() -> Result<Group> {
     #[cfg(feature = "scalapack")]
     // SAFETY: Global Arrays is running, and keeps its communicator for as long as the group lasts.
     unsafe {
-        crate::communicators::borrow(&world, GA_MPI_Comm())
+        crate::groups::communicators::borrow(&world, GA_MPI_Comm())
     };
     Ok(world)
 }

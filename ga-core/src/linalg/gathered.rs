@@ -2,16 +2,21 @@
 
 #![forbid(unsafe_code)]
 
+use super::householder;
+use super::routines::{Coefficients, Form, Pivots, Svd, Triangle};
 use super::work::Work;
-use crate::element::sealed::Double;
-use crate::{Error, Group, Layout, Result, memory, product};
+use crate::contraction::product;
+use crate::storage::memory;
+use crate::values::element::sealed::Double;
+use crate::values::error::fieldless;
+use crate::values::origin::Fieldless;
+use crate::{Error, Group, Layout, Origin, Result};
 use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
 use faer::linalg::cholesky::llt::factor as llt;
 use faer::linalg::lu::partial_pivoting as lu;
-use faer::linalg::qr::no_pivoting as qr;
-use faer::linalg::{evd, householder, triangular_solve};
-use faer::reborrow::{Reborrow, ReborrowMut};
-use faer::{ColMut, Conj, MatMut, Par};
+use faer::linalg::{evd, svd, triangular_solve};
+use faer::perm::PermRef;
+use faer::{ColMut, Conj, MatMut, MatRef, Par};
 
 /// The backend whose factorisations are local to rank 0.
 pub(super) struct Gathered<'a> {
@@ -19,38 +24,60 @@ pub(super) struct Gathered<'a> {
     threads: Par,
 }
 
-fn whole<W: Double>(work: &mut Work<W>) -> MatMut<'_, W> {
+/// The threads for `faer`, which is then ready for use.
+pub(super) fn faer_threads() -> Par {
+    product::prepare_gemm();
+    #[cfg(feature = "rayon")]
+    return Par::rayon(0);
+    #[cfg(not(feature = "rayon"))]
+    Par::Seq
+}
+
+fn whole<W: Double>(work: &Work<W>) -> MatRef<'_, W> {
     let (rows, columns) = work.dim();
-    MatMut::from_column_major_slice_mut(work.local(), rows, columns)
+    MatRef::from_column_major_slice(work.local(), rows, columns)
+}
+
+fn whole_mut<W: Double>(work: &mut Work<W>) -> MatMut<'_, W> {
+    let (rows, columns) = work.dim();
+    MatMut::from_column_major_slice_mut(work.local_mut(), rows, columns)
+}
+
+fn too_large(bytes: usize) -> Error {
+    let origin = Origin::here();
+    Error::TooLargeToGather { bytes, origin }
+}
+
+fn real_parts<W: Double>(to: &mut [f64], from: &[W]) {
+    (to.iter_mut().zip(from)).for_each(|(to, from)| *to = from.real_part());
 }
 
 impl<'a> Gathered<'a> {
     pub fn new(group: &'a Group) -> Self {
-        product::prepare_gemm();
-        #[cfg(feature = "rayon")]
-        let threads = Par::rayon(0);
-        #[cfg(not(feature = "rayon"))]
-        let threads = Par::Seq;
-        Gathered { group, threads }
+        Gathered {
+            group,
+            threads: faer_threads(),
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        self.group.rank() != 0
     }
 
     pub fn matrix<W: Double>(&self, (rows, columns): (usize, usize)) -> Result<Work<W>> {
-        Work::zeros(self.group, Layout::new((columns, rows)).on_ranks([0])).map_err(|error| {
-            match error {
-                Error::OutOfMemory { .. } | Error::Overflow { .. } => {
-                    let bytes = rows.saturating_mul(columns).saturating_mul(size_of::<W>());
-                    Error::TooLargeToGather { bytes }
-                }
-                other => other,
+        let layout = Layout::new((columns, rows)).on_ranks([0]);
+        Work::zeros(self.group, layout).map_err(|error| match error {
+            Error::OutOfMemory { .. } | Error::Overflow { .. } => {
+                too_large(rows.saturating_mul(columns).saturating_mul(size_of::<W>()))
             }
+            other => other,
         })
     }
 
     fn scratch(&self, wanted: StackReq) -> Result<MemBuffer> {
         let bytes = wanted.size_bytes();
         let fits = memory::check_room(self.group, bytes).ok();
-        (fits.and_then(|()| MemBuffer::try_new(wanted).ok()))
-            .ok_or(Error::TooLargeToGather { bytes })
+        (fits.and_then(|()| MemBuffer::try_new(wanted).ok())).ok_or_else(|| too_large(bytes))
     }
 
     pub fn eigh<W: Double>(
@@ -59,7 +86,7 @@ impl<'a> Gathered<'a> {
         values: &mut [f64],
         vectors: &mut Work<W>,
     ) -> Result<()> {
-        if self.group.rank() != 0 {
+        if self.is_idle() {
             return Ok(());
         }
         let (n, wanted) = (values.len(), evd::ComputeEigenvectors::Yes);
@@ -70,25 +97,52 @@ impl<'a> Gathered<'a> {
             Default::default(),
         ))?;
         let mut found = vec![W::zeroed(); n];
-        let (diagonal, stack) = (
-            ColMut::from_slice_mut(&mut found).as_diagonal_mut(),
-            MemStack::new(&mut scratch),
-        );
         evd::self_adjoint_evd(
-            whole(a).rb(),
-            diagonal,
-            Some(whole(vectors)),
+            whole(a),
+            ColMut::from_slice_mut(&mut found).as_diagonal_mut(),
+            Some(whole_mut(vectors)),
             self.threads,
-            stack,
+            MemStack::new(&mut scratch),
             Default::default(),
         )
-        .map_err(|_| Error::NoConvergence)?;
-        (values.iter_mut().zip(found)).for_each(|(value, found)| *value = found.parts()[0]);
+        .map_err(|_| fieldless(Fieldless::NoConvergence))?;
+        real_parts(values, &found);
+        Ok(())
+    }
+
+    pub fn fill_svd<W: Double>(&self, a: &mut Work<W>, out: &mut Svd<W>) -> Result<()> {
+        if self.is_idle() {
+            return Ok(());
+        }
+        let (n, wanted) = (out.values.len(), svd::ComputeSvdVectors::Full);
+        let mut scratch = self.scratch(svd::svd_scratch::<W>(
+            n,
+            n,
+            wanted,
+            wanted,
+            self.threads,
+            Default::default(),
+        ))?;
+        let mut found = vec![W::zeroed(); n];
+        svd::svd(
+            whole(a),
+            ColMut::from_slice_mut(&mut found).as_diagonal_mut(),
+            Some(whole_mut(&mut out.u)),
+            Some(whole_mut(&mut out.v_adjoint)),
+            self.threads,
+            MemStack::new(&mut scratch),
+            Default::default(),
+        )
+        .map_err(|_| fieldless(Fieldless::NoConvergence))?;
+        real_parts(&mut out.values, &found);
+        // `faer` has given the vectors as columns.
+        whole_mut(a).copy_from(whole(&out.v_adjoint).adjoint());
+        out.v_adjoint.local_mut().copy_from_slice(a.local());
         Ok(())
     }
 
     pub fn cholesky<W: Double>(&self, a: &mut Work<W>) -> Result<()> {
-        if self.group.rank() != 0 {
+        if self.is_idle() {
             return Ok(());
         }
         let mut scratch = self.scratch(llt::cholesky_in_place_scratch::<W>(
@@ -98,126 +152,144 @@ impl<'a> Gathered<'a> {
         ))?;
         let stack = MemStack::new(&mut scratch);
         let factored = llt::cholesky_in_place(
-            whole(a),
+            whole_mut(a),
             Default::default(),
             self.threads,
             stack,
             Default::default(),
         );
-        factored.map(drop).map_err(|_| Error::NotPositiveDefinite)
+        (factored.map(drop)).map_err(|_| fieldless(Fieldless::NotPositiveDefinite))
     }
 
-    pub fn solve_lower<W: Double>(
+    pub fn solve_triangular<W: Double>(
         &self,
-        l: &mut Work<W>,
-        adjoint: bool,
+        a: &Work<W>,
+        triangle: Triangle,
+        form: Form,
         b: &mut Work<W>,
     ) -> Result<()> {
-        if self.group.rank() != 0 {
+        if self.is_idle() {
             return Ok(());
         }
-        let (l, b, threads) = (whole(l), whole(b), self.threads);
-        match adjoint {
-            true => triangular_solve::solve_upper_triangular_in_place_with_conj(
-                l.rb().transpose(),
-                Conj::Yes,
-                b,
-                threads,
-            ),
-            false => triangular_solve::solve_lower_triangular_in_place_with_conj(
-                l.rb(),
-                Conj::No,
-                b,
-                threads,
-            ),
-        }
-        Ok(())
-    }
-
-    pub fn solve<W: Double>(&self, a: &mut Work<W>, b: &mut Work<W>) -> Result<()> {
-        if self.group.rank() != 0 {
-            return Ok(());
-        }
-        let ((n, columns), threads, mut a) = (b.dim(), self.threads, whole(a));
-        let wanted = lu::factor::lu_in_place_scratch::<usize, W>(n, n, threads, Default::default());
-        let mut scratch = self.scratch(wanted.or(
-            lu::solve::solve_in_place_scratch::<usize, W>(n, columns, threads),
-        ))?;
-        let (stack, [mut forward, mut back]) =
-            (MemStack::new(&mut scratch), [vec![0_usize; n], vec![0; n]]);
-        let (_, rows) = lu::factor::lu_in_place(
-            a.rb_mut(),
-            &mut forward,
-            &mut back,
-            threads,
-            stack,
-            Default::default(),
-        );
-        lu::solve::solve_in_place_with_conj(
-            a.rb(),
-            a.rb(),
-            rows,
-            Conj::No,
-            whole(b),
-            threads,
-            stack,
-        );
-        Ok(())
-    }
-
-    pub fn solve_lstsq<W: Double>(&self, a: &mut Work<W>, b: &mut Work<W>) -> Result<()> {
-        if self.group.rank() != 0 {
-            return Ok(());
-        }
-        let (wide, threads, mut b) = (a.dim().0 < a.dim().1, self.threads, whole(b));
-        let mut tall = if wide {
-            whole(a).transpose_mut()
-        } else {
-            whole(a)
+        let (a, conjugate) = match form {
+            Form::Plain => (whole(a), Conj::No),
+            Form::Adjoint => (whole(a).transpose(), Conj::Yes),
         };
-        let ((m, n), columns) = (tall.shape(), b.ncols());
-        let block = qr::factor::recommended_block_size::<W>(m, n);
-        let mut scratch = self.scratch(StackReq::any_of(&[
-            qr::factor::qr_in_place_scratch::<W>(m, n, block, threads, Default::default()),
-            qr::solve::solve_lstsq_in_place_scratch::<W>(m, n, block, columns, threads),
-            householder::apply_block_householder_sequence_on_the_left_in_place_scratch::<W>(
-                m, block, columns,
+        let b = whole_mut(b);
+        match (triangle == Triangle::Lower) == (form == Form::Plain) {
+            true => triangular_solve::solve_lower_triangular_in_place_with_conj(
+                a,
+                conjugate,
+                b,
+                self.threads,
             ),
-        ]))?;
-        let (stack, mut factors) = (MemStack::new(&mut scratch), vec![W::zeroed(); block * n]);
-        let mut factors = MatMut::from_column_major_slice_mut(&mut factors, block, n);
-        if qr::factor::qr_in_place(
-            tall.rb_mut(),
-            factors.rb_mut(),
-            threads,
+            false => triangular_solve::solve_upper_triangular_in_place_with_conj(
+                a,
+                conjugate,
+                b,
+                self.threads,
+            ),
+        }
+        Ok(())
+    }
+
+    /// The pivots are the permutation, and then its inverse.
+    pub fn lu<W: Double>(&self, a: &mut Work<W>) -> Result<Pivots> {
+        if self.is_idle() {
+            return Ok(Pivots {
+                rows: Vec::new(),
+                exchanges: 0,
+            });
+        }
+        let n = a.dim().0;
+        let mut scratch = self.scratch(lu::factor::lu_in_place_scratch::<usize, W>(
+            n,
+            n,
+            self.threads,
+            Default::default(),
+        ))?;
+        let mut rows = vec![0; 2 * n];
+        let (forward, back) = rows.split_at_mut(n);
+        let stack = MemStack::new(&mut scratch);
+        let (info, _) = lu::factor::lu_in_place(
+            whole_mut(a),
+            forward,
+            back,
+            self.threads,
             stack,
             Default::default(),
-        )
-        .rank
-            < n
-        {
-            return Err(Error::Singular);
+        );
+        Ok(Pivots {
+            rows,
+            exchanges: info.transposition_count,
+        })
+    }
+
+    pub fn solve_lu<W: Double>(
+        &self,
+        factors: &Work<W>,
+        pivots: &Pivots,
+        form: Form,
+        b: &mut Work<W>,
+    ) -> Result<()> {
+        if self.is_idle() {
+            return Ok(());
         }
-        let (q, factors, r) = (tall.rb(), factors.rb(), tall.rb().subrows(0, n));
-        if wide {
-            // The matrix is Rᵀ Qᵀ.
-            let top = b.rb_mut().subrows_mut(0, n);
-            triangular_solve::solve_lower_triangular_in_place_with_conj(
-                r.transpose(),
-                Conj::No,
-                top,
-                threads,
-            );
-            householder::apply_block_householder_sequence_on_the_left_in_place_with_conj(
-                q,
-                factors,
+        let (n, columns) = b.dim();
+        let mut scratch = self.scratch(lu::solve::solve_in_place_scratch::<usize, W>(
+            n,
+            columns,
+            self.threads,
+        ))?;
+        let rows = PermRef::new_checked(&pivots.rows[..n], &pivots.rows[n..], n);
+        let (a, b, stack) = (whole(factors), whole_mut(b), MemStack::new(&mut scratch));
+        match form {
+            Form::Plain => {
+                lu::solve::solve_in_place_with_conj(a, a, rows, Conj::No, b, self.threads, stack)
+            }
+            Form::Adjoint => lu::solve::solve_transpose_in_place_with_conj(
+                a,
+                a,
+                rows,
                 Conj::Yes,
                 b,
-                threads,
+                self.threads,
                 stack,
-            );
-        } else {
-            qr::solve::solve_lstsq_in_place_with_conj(q, factors, r, Conj::No, b, threads, stack);
+            ),
+        }
+        Ok(())
+    }
+
+    /// The coefficients are the square matrix `T`.
+    pub fn qr<W: Double>(&self, a: &mut Work<W>, r: &mut Work<W>) -> Result<Coefficients<W>> {
+        if self.is_idle() {
+            return Ok(Coefficients {
+                values: Vec::new(),
+                determinant: W::UNIT,
+            });
+        }
+        let n = a.dim().1;
+        let mut values =
+            memory::zeros(self.group, n * n).map_err(|_| too_large(n * n * size_of::<W>()))?;
+        let t = MatMut::from_column_major_slice_mut(&mut values, n, n);
+        let determinant = householder::factorize(whole_mut(a), whole_mut(r), t, self.threads);
+        Ok(Coefficients {
+            values,
+            determinant,
+        })
+    }
+
+    pub fn reflect<W: Double>(
+        &self,
+        vectors: &mut Work<W>,
+        coefficients: &[W],
+        form: Form,
+        b: &mut Work<W>,
+    ) -> Result<()> {
+        if !self.is_idle() {
+            let n = vectors.dim().1;
+            let t = MatRef::from_column_major_slice(coefficients, n, n);
+            householder::reflect(whole(vectors), t, form, whole_mut(b), self.threads);
         }
         Ok(())
     }
