@@ -53,6 +53,8 @@ def prepare(row: str) -> Callable[[], sparse.csr_matrix]:
 def run_scipy(row: str) -> None:
     before = mebibytes("VmRSS:")
     make = prepare(row)
+    # A virtual machine is slow to supply memory that has not been used lately.
+    np.ones(512 << 20, np.uint8)
     # This forgets the peak so far.
     Path("/proc/self/clear_refs").write_text("5")
     start = time.perf_counter()

@@ -67,7 +67,7 @@ fn compare<T: Number + Float>(
                     (len, terms.map(step))
                 }));
                 each_term(&steps, [0; 3], &mut |[i, j, k]| {
-                    sums[k] = sums[k] + left[i] * right[j]
+                    sums[k] += left[i] * right[j]
                 });
                 (model.iter_mut().zip(sums)).for_each(|(x, sum)| *x = alpha * sum + beta * *x);
                 c.contract(&spec, alpha, a, &*b.broadcast(&shapes[1][..])?, beta)

@@ -28,12 +28,12 @@ pub fn units(world: &Group, _: &mut Random) -> Result<()> {
     let b = array![3.0, 2.0, 3.0];
     let units = array![1e16, 1.0, 1.0];
     assert_near(
-        &*solve(world, &(&tridiagonal * &units), &b)?,
+        &solve(world, &(&tridiagonal * &units), &b)?,
         &[1e-16, 1.0, 1.0],
         1e-14,
     );
     let by_rows = (&tridiagonal * &units).reversed_axes();
-    assert_near(&*solve(world, &by_rows, &(&b * &units))?, &[1.0; 3], 1e-14);
+    assert_near(&solve(world, &by_rows, &(&b * &units))?, &[1.0; 3], 1e-14);
 
     // The matrix of a DIIS step, late in its loop.
     for small in [1e-14, 1e-24] {
@@ -66,7 +66,7 @@ fn growth(world: &Group, n: usize) -> Result<()> {
     });
     let x = Array1::from_shape_fn(n, |i| 2.0 + (i as f64).sin());
     assert_near(
-        &*solve(world, &wilkinson, &wilkinson.dot(&x))?,
+        &solve(world, &wilkinson, &wilkinson.dot(&x))?,
         &x.to_vec(),
         1e-11,
     );
@@ -88,7 +88,7 @@ fn line(world: &Group, points: usize) -> Result<()> {
     let time = |i| 1.7e9 + i as f64 / points as f64;
     let a = GlobalArray::from_shape_fn(world, (points, 2), |(i, j)| [1.0, time(i)][j])?;
     let b = GlobalArray::from_shape_fn(world, points, |i| 5.0 + 3.0 * (time(i) - 1.7e9))?;
-    assert_near(&*a.solve_lstsq(&b)?, &[5.0 - 3.0 * 1.7e9, 3.0], 1e-4);
+    assert_near(&a.solve_lstsq(&b)?, &[5.0 - 3.0 * 1.7e9, 3.0], 1e-4);
     Ok(())
 }
 

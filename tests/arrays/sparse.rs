@@ -148,19 +148,12 @@ fn limit_memory(bytes: u64) {
         .parse()
         .unwrap();
     let most = pages * 4096 + bytes;
+    let limit = libc::rlimit {
+        rlim_cur: most,
+        rlim_max: most,
+    };
     // SAFETY: the limit is a valid value.
-    assert_eq!(
-        unsafe {
-            libc::setrlimit(
-                libc::RLIMIT_AS,
-                &libc::rlimit {
-                    rlim_cur: most,
-                    rlim_max: most,
-                },
-            )
-        },
-        0
-    );
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
 }
 
 #[test]

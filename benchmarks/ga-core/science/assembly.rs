@@ -23,6 +23,8 @@ fn measure(
     before: f64,
     make: impl FnOnce() -> Result<SparseMatrix<f64>>,
 ) -> Result<()> {
+    // A virtual machine is slow to supply memory that has not been used lately.
+    drop(std::hint::black_box(vec![1_u8; 512 << 20]));
     // This forgets the peak so far.
     std::fs::write("/proc/self/clear_refs", "5")?;
     world.sync()?;

@@ -77,7 +77,12 @@ pub(super) fn outside(shape: &[usize], len: usize) -> &[usize] {
 
 /// Where `part` of `region` can be read in place, in lanes that are worth a call.
 fn in_place(region: &Region, part: &Selection) -> Option<Memory> {
-    let long = |memory: &Memory| contiguous(memory, part.shape(), region.storage.element) > 1;
+    /// Many lanes that are shorter than this are better copied together.
+    const SHORT: usize = 16;
+    let long = |memory: &Memory| {
+        let len = contiguous(memory, part.shape(), region.storage.element);
+        len >= SHORT || len > 1 && part.len() <= SHORT * len
+    };
     (region.storage.mapped(part)).filter(|memory| part.len() == 1 || long(memory))
 }
 

@@ -9,12 +9,13 @@ use super::matrix::SparseMatrix;
 use super::room::Room;
 use super::rows::{Entry, Rows};
 use crate::geometry::selection::out_of_bounds;
+use crate::storage::memory::check_room;
 use crate::values::summation::by_halves;
 use crate::{Element, Group, Result};
 use std::ops::Range;
 
 /// A bucket has 2 to this power of rows, unless the columns leave a key fewer bits.
-const ROW_BITS: u32 = 12;
+const ROW_BITS: u32 = 11;
 
 /// An entry's key holds its column, and below that its row within its bucket.
 #[derive(Clone, Copy)]
@@ -78,7 +79,19 @@ impl<'a, T: Element> Assembly<'a, T> {
         })
     }
 
-    #[inline]
+    /// Makes room for `count` entries, in case they fall evenly. Unused room takes no memory.
+    pub fn expect(&mut self, count: usize) {
+        let each = count / self.buckets.len().max(1);
+        if each >= 1 << 10
+            && check_room(self.group, count.saturating_mul(2 * size_of::<Entry<T>>())).is_ok()
+        {
+            // A refusal here is no shortage yet.
+            (self.buckets.iter_mut())
+                .for_each(|bucket| drop(bucket.try_reserve_exact(each + each / 8)));
+        }
+    }
+
+    #[inline(always)]
     pub fn add(&mut self, row: usize, column: usize, value: T) -> Result<()> {
         if row >= self.shape.0 {
             return Err(out_of_bounds(0, row as i128, self.shape.0));
@@ -143,19 +156,13 @@ impl<'a, T: Element> Assembly<'a, T> {
             let missing = total.saturating_sub(sorted.len());
             room.reserve(&mut sorted, missing)?;
             sorted.resize(sorted.len() + missing, (0, T::zeroed()));
-            ends.fill(0);
-            (inbox.parcels(number).flatten()).for_each(|entry| ends[keys.row(entry.key)] += 1);
-            // Each row's end starts at its start, and moves up as the row fills.
-            ends.iter_mut()
-                .fold(0, |start, end| start + std::mem::replace(end, start));
-            inbox
-                .parcels(number)
-                .flatten()
-                .for_each(|&Entry { key, value }| {
-                    let end = &mut ends[keys.row(key)];
-                    sorted[*end] = (columns.slot(keys.column(key)), value);
-                    *end += 1;
-                });
+            sort_into_rows(
+                &Vec::from_iter(inbox.parcels(number)),
+                keys,
+                &columns,
+                &mut ends,
+                &mut sorted,
+            );
             inbox.release(number);
             let mut start = 0;
             for &end in &ends[keys.within(bucket, &own)] {
@@ -169,6 +176,31 @@ impl<'a, T: Element> Assembly<'a, T> {
             columns: columns.ascending,
             ..rows
         })
+    }
+}
+
+/// Puts a bucket's slots and values in `sorted`, a row after another, and each row's end in `ends`.
+fn sort_into_rows<T: Copy>(
+    parcels: &[&[Entry<T>]],
+    keys: Keys,
+    columns: &Columns,
+    ends: &mut [usize],
+    sorted: &mut [(u32, T)],
+) {
+    ends.fill(0);
+    for parcel in parcels {
+        parcel
+            .iter()
+            .for_each(|entry| ends[keys.row(entry.key)] += 1);
+    }
+    // Each row's end starts at its start, and moves up as the row fills.
+    (ends.iter_mut()).fold(0, |start, end| start + std::mem::replace(end, start));
+    for parcel in parcels {
+        for &Entry { key, value } in *parcel {
+            let end = &mut ends[keys.row(key)];
+            sorted[*end] = (columns.slot(keys.column(key)), value);
+            *end += 1;
+        }
     }
 }
 

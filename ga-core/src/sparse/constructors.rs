@@ -4,7 +4,9 @@
 
 use super::assembly::Assembly;
 use super::matrix::SparseMatrix;
+use super::rows::Rows;
 use crate::geometry::distribution::Plan;
+use crate::geometry::tile::chunks;
 use crate::storage::phase::Phase;
 use crate::values::error::{refuse, same_shape};
 use crate::{Element, Error, Group, Result};
@@ -90,6 +92,7 @@ impl<T: Element> SparseMatrix<T> {
         // They are drawn first, as doing so may take collective calls or a task counter.
         let mut triplets = triplets.into_iter();
         let filled = Assembly::new(group, shape).and_then(|mut assembly| {
+            assembly.expect(triplets.size_hint().0);
             triplets.try_for_each(|(row, column, value)| assembly.add(row, column, value))?;
             Ok(assembly)
         });
@@ -133,6 +136,36 @@ impl<T: Element> SparseMatrix<T> {
         })
     }
 
+    /// Visits this rank's entries. Their columns are looked up a batch at a time, so that the
+    /// processor waits for many cache lines at once.
+    #[inline]
+    fn each_entry(&self, mut visit: impl FnMut(usize, usize, T) -> Result<()>) -> Result<()> {
+        const BATCH: usize = 1 << 14;
+        let Rows {
+            starts,
+            slots,
+            values,
+            columns,
+        } = &self.rows;
+        let (first_row, mut row) = (self.local_rows().start, 0);
+        let mut batch = Vec::new();
+        for entries in chunks(0..slots.len(), BATCH) {
+            batch.clear();
+            batch.extend(
+                slots[entries.clone()]
+                    .iter()
+                    .map(|&slot| columns[slot as usize]),
+            );
+            for (entry, &column) in entries.zip(&batch) {
+                while starts[row + 1] == entry {
+                    row += 1;
+                }
+                visit(first_row + row, column, values[entry])?;
+            }
+        }
+        Ok(())
+    }
+
     /// The transpose, in rows that are cut as a vector's regular blocks are. Collective.
     #[track_caller]
     pub fn transpose(&self) -> Result<Self> {
@@ -144,8 +177,8 @@ impl<T: Element> SparseMatrix<T> {
             (columns, rows),
             regular_cuts(group, columns)?,
             |assembly| {
-                (self.local_triplets())
-                    .try_for_each(|(row, column, value)| assembly.add(column, row, value))
+                assembly.expect(self.rows.values.len());
+                self.each_entry(|row, column, value| assembly.add(column, row, value))
             },
         )
     }
@@ -169,8 +202,7 @@ impl<T: Element> SparseMatrix<T> {
         }
         group.all_reduce_slice(&mut lens, |a, b| a + b)?;
         Self::assemble(group, self.shape, cuts_of(lens), |assembly| {
-            (self.local_triplets())
-                .try_for_each(|(row, column, value)| assembly.add(row, column, value))
+            self.each_entry(|row, column, value| assembly.add(row, column, value))
         })
     }
 }

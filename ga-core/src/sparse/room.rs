@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use crate::storage::memory::check_room;
+use crate::storage::memory::{check_room, prefer_huge_pages};
 use crate::values::error::no_room;
 use crate::{Group, Result};
 
@@ -40,7 +40,9 @@ impl<'a> Room<'a> {
     /// An empty list with room for `len` items.
     pub fn list<V>(&mut self, len: usize) -> Result<Vec<V>> {
         let mut list = Vec::new();
-        self.reserve(&mut list, len).map(|()| list)
+        self.reserve(&mut list, len)?;
+        prefer_huge_pages(&mut list);
+        Ok(list)
     }
 
     pub fn filled<V: Clone>(&mut self, len: usize, value: V) -> Result<Vec<V>> {

@@ -31,6 +31,12 @@ impl<T: Copy> Rows<T> {
             .zip(&self.values[self.span(row)]);
         entries.map(|(&slot, &value)| (self.columns[slot as usize], value))
     }
+
+    /// The [`entries`](Self::entries) of several rows.
+    #[inline]
+    pub fn entries_of(&self, rows: &[usize]) -> impl Iterator<Item = (usize, T)> {
+        rows.iter().flat_map(|&row| self.entries(row))
+    }
 }
 
 /// An entry on its way between ranks. Whoever sends it says what the key means.

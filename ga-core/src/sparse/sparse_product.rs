@@ -27,7 +27,8 @@ struct Accumulator<T> {
 impl<T: Element> Accumulator<T> {
     #[inline]
     fn add(&mut self, slots: &[u32], values: &[T], factor: T) {
-        let (sums, is_used) = (&mut self.sums[..], &mut self.is_used[..]);
+        let sums = &mut self.sums[..];
+        let is_used = &mut self.is_used[..sums.len()];
         for (&slot, &value) in slots.iter().zip(values) {
             let at = slot as usize;
             sums[at] = sums[at].plus(factor.times(value));
@@ -129,33 +130,49 @@ impl<T: Element> SparseMatrix<T> {
         };
         let requests = group.all_ok(self.cuts.windows(2).map(ask).collect())?;
         let requests = Inbox::exchange(group, requests)?;
-        let answer = |rows: &[usize]| {
+        let me = group.rank();
+        let answer = |(asker, rows): (usize, &[usize])| {
             let mut lens = room.list(rows.len())?;
             lens.extend(rows.iter().map(|&row| self.rows.span(row).len()));
-            let mut entries = room.list(lens.iter().sum())?;
-            let all = rows.iter().flat_map(|&row| self.rows.entries(row));
-            all.for_each(|(column, value)| {
-                entries.push(Entry {
-                    key: column as u64,
-                    value,
-                })
-            });
+            // This rank reads its own entries where they are.
+            let mut entries = Vec::new();
+            if asker != me {
+                room.reserve(&mut entries, lens.iter().sum())?;
+                self.rows.entries_of(rows).for_each(|(column, value)| {
+                    entries.push(Entry {
+                        key: column as u64,
+                        value,
+                    })
+                });
+            }
             Ok((vec![lens], vec![entries]))
         };
-        let (lens, entries) = group.all_ok(requests.parcels(0).map(answer).collect())?;
+        let (lens, entries) =
+            group.all_ok(requests.parcels(0).enumerate().map(answer).collect())?;
         let lens = Inbox::<usize>::exchange(group, lens)?;
         let entries = Inbox::<Entry<T>>::exchange(group, entries)?;
+        let sent_by = |ranks: Range<usize>| {
+            let sent = ranks.flat_map(|rank| entries.parcel(rank, 0));
+            sent.map(|&Entry { key, value }| (key as usize, value))
+        };
+        let own = || self.rows.entries_of(requests.parcel(me, 0));
+        let all = || {
+            sent_by(0..me)
+                .chain(own())
+                .chain(sent_by(me + 1..group.size()))
+        };
         let mut compress = || {
-            let count = entries.parcels(0).map(<[_]>::len).sum();
-            let used = || entries.parcels(0).flatten().map(|entry| entry.key as usize);
-            let columns = Columns::new(room, self.shape.1, count, used())?;
             let mut starts = room.list(wanted.len() + 1)?;
-            let mut slots = room.list(count)?;
-            let mut values = room.list(count)?;
             starts.push(0);
             (lens.parcels(0).flatten()).for_each(|len| starts.push(starts[starts.len() - 1] + len));
-            used().for_each(|column| slots.push(columns.slot(column)));
-            (entries.parcels(0).flatten()).for_each(|entry| values.push(entry.value));
+            let count = starts[wanted.len()];
+            let columns = Columns::new(room, self.shape.1, count, all().map(|(column, _)| column))?;
+            let mut slots = room.list(count)?;
+            let mut values = room.list(count)?;
+            all().for_each(|(column, value)| {
+                slots.push(columns.slot(column));
+                values.push(value);
+            });
             Ok(Rows {
                 starts,
                 slots,

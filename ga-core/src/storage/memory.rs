@@ -106,6 +106,19 @@ pub(crate) fn check_room(group: &Group, bytes: usize) -> Result<()> {
     }
 }
 
+/// Advises Linux to fill a long list with fewer and larger pages.
+pub(crate) fn prefer_huge_pages<V>(list: &mut Vec<V>) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let start = list.as_mut_ptr().addr();
+    let end = start + list.capacity() * size_of::<V>();
+    let whole_pages = start.next_multiple_of(HUGE_PAGE)..end / HUGE_PAGE * HUGE_PAGE;
+    if whole_pages.len() >= 4 * HUGE_PAGE {
+        let first = list.as_mut_ptr().with_addr(whole_pages.start).cast();
+        // SAFETY: the pages are the list's own, and the advice changes no contents.
+        unsafe { libc::madvise(first, whole_pages.len(), libc::MADV_HUGEPAGE) };
+    }
+}
+
 pub(crate) fn zeros<T: Pod>(group: &Group, len: usize) -> Result<Vec<T>> {
     let (mut values, bytes) = (Vec::new(), len.saturating_mul(size_of::<T>()));
     check_room(group, bytes)?;
