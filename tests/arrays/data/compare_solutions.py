@@ -23,7 +23,7 @@ def check_decompositions(a, ours):
     close("values", values, linalg.svd(a, compute_uv=False), 1e-13)
     assert np.array_equal(r, np.triu(r)), name
     if "plain" in name:
-        theirs = linalg.qr(a, mode="r")
+        theirs = np.asarray(linalg.qr(a, mode="r"))
         close("r", r, theirs * np.sign(theirs.diagonal().real)[:, None])
         tall = a if a.shape[0] >= a.shape[1] else a.conj().T
         estimates("qr_rcond", ours["qr_rcond"], 1 / linalg.cond(linalg.qr(tall, mode="r"), 1).real)

@@ -1,4 +1,4 @@
-"""Writes seeded matrices, each with its right-hand sides. A name's words say what a matrix is like."""
+"""Writes seeded matrices, each with its right-hand sides. Their names say what they are like."""
 
 import numpy as np
 

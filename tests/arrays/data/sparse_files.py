@@ -1,4 +1,4 @@
-"""Writes sparse matrices as SciPy does, their dense forms, some bad files, and the examples' data."""
+"""Writes sparse matrices as SciPy does, their dense forms, bad files, and the examples' data."""
 
 import gzip
 from pathlib import Path
