@@ -12,12 +12,14 @@
 #     make test-intel     the engine and libarmci under Intel MPI from PyPI
 #     make test-arm       the tests that need no launcher, for 64-bit Arm under QEMU (needs micromamba)
 #   make test-ga    build Global Arrays with CMake on libarmci-comex.a, and run its own tests (options in CMAKE)
-#   make install    install libarmci.a and libarmci-comex.a under PREFIX (and libarmci.so with SHARED=1)
+#   make test-nwchem  compare QA jobs of conda-forge's NWChem under `ga-rs run` with its own runtime (needs micromamba)
+#   make install    install the command, libarmci.a and libarmci-comex.a under PREFIX (and libarmci.so with SHARED=1)
 #   make uninstall  remove it again
 #   make dist       write a source archive with its crates inside to target/dist
 #   make deb        build a Debian package for each MPI, or for MPICC alone, in target/deb
 #   make nwchem     build Debian's NWChem source, link it to libarmci and check three jobs
 #   make bench      compare with Debian's ARMCI-MPI (options in BENCH, see BENCH=--help)
+#   make bench-nwchem  time conda-forge's NWChem on its own runtimes and under `ga-rs run` (needs micromamba)
 #   make headers    write include/ again after a change to armci-compat
 
 TEST_MPICCS := $(or $(MPICC),mpicc.openmpi mpicc.mpich)
@@ -37,7 +39,7 @@ MPICH := libmpich-dev mpich
 GA := libglobalarrays-dev libarmci-mpi-dev libopenblas-dev gfortran libscalapack-openmpi-dev libscalapack-mpich-dev
 
 .PHONY: help demo check test test-long test-ignored test-rdma test-asan test-openmpi5 test-openmpi507 test-mpich5
-.PHONY: test-intel test-arm test-ga
+.PHONY: test-intel test-arm test-ga test-nwchem bench-nwchem with-command
 .PHONY: install uninstall dist deb nwchem bench headers with-mpi with-ga with-all
 .NOTPARALLEL:
 
@@ -56,10 +58,12 @@ with-all: with-ga
 
 install: with-mpi
 	@tools/install-armci "$$PREFIX"
-	@echo "ga-rs: installed libarmci for $(MPICC) under $$DESTDIR$$PREFIX" >&2
+	@tools/install-command "$$PREFIX"
+	@echo "ga-rs: installed the command and libarmci for $(MPICC) under $$DESTDIR$$PREFIX" >&2
 
 uninstall:
 	@tools/install-armci --remove "$$PREFIX"
+	@tools/install-command --remove "$$PREFIX"
 
 dist:
 	@tools/dist
@@ -106,6 +110,18 @@ test-arm: with-mpi
 test-ga: with-mpi
 	@tools/need-packages cmake dpkg-dev gfortran m4
 	tools/test-ga '$(CACHE)/ga-$(FAMILY)' $(CMAKE)
+
+with-command: with-mpi
+	tools/cargo build --release --locked -p ga-rs --bins
+
+test-nwchem: with-command
+	@tools/need-packages dpkg-dev iproute2
+	test -d '$(CACHE)/nwchem-source' || { mkdir -p '$(CACHE)' && tools/debian-source nwchem '$(CACHE)/nwchem-source'; }
+	tools/nwchem/compare '$(TARGET)/release/ga-rs' '$(CACHE)/nwchem-source/QA' $(TESTS)
+
+bench-nwchem: with-command
+	@tools/need-packages iproute2 python3
+	python3 benchmarks/nwchem.py '$(TARGET)/release/ga-rs' $(REPEATS)
 
 nwchem: with-ga
 	@tools/need-packages autoconf automake csh dpkg-dev libtool nwchem-data zlib1g-dev

@@ -1,5 +1,5 @@
-//! Writes the C headers into `OUT_DIR`, compiles the rows of `ga-rs bench` against them, and
-//! records which MPI the build used.
+//! Writes the C headers into `OUT_DIR`, compiles the rows of `ga-rs bench` against them, says how
+//! to link the libraries of `ga-rs run`, and records which MPI the build used.
 //!
 //! `tests/headers.rs` holds the committed copies in `include/` to these.
 
@@ -103,7 +103,27 @@ fn compile_bench(headers: &Path) {
         .compile("ga_rs_bench");
 }
 
+/// Cargo installs no shared library, so the two that `ga-rs run` preloads are binaries that link as one.
+fn link_preloaded_libraries() {
+    println!("cargo::rerun-if-changed=src/preload/exports.map");
+    let root = env::var("CARGO_MANIFEST_DIR").expect("cargo sets CARGO_MANIFEST_DIR");
+    let exports = format!("--version-script={root}/src/preload/exports.map");
+    // The weak names are in assembly, so rustc does not know to keep them.
+    let arguments = [
+        "-shared",
+        "-Wl,-Bsymbolic,-z,defs,--undefined=ARMCI_Init",
+        "-Xlinker",
+        &exports,
+    ];
+    for library in ["ga-rs-preload-armci-mpi", "ga-rs-preload-comex"] {
+        for argument in arguments {
+            println!("cargo::rustc-link-arg-bin={library}={argument}");
+        }
+    }
+}
+
 fn main() {
+    link_preloaded_libraries();
     println!("cargo::rerun-if-changed=armci-compat/src");
     println!("cargo::rerun-if-env-changed=MPICC");
     println!(

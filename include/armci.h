@@ -472,13 +472,13 @@ int ARMCI_Destroy_mutexes(void);
 int PARMCI_Destroy_mutexes(void);
 
 /*
- Waits for a mutex of proc, behind those who asked earlier.
+ Waits for a mutex of proc, behind those who asked earlier. The thread that holds it may lock it again.
  */
 void ARMCI_Lock(int mutex, int proc);
 void PARMCI_Lock(int mutex, int proc);
 
 /*
- Completes this rank's operations at every target, and releases the mutex.
+ Completes this rank's operations at every target, and matches one lock. The last releases the mutex.
  */
 void ARMCI_Unlock(int mutex, int proc);
 void PARMCI_Unlock(int mutex, int proc);

@@ -6,9 +6,12 @@ mod conformance;
 mod doctor;
 mod inspect;
 mod report;
+mod run;
 
 mod job;
+mod program;
 
+mod patches;
 mod text;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -17,7 +20,7 @@ use std::process::ExitCode;
 /// A failure is the sentence that the user reads.
 type Result<T> = std::result::Result<T, String>;
 
-/// Check, time and profile ga-rs, the runtime for Global Arrays and NWChem
+/// Run programs on ga-rs, the runtime for Global Arrays and NWChem, and check, time and profile it
 #[derive(Parser)]
 #[command(name = "ga-rs", version = version())]
 #[command(after_help = "Start with:\n  mpirun -n 4 ga-rs doctor\n\n\
@@ -29,6 +32,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Tool {
+    Run(run::Options),
     Doctor(doctor::Options),
     Inspect(inspect::Options),
     Bench(bench::Options),
@@ -60,6 +64,7 @@ fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
 
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().tool {
+        Tool::Run(options) => run::run(&options),
         Tool::Doctor(options) => doctor::run(&options),
         Tool::Inspect(options) => inspect::run(&options),
         Tool::Bench(options) => bench::run(&options),

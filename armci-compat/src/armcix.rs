@@ -2,7 +2,8 @@
 
 use crate::call::Call;
 use crate::interface::ARMCI_Group;
-use rma_engine::{Mutexes, Route};
+use crate::mutex_set::MutexSet;
+use rma_engine::Route;
 use std::ffi::{c_char, c_int};
 
 /// A set of mutexes.
@@ -87,7 +88,7 @@ pub extern "C" fn ARMCIX_Destroy_mutexes_hdl(set: armcix_mutex_hdl_t) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ARMCIX_Lock_hdl(set: armcix_mutex_hdl_t, mutex: c_int, proc: c_int) {
     // SAFETY: C passes NULL, or a set that it has not destroyed.
-    unsafe { Call("ARMCIX_Lock_hdl").on_mutex(set.cast(), mutex, proc, Mutexes::lock) }
+    unsafe { Call("ARMCIX_Lock_hdl").on_mutex(set.cast(), mutex, proc, MutexSet::lock) }
 }
 
 /// Takes the mutex and returns 0 if it is free, and otherwise returns 1.
@@ -98,15 +99,17 @@ pub unsafe extern "C" fn ARMCIX_Trylock_hdl(
     proc: c_int,
 ) -> c_int {
     // SAFETY: C passes NULL, or a set that it has not destroyed.
-    (!unsafe { Call("ARMCIX_Trylock_hdl").on_mutex(set.cast(), mutex, proc, Mutexes::try_lock) })
+    (!unsafe { Call("ARMCIX_Trylock_hdl").on_mutex(set.cast(), mutex, proc, MutexSet::try_lock) })
         .into()
 }
 
 /// As ARMCI_Unlock.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ARMCIX_Unlock_hdl(set: armcix_mutex_hdl_t, mutex: c_int, proc: c_int) {
+    let call = Call("ARMCIX_Unlock_hdl");
+    let unlock = |set: &MutexSet, owner, index| set.unlock(&call.state().runtime, owner, index);
     // SAFETY: C passes NULL, or a set that it has not destroyed.
-    unsafe { Call("ARMCIX_Unlock_hdl").on_mutex(set.cast(), mutex, proc, Mutexes::unlock) }
+    unsafe { call.on_mutex(set.cast(), mutex, proc, unlock) }
 }
 
 /// Lets pending operations advance. On the rma route, a rank that spins on a flag should call it.

@@ -34,6 +34,11 @@ pub fn abort(code: c_int) -> ! {
     rma_engine::abort(if code % 256 == 0 { 1 } else { code })
 }
 
+/// Reports this rank, `call` and `cause`, and ends the job. The libraries of `ga-rs run` use it.
+pub fn fail(call: &'static str, cause: &str) -> ! {
+    Call(call).fail(cause)
+}
+
 /// A launcher's word on this process's rank, for when MPI cannot be asked.
 fn launcher_rank() -> String {
     let mut names = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"].into_iter();

@@ -37,3 +37,7 @@ mod pointer;
 
 mod call;
 mod group;
+mod mutex_set;
+
+#[doc(hidden)]
+pub use call::fail;

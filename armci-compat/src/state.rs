@@ -2,18 +2,19 @@
 
 use crate::call::{Call, mpi_is_running, set_reported_rank};
 use crate::group::GroupEntry;
+use crate::mutex_set::MutexSet;
 use mpi::ffi::{self, MPI_Comm};
 use mpi::raw::FromRaw;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator;
 use parking_lot::{Mutex, RwLock};
-use rma_engine::{Awaited, Mutexes, Runtime, Watch};
+use rma_engine::{Awaited, Runtime, Watch};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::ManuallyDrop;
 use std::ptr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
+use std::sync::{Arc, Once};
 
 pub struct State {
     pub runtime: Runtime,
@@ -29,9 +30,9 @@ pub struct State {
     /// The parent of the groups' communicators. The application never sees it.
     pub comm: MPI_Comm,
     /// The live sets of mutexes, by their addresses.
-    pub mutex_sets: Mutex<BTreeMap<usize, Box<Mutexes>>>,
+    pub mutex_sets: Mutex<BTreeMap<usize, Box<MutexSet>>>,
     /// The set that `ARMCI_Create_mutexes` made.
-    pub mutexes: AtomicPtr<Mutexes>,
+    pub mutexes: AtomicPtr<MutexSet>,
     /// Set from `ARMCI_Init_mpi_comm` until the next Init or allocation.
     pub expects_plain_init: AtomicBool,
 }
@@ -105,6 +106,9 @@ impl Call {
         let world = GroupEntry::new(runtime.world(), self.duplicate(given));
         set_reported_rank(Some(runtime.rank()));
         Runtime::set_armci(Some(runtime.clone()));
+        if runtime.rank().0 == 0 {
+            self.mention_progress_ranks(runtime.size());
+        }
         let state = Box::new(State {
             default: world.key.into(),
             groups: RwLock::new([(world.key, world.clone())].into()),
@@ -119,6 +123,18 @@ impl Call {
         });
         STATE.store(Box::into_raw(state), Ordering::Release);
         self.state()
+    }
+
+    /// A job script for ComEx's progress ranks starts more ranks than its program expects to work.
+    fn mention_progress_ranks(self, ranks: usize) {
+        const VARIABLE: &str = "GA_NUM_PROGRESS_RANKS_PER_NODE";
+        static ONCE: Once = Once::new();
+        if std::env::var_os(VARIABLE).is_some_and(|value| !value.is_empty()) {
+            ONCE.call_once(|| self.report(format_args!(
+                "{VARIABLE} is set, but ga-rs has no progress ranks, so all {ranks} ranks work. \
+                 If the program needs a certain number of working ranks, start that many, and unset the variable."
+            )));
+        }
     }
 
     /// Collective. Frees all that the application has not.

@@ -26,6 +26,7 @@ const LEFT_OUT: &[&str] = &[
     "-overlapping_vector_reads_its_source_first",
     "-owner_sees_every_accumulate_after_a_reduction_or_a_broadcast",
     "-collective_reads_a_buffer_in_global_memory_after_the_writes_to_it",
+    "-holder_locks_a_mutex_again",
     "-one_vector_spans_allocations",
     "-allocation_outlives_its_group",
     "-outsiders_need_not_call_group_create",

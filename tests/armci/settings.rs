@@ -33,6 +33,24 @@ fn unknown_name_is_reported_once() {
     assert_eq!(output.matches("is not a setting").count(), 1, "{output}");
 }
 
+#[test]
+fn a_job_for_progress_ranks_is_told_once_that_every_rank_works() {
+    for (value, notices) in [("1", 1), ("", 0)] {
+        let job = Job::over_ucx("AAB").env("GA_NUM_PROGRESS_RANKS_PER_NODE", value);
+        let output = pass(
+            &CASES,
+            &job,
+            &["single_values", "last_finalize_frees_what_was_leaked"],
+        )
+        .output;
+        assert_eq!(
+            output.matches("so all 3 ranks work").count(),
+            notices,
+            "{output}"
+        );
+    }
+}
+
 /// The runner checks that the route is `served`.
 #[test]
 fn empty_thread_level_counts_as_unset() {

@@ -15,7 +15,6 @@ mod local;
 mod matrices;
 mod one_sided;
 mod random;
-mod readme;
 mod refusals;
 mod sharing;
 mod solvers;

@@ -7,4 +7,5 @@ mod conformance;
 mod doctor;
 mod inspect;
 mod report;
+mod run;
 mod support;

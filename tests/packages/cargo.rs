@@ -45,4 +45,5 @@ fn the_command_installs_from_git() {
     outside.shell(script, &[root()]);
     let outcome = Job::ranks(2).run(outside.0.join("bin/ga-rs"), &["bench", "put_8B"]);
     outcome.assert_success().assert_printed(&["put_8B"]);
+    outside.check_run(&outside.0.join("bin/ga-rs"));
 }

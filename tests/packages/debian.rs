@@ -47,6 +47,7 @@ fn the_package_installs_beside_debians_armci() {
         .run(&command, &["bench", "rmw"])
         .assert_success()
         .assert_printed(&["rmw"]);
+    outside.check_run(Path::new(&command));
     drop(installed);
     assert!(!Path::new(prefix.trim()).exists() && !Path::new(&command).exists());
     assert_eq!(

@@ -5,4 +5,5 @@ mod cargo;
 mod debian;
 mod prefix;
 mod profiles;
+mod readme;
 mod support;

@@ -1,7 +1,7 @@
 //! `make install` and `make uninstall`.
 
 use crate::support::{Outside, make};
-use harness::run_tool;
+use harness::{Mpi, run_tool};
 use std::collections::BTreeSet;
 use std::fs;
 
@@ -11,6 +11,7 @@ fn the_archive_links_through_pkg_config_and_uninstalls() {
     let prefix = outside.0.join("Bob's R&D #1");
     run_tool(make("install").env("PREFIX", &prefix));
     outside.check_pkg_config(&prefix.join("lib/pkgconfig"), "armci");
+    outside.check_run(&prefix.join("bin/ga-rs"));
 
     fs::write(prefix.join("lib/libother.a"), "").unwrap();
     run_tool(make("uninstall").env("PREFIX", &prefix));
@@ -43,11 +44,15 @@ fn a_staged_shared_library_exports_the_api_and_links_through_cmake() {
             .collect()
     };
     // The compiler lists the declarations, so this does not rest on how the installer finds them.
-    let declared = names(
+    let mut declared = names(
         r#"${MPICC:-mpicc} -fsyntax-only -aux-info list -xc "$1/include/armcix.h"
            grep -F "$1/include" list | grep -oP 'extern [^(]*?\K\w+(?= \()'"#,
     );
     assert!(declared.contains("ARMCI_Put"));
+    declared.extend(["MPI_Init", "PMPI_Init"].map(String::from));
+    if Mpi::current() == Mpi::Mpich {
+        declared.insert("MPI_Finalize".into());
+    }
     assert_eq!(
         names(r#"nm -Dj --defined-only "$1/lib/libarmci.so""#),
         declared

@@ -39,6 +39,16 @@ impl Outside {
         check_ring(&self.0.join("ring"));
     }
 
+    /// `command` is an installed ga-rs, which must find the library that it preloads.
+    pub fn check_run(&self, command: &Path) {
+        let script = r#"${MPICC:-mpicc} "$1"/command/run/{user,comex}.c -o on-comex"#;
+        self.shell(script, &[&root().join("tests")]);
+        let program = self.0.join("on-comex");
+        Job::ranks(2)
+            .run(command, &["run", program.to_str().unwrap()])
+            .assert_success();
+    }
+
     /// CMake is not told which MPI to use. Returns the program.
     pub fn check_cmake(&self, prefix: &Path) -> PathBuf {
         let script = r#"unset MPICC; cmake -S consumer -B build -DCMAKE_PREFIX_PATH="$1"; cmake --build build"#;

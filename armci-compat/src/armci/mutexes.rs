@@ -1,18 +1,19 @@
 //! The world's set of mutexes, and the keeping of all sets.
 
 use crate::call::Call;
-use rma_engine::{Error, Group, Mutexes};
+use crate::mutex_set::MutexSet;
+use rma_engine::{Error, Group};
 use std::ffi::c_int;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering;
 
 impl Call {
     /// Collective. NULL on every member if the set does not fit.
-    pub(crate) fn create_mutexes(self, group: &Group, count: c_int) -> *mut Mutexes {
+    pub(crate) fn create_mutexes(self, group: &Group, count: c_int) -> *mut MutexSet {
         let _entered = self.enter();
         match group.mutexes(self.count("the count of mutexes", count)) {
             Ok(set) => {
-                let mut set = Box::new(set);
+                let mut set = Box::new(MutexSet::new(set));
                 let address = &raw mut *set;
                 self.state().mutex_sets.lock().insert(address.addr(), set);
                 address
@@ -25,7 +26,7 @@ impl Call {
         }
     }
 
-    pub(crate) fn destroy_mutexes(self, set: *mut Mutexes) -> c_int {
+    pub(crate) fn destroy_mutexes(self, set: *mut MutexSet) -> c_int {
         let _entered = self.enter();
         let set = self.pointer_or_null("set", set);
         let set = self.state().mutex_sets.lock().remove(&set.addr());
@@ -41,10 +42,10 @@ impl Call {
     #[inline(always)]
     pub(crate) unsafe fn on_mutex<T>(
         self,
-        set: *mut Mutexes,
+        set: *mut MutexSet,
         mutex: c_int,
         proc: c_int,
-        action: impl FnOnce(&Mutexes, rma_engine::Rank, usize) -> Result<T, Error>,
+        action: impl FnOnce(&MutexSet, rma_engine::Rank, usize) -> Result<T, Error>,
     ) -> T {
         let set = self.pointer_or_null("set", set);
         // SAFETY: a set that has not been destroyed is still in `mutex_sets`, which boxes it.
@@ -74,7 +75,7 @@ pub extern "C" fn PARMCI_Destroy_mutexes() -> c_int {
     call.destroy_mutexes(call.state().mutexes.swap(null_mut(), Ordering::AcqRel))
 }
 
-/// Waits for a mutex of proc, behind those who asked earlier.
+/// Waits for a mutex of proc, behind those who asked earlier. The thread that holds it may lock it again.
 #[unsafe(no_mangle)]
 pub extern "C" fn PARMCI_Lock(mutex: c_int, proc: c_int) {
     let call = Call("ARMCI_Lock");
@@ -84,12 +85,12 @@ pub extern "C" fn PARMCI_Lock(mutex: c_int, proc: c_int) {
             call.state().mutexes.load(Ordering::Acquire),
             mutex,
             proc,
-            Mutexes::lock,
+            MutexSet::lock,
         )
     }
 }
 
-/// Completes this rank's operations at every target, and releases the mutex.
+/// Completes this rank's operations at every target, and matches one lock. The last releases the mutex.
 #[unsafe(no_mangle)]
 pub extern "C" fn PARMCI_Unlock(mutex: c_int, proc: c_int) {
     let call = Call("ARMCI_Unlock");
@@ -99,7 +100,7 @@ pub extern "C" fn PARMCI_Unlock(mutex: c_int, proc: c_int) {
             call.state().mutexes.load(Ordering::Acquire),
             mutex,
             proc,
-            Mutexes::unlock,
+            |set, owner, index| set.unlock(&call.state().runtime, owner, index),
         )
     }
 }

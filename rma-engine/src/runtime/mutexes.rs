@@ -93,6 +93,12 @@ impl Mutexes {
         queue_lock::lock(&one).inspect_err(|_| one.taken.store(0, Ordering::Release))
     }
 
+    /// Whether the calling thread has locked the mutex, and the mutex has not been unlocked since. Local.
+    #[inline]
+    pub fn is_held(&self, owner: Rank, index: usize) -> Result<bool> {
+        Ok(self.one(owner, index)?.taken.load(Ordering::Relaxed) == thread::number())
+    }
+
     /// Takes the mutex if it is free, and says whether it did. One-sided.
     pub fn try_lock(&self, owner: Rank, index: usize) -> Result<bool> {
         let _span = self.span(Operation::Lock, owner);

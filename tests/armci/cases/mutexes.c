@@ -22,6 +22,25 @@ CASE(mutex_excludes_and_unlock_completes_writes) {
   global_free(bases);
 }
 
+/* The read and the write are on either side of the inner unlock, which must not release the mutex. */
+CASE(holder_locks_a_mutex_again) {
+  long **bases = global_zeroed(sizeof(long)), rounds = effort(300, 30000);
+  OK(ARMCI_Create_mutexes(1));
+  for (long round = 0; round < rounds; round++) {
+    for (int depth = 0; depth < 3; depth++)
+      ARMCI_Lock(0, nproc - 1);
+    long count = ARMCI_GetValueLong(bases[0], 0);
+    ARMCI_Unlock(0, nproc - 1);
+    ARMCI_Unlock(0, nproc - 1);
+    OK(ARMCI_PutValueLong(count + 1, bases[0], 0));
+    ARMCI_Unlock(0, nproc - 1);
+  }
+  OK(ARMCI_Destroy_mutexes());
+  ARMCI_Barrier();
+  CHECK_EQ(*bases[me], me == 0 ? rounds * nproc : 0);
+  global_free(bases);
+}
+
 static int mutexes_of(int rank) { return (rank + 2) % 3; }
 
 CASE(mutex_counts_differ_and_may_be_zero) {

@@ -121,6 +121,26 @@ CASE(mutexes_guard_a_read_and_a_write) {
   GA_Destroy(array);
 }
 
+CASE(two_mutexes_are_held_at_once) {
+  int array = NGA_Create(C_INT, 1, (int[]){1}, "count", NULL), cell = 0, width = 1, value;
+  GA_Zero(array);
+  CHECK(GA_Create_mutexes(2));
+  for (int round = 0; round < 20; round++) {
+    GA_Lock(0);
+    GA_Lock(1);
+    NGA_Get(array, &cell, &cell, &value, &width);
+    GA_Unlock(1);
+    value++;
+    NGA_Put(array, &cell, &cell, &value, &width);
+    GA_Unlock(0);
+  }
+  GA_Sync();
+  NGA_Get(array, &cell, &cell, &value, &width);
+  CHECK_EQ(value, 20 * nproc);
+  CHECK(GA_Destroy_mutexes());
+  GA_Destroy(array);
+}
+
 CASE_ON_REQUEST(half_gibibyte_array_is_filled_and_summed) {
   int array = NGA_Create(C_DBL, 2, (int[]){8192, 8192}, "large", NULL);
   CHECK(array);

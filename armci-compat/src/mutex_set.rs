@@ -1,0 +1,70 @@
+//! Mutexes that their holder may lock again.
+//!
+//! Global Arrays maps all its mutexes to one of ARMCI's, so a program that holds two locks that one twice.
+
+#![forbid(unsafe_code)]
+
+use parking_lot::Mutex;
+use rma_engine::{Error, Mutexes, Rank, Runtime};
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    owner: Rank,
+    index: usize,
+}
+
+pub struct MutexSet {
+    mutexes: Mutexes,
+    /// For the mutexes that this rank holds, how many locks have followed the first.
+    further_locks: Mutex<BTreeMap<Key, usize>>,
+    /// Spares a program that never nests its locks the look into `further_locks`.
+    has_nested: AtomicBool,
+}
+
+impl MutexSet {
+    pub fn new(mutexes: Mutexes) -> MutexSet {
+        MutexSet {
+            mutexes,
+            further_locks: Mutex::default(),
+            has_nested: false.into(),
+        }
+    }
+
+    #[inline]
+    pub fn lock(&self, owner: Rank, index: usize) -> Result<(), Error> {
+        match self.mutexes.lock(owner, index) {
+            Err(Error::BadMutex { .. }) if self.mutexes.is_held(owner, index)? => {
+                self.has_nested.store(true, Ordering::Relaxed);
+                *self
+                    .further_locks
+                    .lock()
+                    .entry(Key { owner, index })
+                    .or_default() += 1;
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    pub fn try_lock(&self, owner: Rank, index: usize) -> Result<bool, Error> {
+        self.mutexes.try_lock(owner, index)
+    }
+
+    /// Every unlock completes this rank's operations. The one that matches the first lock releases the mutex.
+    #[inline]
+    pub fn unlock(&self, runtime: &Runtime, owner: Rank, index: usize) -> Result<(), Error> {
+        if self.has_nested.load(Ordering::Relaxed)
+            && let Some(count @ 1..) = self.further_locks.lock().get_mut(&Key { owner, index })
+        {
+            *count -= 1;
+            return runtime.fence_all();
+        }
+        self.mutexes.unlock(owner, index)
+    }
+
+    pub fn free(self) -> Result<(), Error> {
+        self.mutexes.free()
+    }
+}

@@ -1,0 +1,13 @@
+//! The library that `ga-rs run` preloads into a program for ARMCI-MPI.
+//!
+//! Cargo installs only binaries, so this is one to Cargo. `build.rs` has it linked as a shared library.
+
+#![no_main]
+
+mod start;
+
+mod jump;
+#[path = "../patches.rs"]
+mod patches;
+
+use armci as runtime;

@@ -1,0 +1,54 @@
+//! A finished program and its shared libraries: which ARMCI they hold, and whether it can be replaced.
+
+mod armci;
+mod image;
+mod instructions;
+mod libraries;
+mod mixing;
+mod names;
+mod replacement;
+
+pub use armci::Armci;
+pub use names::Interface;
+pub use replacement::Replacement;
+
+use crate::Result;
+use image::Image;
+use std::path::Path;
+
+pub struct Program {
+    /// The executable, and then its libraries in the order in which they are searched for a function.
+    images: Vec<Image>,
+}
+
+impl Program {
+    pub fn open(path: &Path) -> Result<Program> {
+        let mut images = vec![Image::open(path)?];
+        for library in libraries::of(path)? {
+            images.push(Image::open(&library)?);
+        }
+        Ok(Program { images })
+    }
+
+    /// The ARMCI that one file holds, whatever its libraries do.
+    pub fn held_in_file(path: &Path) -> Result<Option<Armci>> {
+        Ok(Armci::held_in(&Image::open(path)?))
+    }
+
+    /// The ARMCI whose functions are called, which is that of the first file that holds one.
+    pub fn armci(&self) -> Option<Armci> {
+        self.images.iter().find_map(Armci::held_in)
+    }
+
+    /// What makes the program run on ga-rs, which is nothing if it is linked to ga-rs. An error says
+    /// why the program must be relinked.
+    pub fn replacement(&self) -> Result<Option<Replacement>> {
+        match self.armci() {
+            Some(armci) if armci.is_ga_rs => Ok(None),
+            Some(armci) => Replacement::of(&self.images, &armci).map(Some),
+            None => {
+                Err("it holds neither ComEx nor ARMCI-MPI, nor does any of its libraries".into())
+            }
+        }
+    }
+}
