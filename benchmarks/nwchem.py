@@ -57,9 +57,10 @@ def seconds(contender: Contender, hosts: int, job: str) -> float:
         "NWCHEM_BASIS_LIBRARY": f"{contender.prefix}/share/nwchem/libraries/",
     }
     with tempfile.TemporaryDirectory() as folder:
+        # NWChem finds its MPI by itself, so a user has none of the search path that mpi-run adds.
         pinned = Path(folder, "nwchem")
         pinned.write_text(
-            f"#!/bin/bash\ncores=({cores})\n"
+            f"#!/bin/bash\ncores=({cores})\nunset LD_LIBRARY_PATH\n"
             f'exec taskset -c "${{cores[OMPI_COMM_WORLD_RANK]}}" {command} "$@"\n'
         )
         pinned.chmod(0o755)

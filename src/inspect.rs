@@ -17,10 +17,12 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let program = match Program::held_in_file(&options.binary)? {
-        // Its libraries do not matter, and may be missing on this machine.
-        Some(armci) if armci.is_ga_rs => return report(&armci, "not needed"),
-        _ => Program::open(&options.binary)?,
+    let own = Program::held_in_file(&options.binary)?;
+    let program = match (Program::open(&options.binary), own) {
+        (Ok(program), _) => program,
+        // A program from another machine lacks its libraries here.
+        (Err(cause), Some(armci)) => return report(&armci, &format!("no, because {cause}")),
+        (Err(cause), None) => return Err(cause),
     };
     let Some(armci) = program.armci() else {
         text::print("ARMCI:      none that is known: neither ga-rs, ComEx nor ARMCI-MPI\n")?;

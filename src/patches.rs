@@ -12,6 +12,8 @@ pub const VARIABLE: &str = "GA_RS_RUN_PATCHES";
 
 #[derive(Serialize, Deserialize)]
 pub struct Patches {
+    /// The program's process. One of its libraries may start a child before ours has cleared the environment.
+    pub process: u32,
     pub files: Vec<PatchedFile>,
     /// The value that `LD_PRELOAD` had, and gets back.
     pub users_preload: Option<OsString>,

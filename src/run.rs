@@ -65,13 +65,18 @@ fn preload_name(library: &Path, descriptors: &mut Vec<i32>) -> Result<OsString> 
 
 fn add_preload(command: &mut Command, replacement: Replacement) -> Result<()> {
     let mut patches = Patches {
+        process: std::process::id(),
         files: replacement.files,
         users_preload: env::var_os("LD_PRELOAD"),
         descriptors: Vec::new(),
     };
-    // The user's libraries come first, so that a profiler among them sees MPI_Init. The program's MPI
+    // The user's libraries precede ours, so that a profiler among them sees MPI_Init. The program's MPI
     // comes last, so that our library finds that one loaded.
-    let mut names = Vec::from_iter(patches.users_preload.clone());
+    let mut names = Vec::new();
+    if let Some(sanitizer) = &replacement.sanitizer {
+        names.push(preload_name(sanitizer, &mut patches.descriptors)?);
+    }
+    names.extend(patches.users_preload.clone());
     let ours = preloaded_library(replacement.interface)?;
     for library in [ours].iter().chain(&replacement.other_mpi) {
         names.push(preload_name(library, &mut patches.descriptors)?);

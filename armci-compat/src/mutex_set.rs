@@ -55,13 +55,23 @@ impl MutexSet {
     /// Every unlock completes this rank's operations. The one that matches the first lock releases the mutex.
     #[inline]
     pub fn unlock(&self, runtime: &Runtime, owner: Rank, index: usize) -> Result<(), Error> {
-        if self.has_nested.load(Ordering::Relaxed)
-            && let Some(count @ 1..) = self.further_locks.lock().get_mut(&Key { owner, index })
+        match self.has_nested.load(Ordering::Relaxed)
+            && self.undo_further_lock(Key { owner, index })
         {
-            *count -= 1;
-            return runtime.fence_all();
+            true => runtime.fence_all(),
+            false => self.mutexes.unlock(owner, index),
         }
-        self.mutexes.unlock(owner, index)
+    }
+
+    /// Returns whether there was such a lock.
+    fn undo_further_lock(&self, key: Key) -> bool {
+        match self.further_locks.lock().get_mut(&key) {
+            Some(count @ 1..) => {
+                *count -= 1;
+                true
+            }
+            _ => false,
+        }
     }
 
     pub fn free(self) -> Result<(), Error> {

@@ -48,8 +48,30 @@ fn default_thread_level() -> c_int {
 /// Open MPI 5 answers with an abort, and it would reach the program's children.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ga_rs_MPI_Init(argc: *mut c_int, argv: *mut *mut *mut c_char) -> c_int {
-    // SAFETY: the two functions have one contract.
-    unsafe { ffi::MPI_Init_thread(argc, argv, default_thread_level(), &mut 0) }
+    // SAFETY: all three functions have one contract.
+    unsafe {
+        match profilers_init() {
+            Some(init) => init(argc, argv),
+            None => ffi::MPI_Init_thread(argc, argv, default_thread_level(), &mut 0),
+        }
+    }
+}
+
+type Init = unsafe extern "C" fn(*mut c_int, *mut *mut *mut c_char) -> c_int;
+
+/// The `MPI_Init` that ours hides, if that is a profiler's. It goes on to our `PMPI_Init`.
+fn profilers_init() -> Option<Init> {
+    // SAFETY: the names end in NUL, `dladdr` fills in a plain structure, and any `MPI_Init` has that type.
+    unsafe {
+        let library_of = |function| {
+            let mut found: libc::Dl_info = std::mem::zeroed();
+            (libc::dladdr(function, &mut found) != 0).then_some(found.dli_fbase)
+        };
+        let next = libc::dlsym(libc::RTLD_NEXT, c"MPI_Init".as_ptr());
+        let mpis = libc::dlsym(libc::RTLD_NEXT, c"PMPI_Init".as_ptr());
+        (library_of(next)? != library_of(mpis)?)
+            .then(|| std::mem::transmute::<*mut libc::c_void, Init>(next))
+    }
 }
 
 /// Stands in for `PMPI_Init`, which profilers and MPI's Fortran bindings call.

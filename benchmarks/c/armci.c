@@ -20,7 +20,9 @@ static void *near[SCATTERED], *far[SCATTERED];
 static long ticket_sum;
 
 static double value(long index) { return index % 251 + 1; }
-static bool is_read(void) { return row.kind == GET || row.kind == GATHER || row.kind == NB_GET; }
+static bool is_read(void) {
+  return row.kind == GET || row.kind == GATHER || row.kind == NB_GET || row.kind == TILES;
+}
 static bool is_scattered(void) { return row.kind == GATHER || row.kind == SCATTER_ACC; }
 
 /* Where a row of the local buffer lies in the matrix. Scattered cells are in no order, over the
@@ -46,6 +48,20 @@ static void issue_many_then_wait(double *remote, int bytes) {
   }
   for (int i = 0; i < IN_FLIGHT; i++)
     ARMCI_Wait(&handles[i]);
+}
+
+static void get_and_wait(int bytes) {
+  armci_hdl_t handle;
+  ARMCI_INIT_HANDLE(&handle);
+  ARMCI_NbGet(matrix[1 - me], local, bytes, 1 - me, &handle);
+  ARMCI_Wait(&handle);
+}
+
+static void get_tiles_and_compute(int bytes) {
+  get_and_wait(SMALL_TILE);
+  get_and_wait(bytes);
+  for (int i = 0; i < WORK_PER_TILE; i++)
+    compute_a_little();
 }
 
 static void malloc_zero_free(int bytes) {
@@ -115,6 +131,8 @@ static void batch(long count) {
     REPEAT(sum = i + me, armci_msg_dgop(&sum, 1, "+"), CHECK(sum == 2 * i + 1));
   case MALLOC:
     REPEAT(malloc_zero_free(bytes));
+  case TILES:
+    REPEAT(get_tiles_and_compute(bytes));
   case SYNC:
     REPEAT(local[0]++, ARMCI_Put(local, matrix[other], bytes, other), ARMCI_AllFence(),
            armci_msg_barrier());

@@ -23,12 +23,22 @@ static void receive(int bytes) {
 
 static void send(int bytes) { MPI_Send(outgoing, bytes, MPI_BYTE, 1 - me, 0, MPI_COMM_WORLD); }
 
+/* The ranks keep in step, so that each request finds its target waiting for it. */
+static void exchange_tiles_and_compute(void) {
+  exchange(request_bytes), exchange(SMALL_TILE);
+  exchange(request_bytes), exchange(reply_bytes);
+  for (int i = 0; i < WORK_PER_TILE; i++)
+    compute_a_little();
+}
+
 static void batch(long count) {
   for (long i = 0; i < count; i++) {
     if (row.kind == MALLOC)
       exchange(8), memset(incoming, 0, row.columns * sizeof(double));
     if (is_collective())
       exchange(8);
+    else if (row.kind == TILES)
+      exchange_tiles_and_compute();
     else if (me == 0)
       send(request_bytes), receive(reply_bytes);
     else
@@ -51,7 +61,7 @@ int main(int argc, char **argv) {
       continue;
     int data = is_collective() ? 8 : row.rows * row.columns * sizeof(double);
     int offsets = row.kind == GATHER || row.kind == SCATTER_ACC ? row.rows * sizeof(int) : 0;
-    bool is_read = row.kind == GET || row.kind == GATHER || row.kind == NB_GET;
+    bool is_read = row.kind == GET || row.kind == GATHER || row.kind == NB_GET || row.kind == TILES;
     request_bytes = offsets + (is_read ? 8 : data);
     reply_bytes = is_read ? data : 8;
     int received = me == 0 ? reply_bytes : request_bytes;

@@ -7,10 +7,12 @@ enum {
   WIDTH = 1024,       /* of the remote matrix */
   CELLS = 2048 * 1024, /* in it, and in the local buffer */
   IN_FLIGHT = 64,     /* nonblocking operations */
+  SMALL_TILE = 1024,  /* bytes */
+  WORK_PER_TILE = 4,  /* calls of compute_a_little */
 };
 
 typedef enum {
-  PUT, GET, ACC, GATHER, SCATTER_ACC, NB_PUT, NB_GET, RMW, LOCK, DGOP, MALLOC, SYNC
+  PUT, GET, ACC, GATHER, SCATTER_ACC, NB_PUT, NB_GET, RMW, LOCK, DGOP, MALLOC, SYNC, TILES
 } Kind;
 
 typedef enum {
@@ -60,6 +62,8 @@ static const Row ROWS[] = {
     {"nbput_64x8B", NB_PUT, IN_FLIGHT, 1, ALONE, 0},
     {"gather_repeated", GATHER, 4096, 1, ALONE, 0},
     {"scatter_acc_repeated", SCATTER_ACC, 4096, 1, ALONE, 0},
+    /* As NWChem's CCSD does, each rank gets a small and a large tile of the other's, and computes. */
+    {"tile_gets", TILES, 1, 6400, BOTH, 0},
 };
 
 #endif

@@ -9,7 +9,12 @@ pub const COMPUTE: &str = "compute";
 
 /// These rows guard against known slow paths. The means leave them out, and so stay comparable from
 /// release to release.
-const BESIDE_THE_MEAN: [&str; 3] = ["nbput_64x8B", "gather_repeated", "scatter_acc_repeated"];
+const BESIDE_THE_MEAN: [&str; 4] = [
+    "nbput_64x8B",
+    "gather_repeated",
+    "scatter_acc_repeated",
+    "tile_gets",
+];
 
 /// The times of one suite on one placement.
 pub struct Table {

@@ -1,7 +1,7 @@
 //! Runs before the program's own code, and leads its ARMCI functions to ours.
 
 use crate::jump::{self, Destination, Jump};
-use crate::patches::{self, FileId, Function, Patches};
+use crate::patches::{self, FileId, Function, PatchedFile, Patches};
 use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::{env, fs};
@@ -13,7 +13,7 @@ static START: extern "C" fn() = start;
 extern "C" fn start() {
     if let Err(cause) = replace_runtime() {
         eprintln!("ga-rs: cannot run this program: {cause}");
-        // SAFETY: it ends the process, in which nothing of the program has run.
+        // SAFETY: it ends the process, in which `main` has not begun.
         unsafe { libc::_exit(2) };
     }
 }
@@ -24,9 +24,37 @@ fn replace_runtime() -> Result<(), String> {
     let patches: Patches = serde_json::from_str(&text).map_err(|error| {
         format!("the command and its library differ, so install ga-rs again: {error}")
     })?;
+    if patches.process == std::process::id() {
+        patch(patches.files)?;
+    }
+
+    // Child processes get the user's environment and descriptors.
+    // SAFETY: `main` has not started, and the threads that libraries start as they load, such as BLAS's,
+    // only wait for work. The loader has done with the descriptors.
+    unsafe {
+        env::remove_var(patches::VARIABLE);
+        match patches.users_preload {
+            Some(libraries) => env::set_var("LD_PRELOAD", libraries),
+            None => env::remove_var("LD_PRELOAD"),
+        }
+        for descriptor in patches.descriptors {
+            libc::close(descriptor);
+        }
+    }
+    Ok(())
+}
+
+fn patch(files: Vec<PatchedFile>) -> Result<(), String> {
+    // Both runtimes need MPI, so neither can have started while MPI has not.
+    if mpi::is_initialized() {
+        return Err(
+            "one of its libraries starts MPI before `main`, and perhaps ARMCI too: relink it"
+                .into(),
+        );
+    }
     let own_library = own_library()?;
     let loaded = loaded_files();
-    for file in patches.files {
+    for file in files {
         let Some(found) = loaded.iter().find(|loaded| loaded.id == file.id) else {
             return Err(format!(
                 "{} was not loaded, or has just been changed",
@@ -43,19 +71,6 @@ fn replace_runtime() -> Result<(), String> {
             .map_err(|error| format!("cannot patch {}: {error}", file.name))?;
     }
 
-    // Child processes get the user's environment and descriptors.
-    // SAFETY: the program has not started, so no thread is reading the environment, and the loader
-    // has done with the descriptors.
-    unsafe {
-        env::remove_var(patches::VARIABLE);
-        match patches.users_preload {
-            Some(libraries) => env::set_var("LD_PRELOAD", libraries),
-            None => env::remove_var("LD_PRELOAD"),
-        }
-        for descriptor in patches.descriptors {
-            libc::close(descriptor);
-        }
-    }
     Ok(())
 }
 

@@ -18,6 +18,13 @@ pub struct Armci {
 }
 
 impl Armci {
+    /// The ARMCI of the first file that holds one.
+    pub(super) fn among(images: &[Image]) -> Option<Armci> {
+        // Link-time optimisation may leave nothing of a runtime but its texts.
+        let by_text = |image| Armci::other(image, has_text);
+        (images.iter().find_map(Armci::held_in)).or_else(|| images.iter().find_map(by_text))
+    }
+
     pub(super) fn held_in(image: &Image) -> Option<Armci> {
         // `libarmci` writes these three fields into a section that `strip` keeps.
         if let [version, interface, mpi, ..] = image.section(".ga_rs").as_chunks::<32>().0 {
@@ -31,7 +38,12 @@ impl Armci {
                 holder: image.path.clone(),
             });
         }
-        let interface = (Interface::ALL.into_iter()).find(|&interface| holds(image, interface))?;
+        Armci::other(image, holds)
+    }
+
+    fn other(image: &Image, is_held: fn(&Image, Interface) -> bool) -> Option<Armci> {
+        let interface =
+            (Interface::ALL.into_iter()).find(|&interface| is_held(image, interface))?;
         let is_for_open_mpi = memmem::find(image.section(".dynstr"), b"ompi_mpi_").is_some();
         Some(Armci {
             is_ga_rs: false,
@@ -45,8 +57,13 @@ impl Armci {
 
 /// Whether the file holds code of the runtime that defines `interface`.
 pub(super) fn holds(image: &Image, interface: Interface) -> bool {
-    let has_text = |text: &&str| memmem::find(image.section(".rodata"), text.as_bytes()).is_some();
     let mut functions = image.symbols.iter().filter(|symbol| symbol.is_function);
     functions.any(|symbol| symbol.name.starts_with(interface.prefix()))
-        || interface.texts().iter().any(has_text)
+        || image.is_stripped() && has_text(image, interface)
+}
+
+fn has_text(image: &Image, interface: Interface) -> bool {
+    let constants = image.section(".rodata");
+    let mut texts = interface.texts().iter();
+    texts.any(|text| memmem::find(constants, text.as_bytes()).is_some())
 }

@@ -5,6 +5,7 @@ use crate::patches::FileId;
 use memmap2::Mmap;
 use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 use object::{SectionKind, SymbolKind};
+use std::collections::HashMap;
 use std::fs::{File, Metadata};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -33,12 +34,6 @@ impl Code {
     pub fn addresses(&self) -> Range<u64> {
         self.address..self.address + self.bytes.len() as u64
     }
-}
-
-/// A cell of the global offset table, which the loader fills with the address of `name`.
-pub struct Slot {
-    pub address: u64,
-    pub name: &'static str,
 }
 
 pub struct Image {
@@ -153,18 +148,29 @@ impl Image {
         })
     }
 
-    pub fn slots(&self) -> Vec<Slot> {
-        let Some(table) = self.file.dynamic_symbol_table() else {
-            return Vec::new();
-        };
-        let relocations = self.file.dynamic_relocations().into_iter().flatten();
-        let slots = relocations.filter_map(|(address, relocation)| {
-            let RelocationTarget::Symbol(index) = relocation.target() else {
-                return None;
-            };
-            let name = table.symbol_by_index(index).ok()?.name().ok()?;
-            Some(Slot { address, name })
-        });
-        slots.collect()
+    /// For each cell of the global offset table that leads into this file, the address that it holds.
+    pub fn table_cells(&self) -> HashMap<u64, u64> {
+        let mut cells = HashMap::new();
+        // A cell may hold its address already, or else the loader fills it in by a relocation.
+        if let Some(table) = self.file.section_by_name(".got") {
+            let contents = table.data().unwrap_or_default().as_chunks::<8>().0;
+            let contents = contents.iter().map(|bytes| u64::from_le_bytes(*bytes));
+            cells.extend((table.address()..).step_by(8).zip(contents));
+        }
+        let names = self.file.dynamic_symbol_table();
+        for (cell, relocation) in self.file.dynamic_relocations().into_iter().flatten() {
+            match (relocation.target(), &names) {
+                (RelocationTarget::Symbol(index), Some(names)) => {
+                    let symbol = names.symbol_by_index(index).ok();
+                    let symbol = symbol.filter(|symbol| !symbol.is_undefined());
+                    cells.extend(symbol.map(|symbol| (cell, symbol.address())));
+                }
+                _ => {
+                    let address = relocation.addend().cast_unsigned();
+                    cells.entry(cell).and_modify(|held| *held = address);
+                }
+            }
+        }
+        cells
     }
 }

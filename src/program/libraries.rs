@@ -2,9 +2,10 @@
 
 use crate::Result;
 use std::ffi::{CStr, OsStr};
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 /// A function that every MPI library defines, and that profilers leave alone.
 pub const MPI_FUNCTION: &CStr = c"PMPI_Comm_rank";
@@ -15,11 +16,24 @@ pub fn of(program: &Path) -> Result<Vec<PathBuf>> {
     let program = program
         .canonicalize()
         .map_err(|error| format!("{}: {error}", program.display()))?;
-    let listed = Command::new("ldd").arg(program).output();
-    let listed = listed.map_err(|error| format!("cannot start ldd: {error}"))?;
+    let failed = |error| format!("cannot start ldd: {error}");
+    let mut ldd = Command::new("ldd");
+    ldd.arg(program)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
+    let mut ldd = ldd.spawn().map_err(failed)?;
+    let mut listed = Vec::new();
+    let read = ldd
+        .stdout
+        .take()
+        .expect("it is piped")
+        .read_to_end(&mut listed);
+    // This fails if the launcher has SIGCHLD ignored, and then there is no process to collect.
+    ldd.wait().ok();
+    read.map_err(failed)?;
     let mut paths = Vec::new();
     // A line is "NAME => PATH (ADDRESS)", "PATH (ADDRESS)" or "NAME => not found".
-    for line in String::from_utf8_lossy(&listed.stdout).lines() {
+    for line in String::from_utf8_lossy(&listed).lines() {
         let line = line.trim();
         if let Some(name) = line.strip_suffix(" => not found") {
             return Err(format!(

@@ -28,7 +28,7 @@ pub struct Map {
     /// In ascending order.
     symbols: Vec<Symbol>,
     code: Vec<Code>,
-    /// In a shared library, code reaches the library's own symbols through cells of the global offset table,
+    /// Position-independent code may reach its own file's symbols through cells of the global offset table,
     /// and through the stubs that jump by those cells. This gives the symbol's address for each cell and stub.
     indirect: HashMap<u64, u64>,
 }
@@ -42,18 +42,7 @@ impl Map {
         let mut symbols = image.symbols.clone();
         symbols.sort_by_key(|symbol| symbol.address);
 
-        let globals = symbols.iter().filter(|symbol| !symbol.is_local);
-        let addresses: HashMap<_, _> = globals
-            .map(|symbol| (symbol.name, symbol.address))
-            .collect();
-        let mut cells = HashMap::new();
-        for slot in image.slots() {
-            cells.extend(
-                addresses
-                    .get(slot.name)
-                    .map(|&address| (slot.address, address)),
-            );
-        }
+        let cells = image.table_cells();
         let mut indirect = cells.clone();
         for stubs in image.code(holds_stubs) {
             for reference in machine.references(stubs) {

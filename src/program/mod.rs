@@ -37,14 +37,24 @@ impl Program {
 
     /// The ARMCI whose functions are called, which is that of the first file that holds one.
     pub fn armci(&self) -> Option<Armci> {
-        self.images.iter().find_map(Armci::held_in)
+        Armci::among(&self.images)
     }
 
     /// What makes the program run on ga-rs, which is nothing if it is linked to ga-rs. An error says
     /// why the program must be relinked.
     pub fn replacement(&self) -> Result<Option<Replacement>> {
         match self.armci() {
-            Some(armci) if armci.is_ga_rs => Ok(None),
+            Some(armci) if armci.is_ga_rs => {
+                let mut all = self.images.iter().filter_map(Armci::held_in);
+                match all.find(|other| !other.is_ga_rs) {
+                    Some(other) => Err(format!(
+                        "it holds both ga-rs and, in {}, {}. Build that library on ga-rs, as docs/relinking.md shows",
+                        other.holder.display(),
+                        other.name
+                    )),
+                    None => Ok(None),
+                }
+            }
             Some(armci) => Replacement::of(&self.images, &armci).map(Some),
             None => {
                 Err("it holds neither ComEx nor ARMCI-MPI, nor does any of its libraries".into())

@@ -20,8 +20,10 @@ use std::path::PathBuf;
 pub struct Replacement {
     pub interface: Interface,
     pub files: Vec<PatchedFile>,
-    /// The program's MPI library, if that is another file than the one that ga-rs would load.
+    /// The program's MPI library, if ga-rs would otherwise bring in another file of the same name.
     pub other_mpi: Option<PathBuf>,
+    /// The program's AddressSanitizer, which insists on being the first library.
+    pub sanitizer: Option<PathBuf>,
 }
 
 impl Replacement {
@@ -55,6 +57,9 @@ impl Replacement {
             interface,
             files,
             other_mpi,
+            sanitizer: (images.iter())
+                .find(|image| image.file_name().starts_with("libasan.so"))
+                .map(|image| image.path.clone()),
         })
     }
 }
@@ -101,7 +106,11 @@ fn other_mpi(images: &[Image], armci: &Armci) -> Result<Option<PathBuf>> {
         ));
     }
     let is_same_file = ours.canonicalize().ok() == theirs.path.canonicalize().ok();
-    Ok((!is_same_file).then(|| theirs.path.clone()))
+    // The loader finds the libraries that the executable names before those that ours does.
+    let name = theirs.file_name();
+    let mut names = images[0].section(".dynstr").split(|&byte| byte == 0);
+    let is_named = names.any(|named| named == name.as_bytes());
+    Ok((!is_same_file && !is_named).then(|| theirs.path.clone()))
 }
 
 /// The functions of one file that must lead to ga-rs, or stop the job.
@@ -118,22 +127,31 @@ fn patches(image: &Image, interface: Interface) -> Result<Option<PatchedFile>> {
         ));
     }
     let has_other_code = !is_runtime_library(&file);
-    if has_other_code && !holds(image, interface) {
+    let is_holder = holds(image, interface);
+    if has_other_code {
         // An executable has its own copy of each variable that it imports.
         let copies = image
             .symbols
             .iter()
-            .filter(|symbol| !symbol.is_function)
-            .map(|symbol| symbol.name);
-        let mut imports = image.imports.iter().copied().chain(copies);
+            .filter(|symbol| !is_holder && !symbol.is_function);
+        let mut imports = image
+            .imports
+            .iter()
+            .copied()
+            .chain(copies.map(|symbol| symbol.name));
         if let Some(used) = imports.find(|name| interface.is_internal_name(name)) {
             return Err(format!(
                 "{file} uses {used}, which is {runtime}'s own and no part of ARMCI"
             ));
         }
     }
-    if !holds(image, interface) && !image.symbols.iter().any(is_entry_point) {
-        return Ok(None);
+    if has_other_code && !is_holder {
+        return match image.defines("PARMCI_Init") {
+            true => Err(format!(
+                "{file} holds an ARMCI without the functions of {runtime}: it is another runtime, or they were inlined"
+            )),
+            false => Ok(None),
+        };
     }
 
     let machine = machine(image)?;

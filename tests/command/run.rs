@@ -213,6 +213,7 @@ fn a_use_of_comexs_own_functions_or_data_is_refused() {
         for linking in [
             &format!("meddle.c {COMEX}"),
             &format!("meddle.c {COMEX} -fno-pie -no-pie"),
+            &format!("meddle.c {COMEX} -fPIC -Wl,--no-relax"),
             "meddle.c -lcomex",
             "meddle.c -lcomex -s",
             "-lga",
@@ -358,4 +359,76 @@ fn a_program_that_is_linked_to_ga_rs_just_starts() {
         &format!("{COMEX_CHECKS} -s lib/libarmci-comex.a"),
     );
     run_job(Job::ranks(3), &program, &[]).assert_success();
+
+    build(&folder, "libga.so", &format!("-shared -fPIC {COMEX}"));
+    let both = build(
+        &folder,
+        "both",
+        &format!("{COMEX_CHECKS} lib/libarmci-comex.a -Wl,--no-as-needed -lga"),
+    );
+    assert_refused(&both, &["it holds both ga-rs and, in ", "libga.so, ComEx"]);
+}
+
+/// It sees `MPI_Init`, and the thread level is still raised.
+#[test]
+fn a_profiler_of_mpi_keeps_working() {
+    let folder = folder();
+    let source = r#"#include <mpi.h>
+        #include <stdio.h>
+        int MPI_Init(int *count, char ***arguments) {
+          int level, code = PMPI_Init(count, arguments);
+          PMPI_Query_thread(&level);
+          printf("profiled with threads: %d\n", level == MPI_THREAD_MULTIPLE);
+          return code;
+        }"#;
+    fs::write(folder.join("profiler.c"), source).unwrap();
+    build(&folder, "libprofiler.so", "-shared -fPIC profiler.c");
+    run_tool(Command::new(root().join("tools/install-armci")).arg(&folder));
+    for armci in [COMEX, "lib/libarmci-comex.a"] {
+        let program = build(
+            &folder,
+            "program",
+            &format!("{COMEX_CHECKS} {armci} -Wl,--no-as-needed -lprofiler"),
+        );
+        let outcome = run_job(Job::ranks(3), &program, &[]);
+        outcome
+            .assert_success()
+            .assert_printed(&["profiled with threads: 1"]);
+    }
+}
+
+#[test]
+fn code_that_runs_before_main_is_served_or_refused() {
+    let folder = folder();
+    let with_constructor = |body: &str| {
+        let source = format!(
+            "#include <mpi.h>\n#include <stdlib.h>\n__attribute__((constructor)) static void early(void) {{ {body} }}"
+        );
+        fs::write(folder.join("early.c"), source).unwrap();
+        build(&folder, "libearly.so", "-shared -fPIC early.c");
+        build(
+            &folder,
+            "program",
+            &format!("{USER} {COMEX} -Wl,--no-as-needed -learly"),
+        )
+    };
+    assert_served(
+        &with_constructor(r#"if (system("true")) abort();"#),
+        Job::ranks(2),
+    );
+    let outcome = run_job(Job::ranks(1), &with_constructor("MPI_Init(0, 0);"), &[]);
+    outcome.assert_failure(&["starts MPI before `main`"]);
+}
+
+#[test]
+fn a_programs_own_names_and_texts_are_no_runtime() {
+    let folder = folder();
+    build(&folder, "libcomex.so", &format!("-shared -fPIC {COMEX}"));
+    let source = r#"#include <stdlib.h>
+        __attribute__((constructor)) void armci_setup(void) { setenv("ARMCI_STRIDED_METHOD", "IOV", 1); }"#;
+    fs::write(folder.join("setup.c"), source).unwrap();
+    assert_served(
+        &build(&folder, "program", &format!("{USER} setup.c -lcomex")),
+        Job::ranks(2),
+    );
 }

@@ -23,6 +23,10 @@ const MUTED_NAP: Duration = Duration::from_micros(400);
 /// How long a helper with a hardware thread of its own goes on polling after a request.
 const SPARE_LINGER: Duration = Duration::from_millis(2);
 
+/// A helper that shares its core goes on polling only if the program has not polled for this long.
+/// A program that communicates too is soon back to serve, and needs the core until then.
+const LONG_ABSENCE: Duration = Duration::from_millis(5);
+
 /// Counts events that follow each other closely.
 #[derive(Clone, Copy)]
 struct Streak {
@@ -72,6 +76,8 @@ struct State {
     prepared: bool,
     /// Whether the program has polled since the helper last looked.
     polled: bool,
+    /// When the helper last found that the program had polled.
+    last_polled: Instant,
     /// Whether the helper itself has served a request since it last slept.
     has_served: bool,
 }
@@ -111,6 +117,7 @@ impl Helper {
             muted: false,
             prepared: false,
             polled: false,
+            last_polled: Instant::now(),
             has_served: false,
         }));
         Helper {
@@ -138,6 +145,9 @@ impl Helper {
         let mut guard = self.state.lock();
         let Some(state) = guard.as_mut() else { return };
         let is_dense = state.requests.length >= DENSE;
+        if state.polled {
+            state.last_polled = Instant::now();
+        }
         let may_mute = std::mem::take(&mut state.polled) && (is_dense || state.muted);
         state.muted = may_mute && self.is_attended();
         if state.muted {
@@ -152,7 +162,8 @@ impl Helper {
         let linger = match self.has_spare_processor {
             _ if !state.has_served => Duration::ZERO,
             true => SPARE_LINGER,
-            false => CLOSE * u32::from(is_dense),
+            false if is_dense && state.last_polled.elapsed() > LONG_ABSENCE => CLOSE,
+            false => Duration::ZERO,
         };
         if state.poll() {
             state.has_served = true;
