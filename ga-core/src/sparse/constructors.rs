@@ -4,6 +4,7 @@
 
 use super::assembly::Assembly;
 use super::matrix::SparseMatrix;
+use super::room::Room;
 use super::rows::Rows;
 use crate::geometry::distribution::Plan;
 use crate::geometry::tile::chunks;
@@ -172,15 +173,15 @@ impl<T: Element> SparseMatrix<T> {
         let _call = Call::enter("transpose");
         let (group, (rows, columns)) = (&self.group, self.shape);
         let _phase = Phase::on(group, "transpose", &[], &self.id)?;
-        Self::assemble(
-            group,
-            (columns, rows),
-            regular_cuts(group, columns)?,
-            |assembly| {
-                assembly.expect(self.rows.values.len());
-                self.each_entry(|row, column, value| assembly.add(column, row, value))
-            },
-        )
+        let cuts = regular_cuts(group, columns)?;
+        if group.size() == 1 && u32::try_from(self.nnz()).is_ok() {
+            let transposed = self.rows.transposed(columns, &mut Room::new(group));
+            return Self::from_rows(group, (columns, rows), cuts, transposed);
+        }
+        Self::assemble(group, (columns, rows), cuts, |assembly| {
+            assembly.expect(self.rows.values.len());
+            self.each_entry(|row, column, value| assembly.add(column, row, value))
+        })
     }
 
     /// A copy whose rows are cut so that the ranks have about equally many entries. Collective.

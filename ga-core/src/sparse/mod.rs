@@ -12,5 +12,6 @@ mod room;
 mod rows;
 mod scipy;
 mod sparse_product;
+mod transposition;
 
 pub use matrix::SparseMatrix;

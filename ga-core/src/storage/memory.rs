@@ -112,7 +112,7 @@ pub(crate) fn prefer_huge_pages<V>(list: &mut Vec<V>) {
     let start = list.as_mut_ptr().addr();
     let end = start + list.capacity() * size_of::<V>();
     let whole_pages = start.next_multiple_of(HUGE_PAGE)..end / HUGE_PAGE * HUGE_PAGE;
-    if whole_pages.len() >= 4 * HUGE_PAGE {
+    if !whole_pages.is_empty() {
         let first = list.as_mut_ptr().with_addr(whole_pages.start).cast();
         // SAFETY: the pages are the list's own, and the advice changes no contents.
         unsafe { libc::madvise(first, whole_pages.len(), libc::MADV_HUGEPAGE) };
