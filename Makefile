@@ -54,7 +54,7 @@ with-ga: with-mpi
 	@tools/need-packages $(GA)
 
 with-all: with-ga
-	@tools/need-packages $(OPEN_MPI) $(MPICH) cmake flake8 git libclang-dev libucx0 mypy pkg-config python3-numpy python3-scipy shellcheck
+	@tools/need-packages $(OPEN_MPI) $(MPICH) cmake flake8 git libclang-dev libucx-dev mypy pkg-config python3-numpy python3-scipy shellcheck
 
 install: with-mpi
 	@tools/install-armci "$$PREFIX"
@@ -100,7 +100,7 @@ test-rdma: with-all
 	tools/test-engine rdma $(TESTS)
 
 test-asan test-openmpi5 test-openmpi507 test-mpich5 test-intel: test-%: with-mpi
-	@tools/need-packages iproute2
+	@tools/need-packages iproute2 libucx-dev
 	tools/test-engine $* $(TESTS)
 
 test-arm: with-mpi

@@ -7,8 +7,14 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-pub static PROGRAM: LazyLock<PathBuf> =
-    LazyLock::new(|| with_runner("guest-cases", sources("guest"), &ours()));
+pub static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+    let mock = "-Wl,--export-dynamic-symbol=uct_iface_query".into();
+    with_runner(
+        "guest-cases",
+        sources("guest"),
+        &[ours(), vec![mock]].concat(),
+    )
+});
 
 /// The default plan, which the job prints.
 fn by_default(placement: &str) -> Job {
@@ -79,7 +85,7 @@ fn plain_init_gives_threads_in_fortran() {
 #[test]
 fn a_rank_that_pauses_during_the_start_changes_nothing() {
     for call in [1, 2] {
-        let job = Job::over_ucx("AB").env("PAUSE_AT", call);
+        let job = by_default("AB").env("PAUSE_AT", call);
         pass(&PROGRAM, &job, &["rank_pauses_during_the_start"]);
     }
 }
@@ -92,6 +98,14 @@ fn a_firewall_that_drops_ucxs_connections_makes_the_job_fall_back() {
         &["connections_are_dropped"],
     );
     outcome.assert_printed(&["served (over MPI", "does not answer"]);
+}
+
+#[test]
+fn a_transport_that_cannot_wake_a_thread_is_passed_over() {
+    let case = ["transport_has_no_events"];
+    pass(&PROGRAM, &by_default("AB"), &case).assert_printed(&["served (over MPI"]);
+    let forced = Job::over_ucx("AB").run(&*PROGRAM, &case);
+    forced.assert_failure(&["GA_RS_CHANNEL=ucx"]);
 }
 
 #[test]

@@ -97,18 +97,6 @@ fn fifty_starts_on_busy_cores_take_one_plan() {
     });
 }
 
-/// UCX's transport within a process has no events, so it stands in for EFA's.
-#[test]
-fn a_transport_that_cannot_wake_a_thread_is_passed_over() {
-    on_ranks([Job::hosts("AB")], || {
-        let mpi = start_mpi();
-        // SAFETY: no other thread of the test uses the environment.
-        unsafe { env::set_var("UCX_TLS", "self") };
-        let runtime = Runtime::start(&mpi.world()).unwrap();
-        assert!(runtime.setup().route_reason.starts_with("over MPI"));
-    });
-}
-
 #[test]
 fn open_mpi_keeps_its_thread_level_unless_its_ucx_is_known_to_have_threads() {
     if Mpi::current() != Mpi::OpenMpi {

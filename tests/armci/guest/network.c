@@ -8,16 +8,18 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static int calls_until_pause;
+static int calls_until_pause, probes_until_pause;
 
-static void count_call(void) {
-  if (calls_until_pause > 0 && --calls_until_pause == 0)
+static void count_down(int *until_pause) {
+  if (*until_pause > 0 && --*until_pause == 0)
     usleep(2500000);
 }
 
+static void count_call(void) { count_down(&calls_until_pause); }
+
 /* The library makes these calls while another rank waits for this one's answer. */
 int MPI_Improbe(int source, int tag, MPI_Comm comm, int *found, MPI_Message *message, MPI_Status *status) {
-  count_call();
+  count_down(&probes_until_pause);
   return PMPI_Improbe(source, tag, comm, found, message, status);
 }
 
@@ -36,7 +38,10 @@ int MPI_Iallreduce(const void *mine, void *all, int count, MPI_Datatype type, MP
 
 CASE_BEFORE_INIT(rank_pauses_during_the_start) {
   calls_until_pause = me == nproc - 1 ? atoi(getenv("PAUSE_AT")) : 0;
+  /* A start that also tries the MPI channel pauses there too. */
+  probes_until_pause = me == nproc - 1 ? 2 : 0;
   start_library();
+  probes_until_pause = 0;
   CHECK_EQ(calls_until_pause, 0);
   use_every_rank();
   stop_library();
