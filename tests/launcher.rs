@@ -10,6 +10,8 @@ fn mpi_sees_the_placement() {
         || {
             let universe = mpi::initialize().unwrap();
             let world = universe.world();
+            // SAFETY: the world is live, and this is the only thread.
+            unsafe { rma_window::raw::prevent_finalize_hang(world.as_raw()) };
             let placement = std::env::var("HARNESS_PLACEMENT").unwrap().into_bytes();
             let mine = placement[world.rank() as usize];
             let neighbours = placement.iter().filter(|&&host| host == mine).count();

@@ -6,7 +6,7 @@ use super::pages::Pages;
 use super::segment::{CELL, Identity, Segment};
 use super::{Arena, GRANULE, HeapOffset, PLAIN, WindowId, heap_offset, split};
 use crate::node::{Control, MAX_SEGMENTS};
-use crate::sys::mapping::{ALIGNMENT, clear_file, extend_file};
+use crate::sys::mapping::{ALIGNMENT, PageSize, clear_file, extend_file};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::ops::Range;
@@ -144,19 +144,19 @@ impl Heap {
         node.control.list_segment(me, number, in_file.start, len);
         let segment = (self.memory.attach(node.rank, number, window))
             .inspect_err(|_| node.control.list_segment(me, number, 0, 0))?;
-        // The first segment stays in small pages, so that an idle rank stays small.
-        if !self.segments.is_empty() {
-            segment.mapping.prefer_huge_pages(0, len);
-        }
-        let (pages, known_to, start) =
-            (Pages::new(segment), BTreeSet::new(), heap_offset(number, 0));
+        // A small first segment stays in small pages, so that an idle rank stays small.
+        let page_size = match self.segments.is_empty() && len < LARGE_FROM {
+            true => PageSize::Small,
+            false => PageSize::Huge,
+        };
+        let start = heap_offset(number, 0);
         let own = OwnSegment {
-            pages,
+            pages: Pages::new(segment, page_size),
             class,
             in_file,
             live: 0,
             pinned: false,
-            known_to,
+            known_to: BTreeSet::new(),
         };
         self.segments.insert(number, own);
         self.free.entry(class).or_default().give(start, len as u64);

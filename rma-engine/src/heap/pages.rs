@@ -2,6 +2,7 @@
 
 use super::GRANULE;
 use super::segment::Segment;
+use crate::sys::mapping::PageSize;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 pub(super) struct Pages {
     pub segment: Arc<Segment>,
     committed: Vec<bool>,
+    size: PageSize,
 }
 
 /// The granules that hold any of some bytes.
@@ -23,9 +25,13 @@ fn covered(bytes: Range<usize>) -> Range<usize> {
 }
 
 impl Pages {
-    pub fn new(segment: Arc<Segment>) -> Pages {
+    pub fn new(segment: Arc<Segment>, size: PageSize) -> Pages {
         let committed = vec![false; segment.len / GRANULE];
-        Pages { segment, committed }
+        Pages {
+            segment,
+            committed,
+            size,
+        }
     }
 
     fn count(&self, granules: Range<usize>, committed: bool) -> usize {
@@ -59,10 +65,18 @@ impl Pages {
     pub fn commit(&mut self, bytes: Range<usize>) -> io::Result<()> {
         let runs = self.runs(touched(bytes.clone()), false);
         self.committed[touched(bytes)].fill(true);
+        if runs.is_empty() {
+            return Ok(());
+        }
+        let mapping = &self.segment.mapping;
+        mapping.prefer(self.size, self.segment.len);
         // SAFETY: a granule without pages holds no part of any block in use.
-        runs.into_iter().try_for_each(|run| unsafe {
-            (self.segment.mapping).commit(run.start * GRANULE, run.len() * GRANULE)
-        })
+        let outcome = runs.into_iter().try_for_each(|run| unsafe {
+            mapping.commit(run.start * GRANULE, run.len() * GRANULE)
+        });
+        // Otherwise Linux's khugepaged would refill freed granules, to make huge pages around the blocks.
+        mapping.prefer(PageSize::Small, self.segment.len);
+        outcome
     }
 
     /// Gives back about `most` bytes from the top of a range, and returns how many that were.

@@ -34,6 +34,12 @@ pub fn clear_file(file: &File, offset: usize, len: usize) -> io::Result<()> {
     Ok(fallocate(file, hole, offset as u64, len as u64)?)
 }
 
+#[derive(Clone, Copy)]
+pub enum PageSize {
+    Small,
+    Huge,
+}
+
 /// Readable and writable memory.
 pub struct Mapping {
     base: usize,
@@ -96,10 +102,14 @@ impl Mapping {
         }
     }
 
-    /// Asks for huge pages, where Linux grants them.
-    pub fn prefer_huge_pages(&self, offset: usize, len: usize) {
-        // SAFETY: this advice keeps the data.
-        let _ = unsafe { self.advise(offset, len, libc::MADV_HUGEPAGE) };
+    /// Says which pages Linux should give to the first `len` bytes from now on. Those that are there stay.
+    pub fn prefer(&self, size: PageSize, len: usize) {
+        let advice = match size {
+            PageSize::Small => libc::MADV_NOHUGEPAGE,
+            PageSize::Huge => libc::MADV_HUGEPAGE,
+        };
+        // SAFETY: this advice keeps the data. A Linux without huge pages refuses it, which does no harm.
+        let _ = unsafe { self.advise(0, len, advice) };
     }
 
     /// Gives a range its pages now, so that Linux counts them and they lie near this rank.

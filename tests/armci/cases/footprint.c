@@ -1,6 +1,7 @@
 /* How much memory the library holds beyond what the program asked for. */
 #include "check.h"
 #include <dirent.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -86,6 +87,13 @@ CASE_ON_REQUEST(small_results_do_not_keep_large_temporaries) {
   check_held(0);
 }
 
+/* Does at once what Linux's khugepaged does within minutes: makes a huge page around an address, if the
+ * mapping allows that. Linux before 6.1 lacks this advice. */
+static void collapse_around(void *address) {
+  enum { HUGE_PAGE = 2 * MIB, COLLAPSE = 25 };
+  madvise((void *)((uintptr_t)address / HUGE_PAGE * HUGE_PAGE), HUGE_PAGE, COLLAPSE);
+}
+
 CASE_ON_REQUEST(few_survivors_do_not_keep_many_small_arrays) {
   enum { BYTES = 256 * KIB, ONE_IN = 16 };
   begin();
@@ -96,6 +104,8 @@ CASE_ON_REQUEST(few_survivors_do_not_keep_many_small_arrays) {
   for (int i = 0; i < count; i++)
     if (i % ONE_IN != 0)
       global_free(arrays[i]);
+  for (int i = 0; i < count; i += ONE_IN)
+    collapse_around(arrays[i][me]);
   check_held((long)count / ONE_IN * BYTES);
   for (int i = 0; i < count; i += ONE_IN)
     check_and_free(arrays[i]);
