@@ -1,15 +1,19 @@
 //! Running code in `MPI_Finalize`, and keeping MPICH from hanging there.
 //!
-//! MPICH over UCX's TCP ends by flushing each connection, which needs the peer's answer. It then
-//! waits in the launcher's barrier, where it answers nobody. A rank that is still polling in its last
-//! MPI call answers a faster peer, and its own flush is then never answered. So every rank must have
-//! stopped polling before any flushes. No message of MPI can tell it that, but the launcher's name
-//! service can.
+//! MPICH over UCX's TCP ends by flushing each connection on which it has sent since the last flush.
+//! A flush needs the peer's answer. MPICH then waits in the launcher's barrier, where it answers
+//! nobody. So a rank hangs if a peer reaches that barrier before the rank has begun to flush. Two
+//! steps rule that out:
+//!
+//! 1. Every rank sends to every other. No rank can then finish without an answer from each peer.
+//! 2. Every rank stops polling before any rank flushes, so that no answer comes early. No message of
+//!    MPI can tell a rank that the others have stopped, but the launcher's name service can.
 
 use crate::agree::ErrorsReturned;
 use crate::error::{Result, call};
 use crate::shim;
 use mpi::collective::SystemOperation;
+use mpi::datatype::{Partition, PartitionMut};
 use mpi::ffi::{self, MPI_Comm};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives};
@@ -123,13 +127,29 @@ fn stop_polling_together() {
     let random = RandomState::new().hash_one(()) as i64;
     let mine = [host, !host, may_use_tcp().into(), random];
     let mut greatest = mine;
-    // This is the last call that polls.
     world.all_reduce_into(&mine[..], &mut greatest[..], SystemOperation::max());
     let [last_host, not_first_host, any_tcp, job] = greatest;
     let spans_hosts = last_host != !not_first_host;
-    if spans_hosts && any_tcp != 0 && meet_by_name(job, world.rank(), world.size()).is_err() {
+    if !spans_hosts || any_tcp == 0 {
+        return;
+    }
+    // This is the last call that polls.
+    send_to_every_rank(&world);
+    if meet_by_name(job, world.rank(), world.size()).is_err() {
         std::thread::sleep(PAUSE);
     }
+}
+
+/// MPICH sends each byte of an `MPI_Alltoallv` straight to its rank. An `MPI_Alltoall` may relay them.
+fn send_to_every_rank(world: &SimpleCommunicator) {
+    let counts = vec![1; world.size() as usize];
+    let offsets: Vec<i32> = (0..world.size()).collect();
+    let sent = vec![0_u8; counts.len()];
+    let mut received = sent.clone();
+    world.all_to_all_varcount_into(
+        &Partition::new(&sent[..], &counts[..], &offsets[..]),
+        &mut PartitionMut::new(&mut received[..], &counts[..], &offsets[..]),
+    );
 }
 
 /// A barrier on a binary tree. A rank publishes its name once its children have, and all wait for rank 0's.

@@ -140,6 +140,14 @@ fn mpi_ends_although_one_rank_polls_longer_than_the_others() {
 }
 
 #[test]
+fn mpi_ends_although_two_ranks_have_talked_in_one_direction_only() {
+    for job in [Job::over_ucx("AABB"), Job::over_rma("AABB")] {
+        let case = "a_one_way_sender_is_the_last_to_end";
+        pass(&PROGRAM, &job.time_limit(30), &[case]);
+    }
+}
+
+#[test]
 fn mpi_ends_while_the_helper_is_inside_it() {
     let job = Job::over_mpi("AB").time_limit(30);
     pass(&PROGRAM, &job, &["helper_is_inside_mpi_at_the_end"]);

@@ -1,4 +1,4 @@
-/* The two ways in which MPICH's MPI_Finalize goes wrong. */
+/* The ways in which MPICH's MPI_Finalize goes wrong. */
 #define _GNU_SOURCE
 #include "guest.h"
 #include <sys/syscall.h>
@@ -19,6 +19,30 @@ CASE_BEFORE_MPI(one_rank_polls_before_it_ends) {
   int found;
   for (double begun = MPI_Wtime(); me == 0 && MPI_Wtime() - begun < 0.2;)
     OK(MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE));
+  OK(MPI_Finalize());
+}
+
+static int pause_on_rank_zero(MPI_Comm comm, int key, void *value, void *state) {
+  (void)comm, (void)key, (void)value, (void)state;
+  if (me == 0)
+    usleep(400000);
+  return MPI_SUCCESS;
+}
+
+/* The last rank has sent nothing to rank 0, so it could end without it. The pause follows the
+ * library's own steps in MPI_Finalize, because its attribute is older than theirs. */
+CASE_BEFORE_MPI(a_one_way_sender_is_the_last_to_end) {
+  int key, word = 0;
+  OK(MPI_Init(NULL, NULL));
+  learn_ranks();
+  OK(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, pause_on_rank_zero, &key, NULL));
+  OK(MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL));
+  start_library();
+  stop_library();
+  if (me == 0)
+    OK(MPI_Send(&word, 1, MPI_INT, nproc - 1, 0, MPI_COMM_WORLD));
+  if (me == nproc - 1)
+    OK(MPI_Recv(&word, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
   OK(MPI_Finalize());
 }
 
