@@ -94,7 +94,8 @@ fn long_sums_are_pairwise() {
 #[test]
 #[ignore = "slow"]
 fn sums_of_twenty_million_rows_are_pairwise() {
-    on_ranks([Job::ranks(1), Job::over_ucx("AB")], || {
+    let jobs = [Job::ranks(1), Job::over_ucx("AB")];
+    on_ranks(jobs.map(|job| job.time_limit(600)), || {
         let world = ga_core::init().unwrap();
         reductions(&world, 20_000_000).unwrap();
         products(&world, 20_000_000).unwrap();

@@ -13,7 +13,8 @@ pub fn with_scalapack() -> bool {
 
 /// No rank's peak may grow by a whole matrix, and threads must take part.
 fn use_them() -> ga_core::Result<()> {
-    const N: usize = 2400;
+    // A rank needs about four times its sixth, and 16 MB for the buffers of MPI and BLAS.
+    const N: usize = 3600;
     let world = ga_core::init()?;
     let peak = || {
         let status = std::fs::read_to_string("/proc/self/status").unwrap();
@@ -29,11 +30,9 @@ fn use_them() -> ga_core::Result<()> {
     let (before, b) = (peak(), GlobalArray::from_elem(&world, N, 2.0 * N as f64)?);
     a.shift_diag(N as f64)?;
     assert!((a.solve(&b)?.sum()? - N as f64).abs() < 1e-8);
-    assert!(
-        peak() - before < N * N * size_of::<f64>(),
-        "it grew by {}",
-        peak() - before
-    );
+    let growth = peak() - before;
+    println!("the peak grew by {growth} bytes");
+    assert!(growth < N * N * size_of::<f64>());
 
     let (main, mut long) = (
         std::thread::current().id(),
@@ -51,7 +50,9 @@ fn no_rank_holds_a_whole_matrix_and_threads_take_part() {
         return harness::skip("ga-core was built without its features");
     }
     on_ranks(
-        [Job::over_ucx("ABCDEF").env("RAYON_NUM_THREADS", 3)],
+        [Job::over_ucx("ABCDEF")
+            .env("RAYON_NUM_THREADS", 3)
+            .time_limit(600)],
         || use_them().unwrap(),
     );
 }
