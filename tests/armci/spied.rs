@@ -5,13 +5,19 @@ use harness::Job;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-static PROGRAM: LazyLock<PathBuf> =
-    LazyLock::new(|| with_runner("spied-cases", sources("spied"), &ours()));
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+    let wrappers = vec!["-Wl,--wrap=madvise,--wrap=munmap".into()];
+    with_runner(
+        "spied-cases",
+        sources("spied"),
+        &[ours(), wrappers].concat(),
+    )
+});
 
-/// The spy sees only what goes through MPI. UCX's own memory hooks would replace the mock's.
+/// The spy sees only what goes through MPI.
 #[track_caller]
 fn spied(job: Job, case: &str) {
-    pass(&PROGRAM, &job.env("UCX_MEM_EVENTS", "no"), &[case]);
+    pass(&PROGRAM, &job, &[case]);
 }
 
 fn messages(placement: &str) -> Job {

@@ -10,7 +10,6 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -33,15 +32,19 @@ static void invalidate(const char *start, size_t bytes) {
       entry->address = NULL;
 }
 
-int madvise(void *start, size_t bytes, int advice) {
+/* The linker sends the library's calls here. MPI's memory hooks would overwrite a mock named madvise. */
+int __real_madvise(void *start, size_t bytes, int advice);
+int __real_munmap(void *start, size_t bytes);
+
+int __wrap_madvise(void *start, size_t bytes, int advice) {
   if (advice == MADV_DONTNEED || advice == MADV_REMOVE)
     invalidate(start, bytes);
-  return syscall(SYS_madvise, start, bytes, advice);
+  return __real_madvise(start, bytes, advice);
 }
 
-int munmap(void *start, size_t bytes) {
+int __wrap_munmap(void *start, size_t bytes) {
   invalidate(start, bytes);
-  return syscall(SYS_munmap, start, bytes);
+  return __real_munmap(start, bytes);
 }
 
 static bool is_shared(uintptr_t address) {
