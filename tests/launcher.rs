@@ -10,8 +10,7 @@ fn mpi_sees_the_placement() {
         || {
             let universe = mpi::initialize().unwrap();
             let world = universe.world();
-            // SAFETY: the world is live, and this is the only thread.
-            unsafe { rma_window::raw::prevent_finalize_hang(world.as_raw()) };
+            rma_window::raw::prevent_finalize_hang();
             let placement = std::env::var("HARNESS_PLACEMENT").unwrap().into_bytes();
             let mine = placement[world.rank() as usize];
             let neighbours = placement.iter().filter(|&&host| host == mine).count();

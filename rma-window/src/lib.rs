@@ -16,6 +16,7 @@ mod neighbours;
 pub mod raw;
 
 mod finalize;
+mod finalize_hang;
 
 mod agree;
 mod assert;

@@ -43,11 +43,6 @@ fn one_rank_with_no_launcher() {
 fn two_pairs_initialise_at_once_and_a_fifth_rank_never_does() {
     let case = "disjoint_pairs_initialise_at_once";
     pass(&CASES, &Job::ranks(5), &[case]);
-    if Mpi::current() == Mpi::Mpich {
-        return harness::skip(
-            "OPEN FAULT: on two hosts, MPICH can hang in MPI_Finalize if no runtime has spanned the job",
-        );
-    }
     pass(&CASES, &Job::over_ucx("ABABA"), &[case]);
 }
 

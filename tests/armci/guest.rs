@@ -148,6 +148,21 @@ fn mpi_ends_although_two_ranks_have_talked_in_one_direction_only() {
 }
 
 #[test]
+fn mpi_ends_although_no_runtime_has_spanned_the_job() {
+    let case = "a_one_way_sender_is_the_last_to_end_and_no_runtime_spans_the_job";
+    pass(&PROGRAM, &Job::over_ucx("AABB").time_limit(30), &[case]);
+}
+
+#[test]
+fn messages_arrive_although_their_sender_is_ending() {
+    if harness::Mpi::current() != harness::Mpi::Mpich {
+        return harness::skip("the library changes how connections close only under MPICH");
+    }
+    let case = "a_sender_ends_before_its_messages_are_received";
+    pass(&PROGRAM, &Job::over_ucx("AB").time_limit(30), &[case]);
+}
+
+#[test]
 fn mpi_ends_while_the_helper_is_inside_it() {
     let job = Job::over_mpi("AB").time_limit(30);
     pass(&PROGRAM, &job, &["helper_is_inside_mpi_at_the_end"]);

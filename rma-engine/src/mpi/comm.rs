@@ -50,13 +50,6 @@ impl Comm {
         Comm(copy)
     }
 
-    /// Every rank calls it. See [`rma_window::raw::prevent_finalize_hang`].
-    pub fn prevent_finalize_hang(self) {
-        let _serial = super::serialize();
-        // SAFETY: the communicator is live.
-        unsafe { rma_window::raw::prevent_finalize_hang(self.0) };
-    }
-
     /// Collective. The ranks that MPI places on this rank's machine, in their order.
     pub fn split_by_machine(self) -> Comm {
         let (mut machine, kind) = (self.0, constant!(RSMPI_COMM_TYPE_SHARED));

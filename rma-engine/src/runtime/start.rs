@@ -42,7 +42,7 @@ impl Runtime {
         let _early_watchdog = watchdog::start(Settings::local().unwrap_or_default().watchdog);
         let _watch = Watch::begin(Awaited::Start);
         let mut comm = given.duplicate();
-        comm.prevent_finalize_hang();
+        rma_window::raw::prevent_finalize_hang();
         let (parts, settings) = assemble(comm)
             .inspect_err(|_| comm.free())
             .map_err(failed)?;

@@ -2,7 +2,7 @@
 
 use crate::agree::{Collective, ErrorsReturned, agree};
 use crate::error::{Error, Result, call};
-use crate::finalize::prevent_finalize_hang;
+use crate::finalize_hang::prevent_finalize_hang;
 use crate::hints::{Hints, Info};
 use crate::{MemoryModel, shim};
 use mpi::Address;
@@ -70,6 +70,7 @@ impl RawWindow {
         hints: &Hints,
         construct: impl FnOnce(MPI_Info, &mut MPI_Win) -> Result<()>,
     ) -> Result<RawWindow> {
+        prevent_finalize_hang();
         let mut window = RawWindow {
             handle: shim::WIN_NULL,
             model: MemoryModel::Separate,
@@ -78,7 +79,6 @@ impl RawWindow {
         // SAFETY: `comm` is live, and so is the window once `construct` has succeeded.
         unsafe {
             let _errors = ErrorsReturned::on(comm)?;
-            prevent_finalize_hang(comm);
             let info = Info::from_hints(hints)?;
             let made = construct(info.0, &mut window.handle)
                 .and_then(|()| call!(MPI_Win_set_errhandler(window.handle, shim::ERRORS_RETURN)))

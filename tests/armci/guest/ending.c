@@ -29,20 +29,56 @@ static int pause_on_rank_zero(MPI_Comm comm, int key, void *value, void *state) 
   return MPI_SUCCESS;
 }
 
-/* The last rank has sent nothing to rank 0, so it could end without it. The pause follows the
- * library's own steps in MPI_Finalize, because its attribute is older than theirs. */
-CASE_BEFORE_MPI(a_one_way_sender_is_the_last_to_end) {
-  int key, word = 0;
+/* The pause follows the library's own steps in MPI_Finalize, because its attribute is older. */
+static void start_mpi_with_a_late_end_on_rank_zero(void) {
+  int key;
   OK(MPI_Init(NULL, NULL));
   learn_ranks();
   OK(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, pause_on_rank_zero, &key, NULL));
   OK(MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL));
-  start_library();
-  stop_library();
+}
+
+/* The last rank has sent nothing to rank 0, so it could end without it. */
+static void send_one_way_and_end(void) {
+  int word = 0;
   if (me == 0)
     OK(MPI_Send(&word, 1, MPI_INT, nproc - 1, 0, MPI_COMM_WORLD));
   if (me == nproc - 1)
     OK(MPI_Recv(&word, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+  OK(MPI_Finalize());
+}
+
+CASE_BEFORE_MPI(a_one_way_sender_is_the_last_to_end) {
+  start_mpi_with_a_late_end_on_rank_zero();
+  start_library();
+  stop_library();
+  send_one_way_and_end();
+}
+
+CASE_BEFORE_MPI(a_one_way_sender_is_the_last_to_end_and_no_runtime_spans_the_job) {
+  start_mpi_with_a_late_end_on_rank_zero();
+  send_one_way_and_end();
+}
+
+/* The sends overfill the socket, so most are still with the sender when it begins to end. */
+CASE_BEFORE_MPI(a_sender_ends_before_its_messages_are_received) {
+  enum { MESSAGES = 5000, WORDS = 1000 };
+  static int words[WORDS];
+  start();
+  stop_library();
+  words[WORDS - 1] = me;
+  if (me == 1)
+    usleep(300000);
+  for (int message = 0; message < MESSAGES; message++) {
+    if (me == 0) {
+      MPI_Request request;
+      OK(MPI_Isend(words, WORDS, MPI_INT, 1, 0, MPI_COMM_WORLD, &request));
+      OK(MPI_Request_free(&request));
+    } else {
+      OK(MPI_Recv(words, WORDS, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+      CHECK_EQ(words[WORDS - 1], 0);
+    }
+  }
   OK(MPI_Finalize());
 }
 
