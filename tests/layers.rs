@@ -125,6 +125,16 @@ fn ga_core() {
 }
 
 #[test]
+fn ga_tensor() {
+    check("ga-tensor/src", "lib.rs");
+}
+
+#[test]
+fn tensor_kernels() {
+    check("tensor-kernels/src", "lib.rs");
+}
+
+#[test]
 fn armci_compat() {
     check("armci-compat/src", "lib.rs");
 }

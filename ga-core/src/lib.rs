@@ -7,6 +7,8 @@ pub mod global_arrays;
 mod linalg;
 mod sparse;
 
+mod einsum;
+
 mod contraction;
 mod files;
 
@@ -22,6 +24,7 @@ mod storage;
 
 mod groups;
 
+mod equations;
 mod geometry;
 
 mod values;
@@ -37,6 +40,8 @@ struct Tutorial;
 pub use blocks::ghosts::GhostUpdate;
 pub use blocks::lending::Arrays;
 pub use blocks::local::{Block, BlockBase, BlockMut};
+pub use einsum::{AddEinsum, Einsum, GlobalOperand, LocalOperand, Operands, einsum};
+pub use equations::{Equation, LastStep};
 pub use files::{Checkpoint, NpyHeader, NpzReader};
 pub use geometry::layout::Layout;
 pub use groups::group::Group;
@@ -60,7 +65,7 @@ pub use {bytemuck, mpi, ndarray, num_complex, num_traits};
 
 /// What most programs need, with `ndarray`'s own prelude.
 pub mod prelude {
-    pub use crate::{Checkpoint, Group, Layout, NpzReader, Patch, SparseMatrix};
+    pub use crate::{AddEinsum, Checkpoint, Group, Layout, NpzReader, Patch, SparseMatrix, einsum};
     #[cfg(feature = "linalg")]
     pub use crate::{Cholesky, Lu, Qr};
     pub use crate::{

@@ -150,8 +150,8 @@ pub fn refusals(world: &Group, _: &mut Random) -> Result<()> {
     );
     for (spec, phrase) in [
         ("ik,jk", "is not of the form"),
-        ("ik,jk,l->ij", "has ',' where an index"),
-        ("ii,jk->ij", "repeats the index 'i'"),
+        ("ik,jk,l->ij", "names 3 operands, but there are 2"),
+        ("ik,jk->ii", "repeats the index 'i'"),
         ("ik,jk->il", "the index 'l' in the result alone"),
         (
             "ik,j->ij",

@@ -3,8 +3,10 @@
 mod accuracy;
 mod algorithms;
 mod archives;
+mod block_tensors;
 mod contractions;
 mod conveniences;
+mod einsum;
 mod endings;
 mod examples;
 mod faults;
@@ -67,6 +69,9 @@ const CASES: &[(&str, Case, usize)] = &[
         2,
     ),
     ("bad contractions", contractions::refusals, 1),
+    ("einsum of any equations", einsum::any_equations, 30),
+    ("einsum, each way to call", einsum::each_way_to_call, 1),
+    ("einsum, bad calls", einsum::refusals, 1),
     ("solvers", solvers::small, 1),
     ("bad matrices", solvers::refusals, 1),
     ("systems in awkward units", hard_systems::units, 1),

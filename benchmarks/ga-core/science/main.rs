@@ -3,6 +3,9 @@
 //! The arguments name the groups of rows to run. With none, all run.
 
 mod assembly;
+mod banded;
+mod contractions;
+mod dense_ccsd;
 mod products;
 #[cfg(feature = "scalapack")]
 mod solvers;
@@ -54,7 +57,9 @@ fn main() -> Result<()> {
     type Rows = (&'static str, fn(&Group) -> Result<()>);
     let groups: &[Rows] = &[
         ("transform", products::transform),
-        ("contraction", products::contraction),
+        ("contractions", contractions::all),
+        ("banded", banded::product),
+        ("dense-ccsd", dense_ccsd::iteration),
         ("tall", products::tall),
         ("sparse", sparse::stencil),
         ("sums", sums::sums),

@@ -89,32 +89,6 @@ pub fn transform(world: &Group) -> Result<()> {
     Ok(())
 }
 
-/// Each axis of 100^4, against the time that as many operations take in a product of 2,048 square.
-pub fn contraction(world: &Group) -> Result<()> {
-    let ((c, from), a) = (
-        operands(world, 100)?,
-        GlobalArray::from_elem(world, (2048, 2048), 1.0)?,
-    );
-    let (mut to, mut square) = (Tensor::zeros_like(&from)?, a.duplicate()?);
-    for (axis, spec) in QUARTERS.into_iter().enumerate() {
-        let [ours, gemm] = race(
-            world,
-            5,
-            [&mut || to.contract(spec, 1.0, &c, &from, 0.0), &mut || {
-                square.gemm(1.0, &a, &a, 0.0)
-            }],
-        )?;
-        let term = |k| {
-            let mut index = [77; 4];
-            index[axis] = k;
-            pattern(&[k, 77]) * pattern(&index)
-        };
-        assert_eq!(to.get_element([77; 4])?, (0..100).map(term).sum::<f64>());
-        report(world, spec, [ours, gemm * 1e10 / 2048_f64.powi(3)]);
-    }
-    Ok(())
-}
-
 /// A matrix of 400,000 by 8, against `ndarray` on each rank's block and a reduction.
 pub fn tall(world: &Group) -> Result<()> {
     let t = GlobalArray::from_shape_fn(world, (400_000, 8), |(i, j)| pattern(&[i, j]))?;

@@ -1,133 +1,161 @@
-//! Runs a contraction: scales the result, and gives the untyped pipeline its arithmetic.
+//! Runs one step of a contraction: scales the result, and gives the untyped pipeline its arithmetic.
 
 use super::indices::{A, B, C, Contraction};
-use super::kernel::{Kernel, Matrix, Old};
-use super::long_sums::LongSums;
+use super::long_sums::{Arithmetic, LongSums, Old};
 use super::pipeline;
-use super::product::product;
 use crate::algorithms::update_lanes;
+use crate::geometry::selection::Selection;
 use crate::storage::phase::Phase;
 use crate::storage::region::Region;
-use crate::{Factor, Float, Patch, Result};
+use crate::{Equation, Factor, Float, Result};
 use rma_engine::Op;
+use tensor_kernels::{Loop, Task};
 
-/// `c = alpha * a * b + beta * c`, for operands `[a, b, c]` that hold `T`.
-pub(super) struct Product<'a, T> {
-    spec: &'a str,
-    alpha: T,
-    beta: T,
-    operands: [&'a Region; 3],
-    conjugated: [bool; 2],
+/// A factor without its type.
+#[derive(Clone)]
+pub(crate) struct Input {
+    pub region: Region,
+    pub conjugated: bool,
+}
+
+impl Input {
+    pub fn of<T, D>(factor: &(impl Factor<T, D> + ?Sized)) -> Input {
+        Input {
+            region: factor.stored().region().clone(),
+            conjugated: factor.is_conjugated(),
+        }
+    }
 }
 
 /// What the ranks must agree on, beside the operands.
 #[derive(Hash)]
 struct Arguments<'a> {
     spec: &'a str,
-    conjugated: [bool; 2],
+    conjugated: Vec<bool>,
 }
 
 impl std::fmt::Debug for Arguments<'_> {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(out, "{:?}", self.spec)?;
-        match self.conjugated {
-            [false, false] => Ok(()),
-            conjugated => write!(out, " conjugating {conjugated:?}"),
+        match self.conjugated.contains(&true) {
+            true => write!(out, " conjugating {:?}", self.conjugated),
+            false => Ok(()),
         }
     }
 }
 
-impl<'a, T: Float> Product<'a, T> {
-    pub fn new<DA: 'a, DB: 'a, DC>(
-        spec: &'a str,
-        [alpha, beta]: [T; 2],
-        a: &'a (impl Factor<T, DA> + ?Sized),
-        b: &'a (impl Factor<T, DB> + ?Sized),
-        c: &'a Patch<T, DC>,
-    ) -> Self {
-        Product {
-            spec,
-            alpha,
-            beta,
-            operands: [a.stored().region(), b.stored().region(), c.region()],
-            conjugated: [a.is_conjugated(), b.is_conjugated()],
-        }
-    }
-
-    pub fn open(&self, name: &'static str) -> Result<Phase<'a>> {
-        let Product {
-            spec,
-            conjugated,
-            operands,
-            ..
-        } = *self;
-        let result_first = [operands[C], operands[A], operands[B]];
-        Phase::on(
-            &operands[C].storage.group,
-            name,
-            &result_first,
-            &Arguments { spec, conjugated },
-        )
-    }
-}
-
-/// # Safety
-/// `phase` is from [`Product::open`], and the caller has borrowed the result mutably.
-pub(super) unsafe fn contract<T: Float>(phase: Phase, of: &Product<T>) -> Result<()> {
-    let Product {
-        spec,
-        alpha,
-        beta,
-        operands,
-        conjugated,
-    } = *of;
-    let contraction = Contraction::new(spec, operands)?;
-    let zero = T::zeroed();
-    // SAFETY: `c` holds `T`, and the phase borrows it mutably.
-    let scale = || unsafe {
-        update_lanes(&[operands[C]], &|lane| match beta == zero {
-            true => lane.write().fill(zero),
-            false => lane.write().iter_mut().for_each(|x| *x = beta.times(*x)),
-        })
-    };
-    if contraction.indices.iter().any(|index| index.len == 0) {
-        return phase.finish(scale());
-    }
-    let stationary = contraction.choose_stationary();
-    if stationary != C {
-        phase.step(scale())?;
-    }
-    let beta = if stationary == C { beta } else { zero };
-    let multiply = |sizes, old, matrices: [Matrix; 3]| {
-        let element = size_of::<T>() as isize;
-        let matrices =
-            matrices.map(|(start, down, across)| (start.cast(), down / element, across / element));
-        let beta = match old {
-            Old::Ignored => zero,
-            Old::Scaled => beta,
-            Old::Kept => T::UNIT,
-        };
-        // SAFETY: the kernel passes matrices of these sizes, and only this rank has its `c`.
-        unsafe { product(sizes, [alpha, beta], matrices, conjugated) }
-    };
-    let add = |total: *mut u8, more: *const u8, count: usize| {
-        for i in 0..count {
-            // SAFETY: `LongSums` passes two buffers of its own, which hold `count` elements.
-            unsafe { *total.cast::<T>().add(i) += *more.cast::<T>().add(i) };
-        }
-    };
-    let first_old = if beta == zero {
-        Old::Ignored
-    } else {
-        Old::Scaled
-    };
-    let sums = LongSums::new(
-        &contraction,
-        Kernel::new(&multiply, size_of::<T>()),
-        &add,
-        first_old,
+/// Opens the phase of the call `name`, which has a result or at least one input.
+pub(crate) fn open<'a>(
+    name: &'static str,
+    spec: &str,
+    result: Option<&'a Region>,
+    inputs: &'a [Input],
+) -> Result<Phase<'a>> {
+    let regions = Vec::from_iter(
+        result
+            .into_iter()
+            .chain(inputs.iter().map(|input| &input.region)),
     );
-    let accumulate = Op::Accumulate(T::UNIT.as_scale());
-    // SAFETY: the phase borrows the operands, no index is empty, and `c` is scaled unless it stays.
-    phase.finish(unsafe { pipeline::run(&contraction, stationary, sums, accumulate) })
+    let conjugated = inputs.iter().map(|input| input.conjugated).collect();
+    let group = &regions[0].storage.group;
+    Phase::on(group, name, &regions, &Arguments { spec, conjugated })
+}
+
+/// `result = alpha * equation(inputs) + beta * result`, for one or two inputs that repeat no index.
+pub(crate) struct Product<'a, T> {
+    pub equation: &'a Equation,
+    pub alpha: T,
+    pub inputs: &'a [Input],
+    pub beta: T,
+    pub result: &'a Region,
+}
+
+impl<T: Float> Product<'_, T> {
+    /// # Safety
+    /// `phase` is [`open`] on the operands, which hold `T` and whose shapes fit the equation. The caller
+    /// has borrowed the result mutably.
+    pub unsafe fn run(mut self, phase: Phase) -> Result<()> {
+        let a = &self.inputs[A].region;
+        // The pipeline moves three operands. Where there is no second factor, the first element of the
+        // first factor stands in for it, and the arithmetic ignores that element.
+        let stand_in = a.with(Selection {
+            ndim: 0,
+            ..a.selection
+        });
+        let b = self.inputs.get(B).map_or(&stand_in, |input| &input.region);
+        let contraction = Contraction::new(self.equation, [a, b, self.result]);
+        if contraction.indices.iter().any(|index| index.len == 0) {
+            // SAFETY: the phase is open.
+            return phase.finish(unsafe { self.scale_result() });
+        }
+        let stationary = contraction.choose_stationary();
+        if stationary != C {
+            // SAFETY: the phase is open.
+            phase.step(unsafe { self.scale_result() })?;
+            self.beta = T::zeroed();
+        }
+        let sums = LongSums::new(&self);
+        let accumulate = Op::Accumulate(T::UNIT.as_scale());
+        // SAFETY: the phase borrows the operands, no index is empty, and the result is scaled unless it stays.
+        phase.finish(unsafe { pipeline::run(&contraction, stationary, sums, accumulate) })
+    }
+
+    /// # Safety
+    /// The phase is open.
+    unsafe fn scale_result(&self) -> Result<()> {
+        let beta = self.beta;
+        if beta == T::UNIT {
+            return Ok(());
+        }
+        // SAFETY: the result holds `T`, and the phase borrows it mutably.
+        unsafe {
+            update_lanes(&[self.result], &|lane| match beta == T::zeroed() {
+                true => lane.write().fill(beta),
+                false => lane.write().iter_mut().for_each(|x| *x = beta.times(*x)),
+            })
+        }
+    }
+}
+
+impl<T: Float> Arithmetic for Product<'_, T> {
+    fn element_bytes(&self) -> usize {
+        size_of::<T>()
+    }
+
+    unsafe fn multiply(&self, loops: Vec<Loop>, starts: [*mut u8; 3], old: Old) {
+        let factor = |number: usize| tensor_kernels::Factor {
+            start: starts[number].cast_const().cast(),
+            conjugated: self.inputs[number].conjugated,
+        };
+        let task = Task {
+            loops,
+            alpha: self.alpha,
+            a: factor(A),
+            b: (B < self.inputs.len()).then(|| factor(B)),
+            beta: match old {
+                Old::Ignored => T::zeroed(),
+                Old::Scaled => self.beta,
+                Old::Kept => T::UNIT,
+            },
+            c: starts[C].cast(),
+        };
+        // SAFETY: the caller vouches for the memory, which holds `T`.
+        unsafe { tensor_kernels::contract(task) }
+    }
+
+    unsafe fn add(&self, loops: Vec<Loop>, from: *const u8, to: *mut u8) {
+        let task = Task {
+            loops,
+            alpha: T::UNIT,
+            a: tensor_kernels::Factor {
+                start: from.cast(),
+                conjugated: false,
+            },
+            b: None,
+            beta: T::UNIT,
+            c: to.cast(),
+        };
+        // SAFETY: the caller vouches for the memory, which holds `T`.
+        unsafe { tensor_kernels::contract(task) }
+    }
 }

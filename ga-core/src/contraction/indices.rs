@@ -2,17 +2,15 @@
 
 #![forbid(unsafe_code)]
 
-use crate::Result;
+use crate::Equation;
 use crate::geometry::tile::Tile;
 use crate::storage::region::Region;
-use crate::values::error::{refuse, shape_mismatch};
 use std::ops::Range;
 
 /// The numbers of the two factors, and of the result.
 pub(super) const A: usize = 0;
 pub(super) const B: usize = 1;
 pub(super) const C: usize = 2;
-const NAMES: [&str; 3] = ["the first factor", "the second factor", "the result"];
 
 /// What an index is to a batch of matrix products. Loops nest in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,75 +42,26 @@ pub(super) fn count(ranges: &[Range<usize>]) -> usize {
     ranges.iter().map(Range::len).sum()
 }
 
-fn parse(spec: &str) -> Result<[Vec<u8>; 3]> {
-    let terms = (spec.split_once("->")).and_then(|(left, c)| Some((left.split_once(',')?, c)));
-    let Some(((a, b), c)) = terms else {
-        refuse!("{spec:?} is not of the form \"ik,kj->ij\"");
-    };
-    for term in [a, b, c] {
-        for (at, letter) in term.char_indices().filter(|&(_, letter)| letter != ' ') {
-            if !letter.is_ascii_alphabetic() {
-                refuse!("{spec:?} has {letter:?} where an index, a letter, should be");
-            } else if term[..at].contains(letter) {
-                refuse!("{spec:?} repeats the index {letter:?} in one operand");
-            } else if !a.contains(letter) && !b.contains(letter) {
-                refuse!("{spec:?} has the index {letter:?} in the result alone");
-            }
-        }
-    }
-    Ok([a, b, c].map(|term| term.bytes().filter(|&letter| letter != b' ').collect()))
-}
-
 impl<'a> Contraction<'a> {
-    pub fn new(spec: &str, operands: [&'a Region; 3]) -> Result<Self> {
-        let (terms, shapes) = (
-            parse(spec)?,
-            operands.map(|operand| operand.selection.shape()),
-        );
-        for (term, shape) in terms.iter().zip(shapes) {
-            if term.len() != shape.len() {
-                let term = String::from_utf8_lossy(term);
-                refuse!("{spec:?} gives the indices {term:?} to an operand of shape {shape:?}");
-            }
-        }
-        let axes = |letter| {
-            terms
-                .each_ref()
-                .map(|term| term.iter().position(|&it| it == letter))
-        };
+    /// `equation` has one or two factors that repeat no index, and the operands' shapes fit it.
+    pub fn new(equation: &Equation, operands: [&'a Region; 3]) -> Self {
+        let factor = |number: usize| equation.operands().get(number).map_or("", String::as_str);
+        let terms = [factor(A), factor(B), equation.result()];
         let mut indices: Vec<Index> = Vec::with_capacity(terms[A].len() + terms[B].len());
-        for (operand, term) in terms.iter().enumerate() {
-            let mut expected = Tile::whole(shapes[operand]).shape;
-            for (axis, axes) in term.iter().map(|&letter| axes(letter)).enumerate() {
-                if let Some(known) = indices.iter().find(|index| index.axes == axes) {
-                    expected[axis] = known.len;
-                    continue;
-                }
+        for factor in [A, B] {
+            for (letter, &len) in terms[factor]
+                .chars()
+                .zip(operands[factor].selection.shape())
+            {
+                let axes = terms.map(|term| term.find(letter));
                 let role = match axes {
+                    [Some(_), ..] if factor == B => continue,
                     [_, _, None] => Role::Summed,
                     [_, None, _] => Role::Row,
                     [None, ..] => Role::Column,
                     _ => Role::Batch,
                 };
-                indices.push(Index {
-                    len: expected[axis],
-                    axes,
-                    role,
-                });
-            }
-            let (expected, found) = (&expected[..term.len()], shapes[operand]);
-            if let Some(axis) = (0..term.len()).find(|&axis| expected[axis] != found[axis]) {
-                let letter = term[axis];
-                let first = if terms[A].contains(&letter) { A } else { B };
-                let detail = format!(
-                    "the index {:?} of {spec:?} has length {} in {} but {} in {}: ",
-                    char::from(letter),
-                    expected[axis],
-                    NAMES[first],
-                    found[axis],
-                    NAMES[operand],
-                );
-                return Err(shape_mismatch(expected, found, &detail));
+                indices.push(Index { len, axes, role });
             }
         }
         indices.sort_by_key(|index| {
@@ -121,7 +70,7 @@ impl<'a> Contraction<'a> {
             let depth = largest.map(|(selection, along)| selection.depth(along));
             (index.role, index.axes.map(|axis| axis.is_some()), depth)
         });
-        Ok(Contraction { operands, indices })
+        Contraction { operands, indices }
     }
 
     /// For each index, its values in the products that use `rank`'s elements of `operand`, if any do.

@@ -1,18 +1,37 @@
 //! Adds up the tiles of one part of the result. A long sum is cut into runs, which are added pairwise.
+//!
+//! The first run goes straight to the result, and each later run to a dense buffer.
 
-use super::indices::{A, B, C, Contraction, Role};
-use super::kernel::{Kernel, Loop, Old, Packing, fuse};
-use crate::geometry::tile::chunks;
-use crate::storage::memory::{self, Buffer};
+use super::indices::{A, B, C};
+use crate::storage::memory::Buffer;
 use crate::values::summation::Cascade;
+use std::mem::{replace, take};
+use tensor_kernels::{LONGEST_RUN, Loop};
 
-/// The terms of a run where `gemm` keeps many partial sums: for a matrix, or along contiguous memory.
-const LONG_RUN: usize = 4096;
-/// The terms of a run where it adds each to one sum.
-const SHORT_RUN: usize = 128;
+/// The most tiles in a run. Each tile is added to one running sum.
+const MOST_TILES: usize = 128;
 
-/// Adds this many elements of the second buffer to those of the first.
-type Add<'a> = dyn Fn(*mut u8, *const u8, usize) + 'a;
+/// What a product does with the result's old values.
+#[derive(Clone, Copy)]
+pub(super) enum Old {
+    Ignored,
+    /// By the caller's `beta`.
+    Scaled,
+    Kept,
+}
+
+/// The operations that depend on the type of the elements.
+pub(super) trait Arithmetic {
+    fn element_bytes(&self) -> usize;
+
+    /// # Safety
+    /// The operands at `starts` are valid for `loops`, and nothing else uses or aliases the result.
+    unsafe fn multiply(&self, loops: Vec<Loop>, starts: [*mut u8; 3], old: Old);
+
+    /// # Safety
+    /// As for `multiply`, with `from` as the only factor and `to` as the result.
+    unsafe fn add(&self, loops: Vec<Loop>, from: *const u8, to: *mut u8);
+}
 
 /// Where a tile stands among those of its part of the result.
 #[derive(Clone, Copy)]
@@ -21,44 +40,27 @@ pub(super) struct Turn {
     pub last: bool,
 }
 
-pub(super) struct LongSums<'a> {
-    kernel: Kernel<'a>,
-    add: &'a Add<'a>,
-    /// What the first product does with the result's old values.
-    first_old: Old,
-    /// Whether the sums have more terms than a run.
-    is_long: bool,
-    gives_vectors: bool,
-    /// The sums of the latest `terms`, dense.
-    latest: Buffer,
+/// What the current run holds so far.
+#[derive(Default)]
+struct Run {
     terms: usize,
+    tiles: usize,
+    /// `None` in the first run.
+    buffer: Option<Buffer>,
+}
+
+pub(super) struct LongSums<'a> {
+    arithmetic: &'a dyn Arithmetic,
+    run: Run,
     earlier: Cascade<Buffer>,
     spare: Vec<Buffer>,
 }
 
 impl<'a> LongSums<'a> {
-    pub fn new(
-        contraction: &Contraction,
-        kernel: Kernel<'a>,
-        add: &'a Add<'a>,
-        first_old: Old,
-    ) -> Self {
-        let total = |role| {
-            let indices = contraction
-                .indices
-                .iter()
-                .filter(|index| index.role == role);
-            indices.fold(1_usize, |all, index| all.saturating_mul(index.len))
-        };
-        let gives_vectors = total(Role::Row).min(total(Role::Column)) == 1;
+    pub fn new(arithmetic: &'a dyn Arithmetic) -> Self {
         LongSums {
-            kernel,
-            add,
-            first_old,
-            is_long: total(Role::Summed) > if gives_vectors { SHORT_RUN } else { LONG_RUN },
-            gives_vectors,
-            latest: Buffer::default(),
-            terms: 0,
+            arithmetic,
+            run: Run::default(),
             earlier: Cascade::default(),
             spare: Vec::new(),
         }
@@ -67,89 +69,79 @@ impl<'a> LongSums<'a> {
     /// Adds one tile's products. The result's part is complete after its last tile.
     ///
     /// # Safety
-    /// As for [`Kernel::run`]. The tiles of one part come in a row.
-    pub unsafe fn run(&mut self, mut loops: Vec<Loop>, starts: [*mut u8; 3], turn: Turn) {
-        let mut old = if turn.first {
-            self.first_old
-        } else {
-            Old::Kept
-        };
-        if !self.is_long {
-            // SAFETY: the arguments are this function's own, under the same contract.
-            return unsafe { self.kernel.run(loops, starts, old) };
-        }
-        let element = self.kernel.element;
-        loops.retain(|each| each.len > 1);
-        let mut result = Packing::new(&mut loops, C, starts[C], &mut self.latest, element);
-        if old == Old::Scaled {
-            // SAFETY: the buffer has room for the result's part.
-            unsafe { memory::copy(&result.given, &result.packed, result.shape(), element) };
-        }
-        let count = result.shape().iter().product::<usize>();
-        let longest = longest_summed(&mut loops);
-        let whole = loops[longest];
-        let others = loops.iter().filter(|each| each.role == Role::Summed);
-        let other_terms = others.map(|each| each.len).product::<usize>() / whole.len;
-        let contiguous = [A, B].map(|factor| whole.stride(factor)) == [element as isize; 2];
-        let run = if self.gives_vectors && !contiguous {
-            SHORT_RUN
-        } else {
-            LONG_RUN
-        };
-        for range in chunks(0..whole.len, (run / other_terms).max(1)) {
-            let terms = range.len() * other_terms;
-            if self.terms != 0 && self.terms + terms > run {
-                let full =
-                    std::mem::replace(&mut self.latest, self.spare.pop().unwrap_or_default());
+    /// As for [`Arithmetic::multiply`]. The tiles of one part come in a row.
+    pub unsafe fn add_tile(&mut self, mut loops: Vec<Loop>, starts: [*mut u8; 3], turn: Turn) {
+        let arithmetic = self.arithmetic;
+        let (summed, kept): (Vec<Loop>, Vec<Loop>) = loops.iter().partition(|each| each.c == 0);
+        let terms: usize = summed.iter().map(|each| each.len).product();
+        let count: usize = kept.iter().map(|each| each.len).product();
+        let mut old = if turn.first { Old::Scaled } else { Old::Kept };
+        if turn.first {
+            self.run = Run::default();
+        } else if self.run.terms + terms > LONGEST_RUN || self.run.tiles == MOST_TILES {
+            let next = Run {
+                buffer: Some(self.spare.pop().unwrap_or_default()),
+                ..Run::default()
+            };
+            if let Some(full) = replace(&mut self.run, next).buffer {
                 self.earlier
-                    .push(full, join(self.add, count, &mut self.spare));
-                result.packed.start = self.latest.reserve(count * element);
-                (self.terms, old) = (0, Old::Ignored);
+                    .push(full, join(arithmetic, count, &mut self.spare));
             }
-            loops[longest].len = range.len();
-            let start_of = |factor: usize| {
-                starts[factor].wrapping_offset(range.start as isize * whole.stride(factor))
-            };
-            // SAFETY: these are some of the tile's terms, and the buffer has room for the result's part.
-            unsafe {
-                (self.kernel).run(
-                    loops.clone(),
-                    [start_of(A), start_of(B), result.packed.start],
-                    old,
-                )
-            };
-            self.terms += terms;
-            old = Old::Kept;
+            old = Old::Ignored;
         }
+        self.run.terms += terms;
+        self.run.tiles += 1;
+        let Some(buffer) = &mut self.run.buffer else {
+            // SAFETY: the arguments are this function's own, under the same contract.
+            return unsafe { arithmetic.multiply(loops, starts, old) };
+        };
+        let from_buffer = make_result_dense(&mut loops, arithmetic.element_bytes());
+        let sums = buffer.reserve(count * arithmetic.element_bytes());
+        // SAFETY: the buffer has room for the result's part, and holds the sums of the run so far.
+        unsafe { arithmetic.multiply(loops, [starts[A], starts[B], sums], old) };
         if turn.last {
-            let latest = std::mem::take(&mut self.latest);
-            self.latest = (self.earlier).finish(latest, join(self.add, count, &mut self.spare));
-            self.terms = 0;
-            result.packed.start = self.latest.start();
-            // SAFETY: the buffer holds the result's part.
-            unsafe { memory::copy(&result.packed, &result.given, result.shape(), element) };
+            let join = join(arithmetic, count, &mut self.spare);
+            let mut total = self.earlier.finish(take(buffer), join);
+            // SAFETY: the total has an element for each of the result's part.
+            unsafe { arithmetic.add(from_buffer, total.start(), starts[C]) };
+            self.spare.push(total);
         }
     }
 }
 
-/// Fuses the loops, and finds the longest summed one. A tile with one term gets a loop of that length.
-fn longest_summed(loops: &mut Vec<Loop>) -> usize {
-    fuse(loops);
-    let summed = (0..loops.len()).filter(|&i| loops[i].role == Role::Summed);
-    summed.max_by_key(|&i| loops[i].len).unwrap_or_else(|| {
-        loops.push(Loop {
-            role: Role::Summed,
-            len: 1,
-            strides: [None; 3],
+/// Gives the result dense strides, in its own order. Returns the loops from the dense copy to the result.
+fn make_result_dense(loops: &mut [Loop], element_bytes: usize) -> Vec<Loop> {
+    loops.sort_by_key(|each| each.c.unsigned_abs());
+    let mut dense_stride = element_bytes as isize;
+    let mut from_dense = Vec::new();
+    for each in loops.iter_mut().filter(|each| each.c != 0) {
+        from_dense.push(Loop {
+            a: dense_stride,
+            b: 0,
+            ..*each
         });
-        loops.len() - 1
-    })
+        each.c = dense_stride;
+        dense_stride *= each.len as isize;
+    }
+    from_dense
 }
 
-/// Adds two buffers of `count` elements, and keeps the one that is left over in `spare`.
-fn join(add: &Add, count: usize, spare: &mut Vec<Buffer>) -> impl FnMut(Buffer, Buffer) -> Buffer {
+/// Adds two buffers of `count` elements, and keeps the buffer that is left over in `spare`.
+fn join(
+    arithmetic: &dyn Arithmetic,
+    count: usize,
+    spare: &mut Vec<Buffer>,
+) -> impl FnMut(Buffer, Buffer) -> Buffer {
+    let stride = arithmetic.element_bytes() as isize;
+    let all = Loop {
+        len: count,
+        a: stride,
+        b: 0,
+        c: stride,
+    };
     move |mut earlier, mut later| {
-        add(earlier.start(), later.start(), count);
+        // SAFETY: each buffer holds the `count` sums of a run.
+        unsafe { arithmetic.add(vec![all], later.start(), earlier.start()) };
         spare.push(later);
         earlier
     }

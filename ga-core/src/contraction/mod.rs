@@ -4,60 +4,24 @@
 //! tile at a time, and fetches the next tiles of the others while it multiplies. If the result is not
 //! the one that stays, ranks accumulate into it.
 
+mod diagonal;
 mod driver;
 mod indices;
-mod kernel;
 mod long_sums;
 mod pipeline;
-pub(crate) mod product;
 mod schedule;
 
+pub(crate) use diagonal::take_diagonal;
+pub(crate) use driver::{Input, Product, open};
+
 use crate::values::error::same_shape;
-use crate::{Conjugated, Factor, Float, GlobalArray2, Patch, Result};
-use driver::{Product, contract};
-use ndarray::{Dimension, Ix1, Ix2};
+use crate::{Conjugated, Equation, Factor, Float, GlobalArray2, Patch, Result};
+use ndarray::{Ix1, Ix2};
 use rma_engine::Call;
 
-/// # Products
+/// # Matrix products
 ///
-/// The operands may have any layouts, and the shapes decide which of them stays in place. If `beta` is
-/// 0, the old elements are not read, so they may be NaN. Where the result is the smaller and ranks add
-/// their parts to it, the order of those additions, and so the rounding, may differ from run to run.
-///
-/// A long summed index is cut into runs, which are added pairwise. A run has at most 4096 terms.
-impl<T: Float, D: Dimension> Patch<T, D> {
-    /// Sets the patch to `alpha` times a contraction of `a` and `b`, plus `beta * self`. Collective.
-    ///
-    /// `spec` names each axis of `a`, `b` and `self` with a letter, as in NumPy's `einsum`. Letters that
-    /// the result lacks are summed over. No operand may repeat a letter. Pass `a.conj()` to conjugate `a`.
-    ///
-    /// ```
-    /// # use ga_core::prelude::*;
-    /// # let world = ga_core::init()?;
-    /// let a = GlobalArray::from_elem(&world, (2, 3), 1.0)?;
-    /// let b = GlobalArray::from_shape_fn(&world, (3, 4, 5), |(p, _, _)| p as f64)?;
-    /// let mut c = GlobalArray::zeros(&world, (5, 2, 4))?;
-    /// c.contract("ip,pqr->riq", 2.0, &a, &b, 0.0)?;
-    /// assert_eq!(c.get_element((4, 1, 3))?, 6.0);
-    /// # Ok::<(), ga_core::Error>(())
-    /// ```
-    #[track_caller]
-    pub fn contract<A: Dimension, B: Dimension>(
-        &mut self,
-        spec: &str,
-        alpha: T,
-        a: &(impl Factor<T, A> + ?Sized),
-        b: &(impl Factor<T, B> + ?Sized),
-        beta: T,
-    ) -> Result<()> {
-        let _call = Call::enter("contract");
-        let product = Product::new(spec, [alpha, beta], a, b, self);
-        let phase = product.open("contract")?;
-        // SAFETY: the phase is the product's, and `self` is borrowed mutably.
-        unsafe { contract(phase, &product) }
-    }
-}
-
+/// They follow the rules of [contractions](#contractions).
 impl<T: Float> Patch<T, Ix2> {
     /// Sets the matrix to `alpha * a * b + beta * self`. Collective.
     ///
@@ -81,13 +45,20 @@ impl<T: Float> Patch<T, Ix2> {
         beta: T,
     ) -> Result<()> {
         let _call = Call::enter("gemm");
-        let product = Product::new("ik,kj->ij", [alpha, beta], a, b, self);
-        let phase = product.open("gemm")?;
+        let inputs = [Input::of(a), Input::of(b)];
+        let phase = open("gemm", "ik,kj->ij", Some(self.region()), &inputs)?;
         let ((m, k), n) = (a.stored().dim(), b.stored().dim().1);
         same_shape(&[k, n], b.stored().shape())?;
         same_shape(&[m, n], self.shape())?;
-        // SAFETY: the phase is the product's, and `self` is borrowed mutably.
-        unsafe { contract(phase, &product) }
+        let product = Product {
+            equation: &Equation::parse("ik,kj->ij")?,
+            alpha,
+            inputs: &inputs,
+            beta,
+            result: self.region(),
+        };
+        // SAFETY: the phase is on these operands, their shapes fit, and `self` is borrowed mutably.
+        unsafe { product.run(phase) }
     }
 
     /// The product `self * other`, in a new array of regular blocks. Collective.
@@ -128,11 +99,18 @@ impl<T: Float> Patch<T, Ix1> {
         beta: T,
     ) -> Result<()> {
         let _call = Call::enter("gemv");
-        let product = Product::new("ik,k->i", [alpha, beta], a, x, self);
-        let phase = product.open("gemv")?;
+        let inputs = [Input::of(a), Input::of(x)];
+        let phase = open("gemv", "ik,k->i", Some(self.region()), &inputs)?;
         same_shape(&a.stored().shape()[1..], x.stored().shape())?;
         same_shape(&a.stored().shape()[..1], self.shape())?;
-        // SAFETY: the phase is the product's, and `self` is borrowed mutably.
-        unsafe { contract(phase, &product) }
+        let product = Product {
+            equation: &Equation::parse("ik,k->i")?,
+            alpha,
+            inputs: &inputs,
+            beta,
+            result: self.region(),
+        };
+        // SAFETY: the phase is on these operands, their shapes fit, and `self` is borrowed mutably.
+        unsafe { product.run(phase) }
     }
 }

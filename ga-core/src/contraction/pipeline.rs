@@ -1,7 +1,6 @@
 //! Runs one rank's tiles, and moves the next and the last while it multiplies.
 
 use super::indices::{A, B, C, Contraction, Role, count};
-use super::kernel::Loop;
 use super::long_sums::{LongSums, Turn};
 use super::schedule::Band;
 use crate::geometry::selection::{NEW, Selection};
@@ -12,6 +11,7 @@ use crate::storage::region::Region;
 use crate::{Axes, MAX_AXES, Result};
 use rma_engine::{Handle, Op};
 use std::ops::Range;
+use tensor_kernels::Loop;
 
 /// One operand's part of a tile: a band for each of its axes.
 #[derive(Clone, Copy)]
@@ -119,7 +119,7 @@ pub(super) unsafe fn run(
         drop(step.arriving);
         // SAFETY: the factors have arrived, and the result's part is this rank's own or a buffer.
         unsafe {
-            sums.run(
+            sums.add_tile(
                 step.loops,
                 step.memories.map(|memory| memory.start),
                 step.turn,
@@ -173,10 +173,14 @@ pub(super) unsafe fn run(
         };
         let [a, b, c] = [provide(A)?, provide(B)?, provide(C)?];
         let memories = [a.1, b.1, c.1];
-        let loops = indices.iter().zip(&tile).map(|(index, band)| Loop {
-            role: index.role,
-            len: count(band),
-            strides: [A, B, C].map(|i| index.axes[i].map(|axis| memories[i].strides[axis])),
+        let loops = indices.iter().zip(&tile).map(|(index, band)| {
+            let stride = |i: usize| index.axes[i].map_or(0, |axis| memories[i].strides[axis]);
+            Loop {
+                len: count(band),
+                a: stride(A),
+                b: stride(B),
+                c: stride(C),
+            }
         });
         let (loops, finished) = (loops.collect(), (last && stationary != C).then_some(c.0));
         let step = Step {

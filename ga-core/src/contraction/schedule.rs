@@ -2,11 +2,14 @@
 
 #![forbid(unsafe_code)]
 
-use super::indices::{A, B, Contraction, Ranges, Role, count};
+use super::indices::{A, B, C, Contraction, Ranges, Role, count};
+use tensor_kernels::{Loop, tile_extents};
 
 /// The rows or columns, and the summed values, of a tile of a large product.
 const BAND: usize = 1024;
-const PANEL: usize = 256;
+const PANEL: usize = 384;
+/// A product with no more rows or columns than this is limited by memory.
+const NARROW: usize = 4;
 /// The most elements of a factor's tile. That of the result has at most `BAND * BAND`.
 const BUDGET: usize = BAND * PANEL;
 /// A tile ends with a block, so that it can be read in place, unless that makes it shorter than this.
@@ -35,27 +38,50 @@ impl Contraction<'_> {
         self.indices[i].axes[operand] == Some(self.operands[operand].selection.fast_axis())
     }
 
+    /// The loops of a contraction of dense operands, with `counts` values of each index.
+    fn dense_loops(&self, counts: &[usize]) -> Vec<Loop> {
+        let stride = |i: usize, operand: usize| {
+            let depth = |i: usize| {
+                Some(
+                    self.operands[operand]
+                        .selection
+                        .depth(self.indices[i].axes[operand]?),
+                )
+            };
+            let faster = (0..counts.len()).filter(|&other| depth(other) > depth(i));
+            let elements = faster.fold(1, |all: isize, other| {
+                all.saturating_mul(counts[other] as isize)
+            });
+            if depth(i).is_some() { elements } else { 0 }
+        };
+        let dense = |i: usize| Loop {
+            len: counts[i],
+            a: stride(i, A),
+            b: stride(i, B),
+            c: stride(i, C),
+        };
+        (0..counts.len()).map(dense).collect()
+    }
+
     /// The most values of each index in one tile, out of `counts`.
     fn extents(&self, counts: &[usize]) -> Vec<usize> {
         let of_role = |role| (0..counts.len()).filter(move |&i| self.indices[i].role == role);
         let total = |role| of_role(role).fold(1, |all: usize, i| all.saturating_mul(counts[i]));
         let [rows, columns, summed] = [Role::Row, Role::Column, Role::Summed].map(total);
-        let large = if rows > columns { A } else { B };
-        // A product by a vector is bound by memory, which it should read in long runs.
-        let streams =
-            rows.min(columns) <= 4 && of_role(Role::Summed).any(|i| self.is_fastest_in(i, large));
-        let side = if streams { 8 } else { BAND };
-        let k = summed.min(BUDGET / rows.max(columns).min(side));
-        let m = rows.min((BUDGET / k.max(columns.min(side))).max(side));
-        let n = columns.min((BUDGET / k.max(m)).max(side));
-        let batch = (BUDGET / (m * k).max(k * n).max(m * n)).max(1);
+        // Memory limits the speed of these, so their tiles follow the operands' memory.
+        if rows.min(columns) <= NARROW || total(Role::Batch) > 1 {
+            return tile_extents(&self.dense_loops(counts), BUDGET);
+        }
+        // Where one side is short, the others grow into the room that it leaves.
+        let tile_terms = summed.min(BUDGET / rows.max(columns).min(BAND));
+        let tile_rows = rows.min((BUDGET / tile_terms.max(columns.min(BAND))).max(BAND));
+        let tile_columns = columns.min((BUDGET / tile_terms.max(tile_rows)).max(BAND));
 
         let mut extents = vec![1; counts.len()];
         for (role, budget) in [
-            (Role::Batch, batch),
-            (Role::Row, m),
-            (Role::Column, n),
-            (Role::Summed, k),
+            (Role::Row, tile_rows),
+            (Role::Column, tile_columns),
+            (Role::Summed, tile_terms),
         ] {
             // Each operand's fastest axis first gets whole cache lines.
             let fastest =

@@ -2,10 +2,10 @@
 
 #![forbid(unsafe_code)]
 
+use super::caches::prepare_gemm;
 use super::householder;
 use super::routines::{Coefficients, Form, Pivots, Svd, Triangle};
 use super::work::Work;
-use crate::contraction::product;
 use crate::storage::memory;
 use crate::values::element::sealed::Double;
 use crate::values::error::fieldless;
@@ -26,7 +26,7 @@ pub(super) struct Gathered<'a> {
 
 /// The threads for `faer`, which is then ready for use.
 pub(super) fn faer_threads() -> Par {
-    product::prepare_gemm();
+    prepare_gemm();
     #[cfg(feature = "rayon")]
     return Par::rayon(0);
     #[cfg(not(feature = "rayon"))]

@@ -1,6 +1,7 @@
 //! Dense linear algebra. The factorisations are `faer`'s on one rank, or ScaLAPACK's on several.
 
 mod backend;
+mod caches;
 mod cholesky;
 mod condition;
 mod determinant;

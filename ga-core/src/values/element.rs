@@ -100,7 +100,7 @@ pub(crate) mod sealed {
         fn plus(self, other: Self) -> Self;
     }
 
-    pub(crate) trait Field: Sized {
+    pub(crate) trait Field: tensor_kernels::Scalar {
         #[cfg(feature = "linalg")]
         type Double: Double;
         fn mean_with(self, other: Self) -> Self;

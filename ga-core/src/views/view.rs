@@ -5,7 +5,7 @@
 use crate::geometry::selection::Selection;
 use crate::storage::region::Region;
 use crate::{Patch, Result};
-use ndarray::{Dimension, SliceArg};
+use ndarray::{Dimension, IxDyn, SliceArg};
 use rma_engine::Call;
 use std::marker::PhantomData;
 
@@ -48,6 +48,16 @@ impl<T, D> Patch<T, D> {
     /// [`t`](Self::t), for writing. Local.
     pub fn t_mut(&mut self) -> GlobalViewMut<'_, T, D> {
         self.t().assume_mut()
+    }
+
+    /// The patch with its number of axes left to run time. Local, and copies nothing.
+    pub fn as_dyn(&self) -> GlobalView<'_, T, IxDyn> {
+        self.view_of(self.region().selection)
+    }
+
+    /// [`as_dyn`](Self::as_dyn), for writing. Local.
+    pub fn as_dyn_mut(&mut self) -> GlobalViewMut<'_, T, IxDyn> {
+        self.as_dyn().assume_mut()
     }
 }
 

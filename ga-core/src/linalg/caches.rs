@@ -1,45 +1,13 @@
-//! The product of two matrices in this process's memory, by the `gemm` crate.
+//! Keeps the `gemm` crate, on which `faer` builds, from panicking as it reads the sizes of the caches.
 
-use crate::Float;
 use std::sync::Once;
 
-/// The start of a matrix, and the elements from one row and one column to the next.
-pub(crate) type Matrix<T> = (*mut T, isize, isize);
-
-/// `c = alpha * a * b + beta * c`, which does not read `c` if `beta` is 0. Either factor may be
-/// conjugated.
+/// Comes before any use of `faer`.
 ///
-/// # Safety
-/// The matrices are valid for the sizes `[m, k, n]`, and nothing else uses or aliases `c`.
-pub(crate) unsafe fn product<T: Float>(
-    [m, k, n]: [usize; 3],
-    [alpha, beta]: [T; 2],
-    [a, b, c]: [Matrix<T>; 3],
-    [conjugate_a, conjugate_b]: [bool; 2],
-) {
-    prepare_gemm();
-    #[cfg(feature = "rayon")]
-    let threads = gemm::Parallelism::Rayon(0);
-    #[cfg(not(feature = "rayon"))]
-    let threads = gemm::Parallelism::None;
-    let reads_c = beta != T::zeroed();
-    // SAFETY: the matrices are valid and `c` is exclusive, by this function's contract. The crate
-    // takes the column stride first, and the factor of `c` before that of the product.
-    #[rustfmt::skip]
-    unsafe {
-        gemm::gemm(
-            m, n, k, c.0, c.2, c.1, reads_c, a.0, a.2, a.1, b.0, b.2, b.1,
-            beta, alpha, false, conjugate_a, conjugate_b, threads,
-        )
-    };
-}
-
-/// Comes before any use of the `gemm` crate, whether direct or through `faer`.
-///
-/// Version 0.19 reads the caches' sizes from `/sys` once, and panics on a cache of level 4. It has
+/// `gemm` 0.19 reads the caches' sizes from `/sys` once, and panics on a cache of level 4. It has
 /// no setting for this. If it cannot open files, though, it asks the processor and gets them right.
 /// So on such a machine it reads them on a thread that can open none.
-pub(crate) fn prepare_gemm() {
+pub(super) fn prepare_gemm() {
     static PREPARED: Once = Once::new();
     PREPARED.call_once(|| {
         let path = |index| format!("/sys/devices/system/cpu/cpu0/cache/index{index}/level");

@@ -1,0 +1,143 @@
+//! Computes this rank's products, while the blocks for the next ones arrive.
+
+use super::fetch::{BlockId, Cache, batches, blocks_of};
+use super::schedule::Job;
+use crate::BlockTensor;
+use crate::call::all_succeed;
+use crate::tensor::{block_view, block_view_mut, mean_of_images, permuted};
+use ga_core::prelude::*;
+use ga_core::{Equation, Float, Result};
+
+/// Adds `alpha` times the jobs of all ranks to `result`. Collective.
+pub(super) fn run<T: Float>(
+    step: &Equation,
+    alpha: T,
+    factors: &[&BlockTensor<T>],
+    result: &mut BlockTensor<T>,
+    jobs: &[Job],
+) -> Result<()> {
+    let mut worker = Worker {
+        step,
+        alpha,
+        factors,
+        result,
+        sum: Vec::new(),
+        mean: Vec::new(),
+    };
+    let outcome = factors[0].with_own_cells(|first| match factors.get(1) {
+        Some(second) => second.with_own_cells(|second| worker.work(jobs, &[first, second])),
+        None => Ok(worker.work(jobs, &[first])),
+    })??;
+    all_succeed(factors[0].group(), outcome)
+}
+
+struct Worker<'a, T> {
+    step: &'a Equation,
+    alpha: T,
+    factors: &'a [&'a BlockTensor<T>],
+    result: &'a mut BlockTensor<T>,
+    /// This rank's products so far for one block of the result.
+    sum: Vec<T>,
+    /// Room for the symmetric part of `sum`.
+    mean: Vec<T>,
+}
+
+impl<T: Float> Worker<'_, T> {
+    /// `own_cells` has the elements that this rank owns of each factor.
+    fn work(&mut self, jobs: &[Job], own_cells: &[&[T]]) -> Result<()> {
+        let factors = self.factors;
+        let batches = batches(jobs, factors);
+        let mut cache = Cache::new(&batches);
+        for (number, batch) in batches.iter().enumerate() {
+            let next = batches.get(number + 1);
+            let mut arriving =
+                next.map_or(Vec::new(), |next| cache.prepare(number + 1, next, factors));
+            let cells_of = |block: BlockId| {
+                let factor = factors[block.factor];
+                match factor.owned.contains(&block.stored) {
+                    true => &own_cells[block.factor][factor.own_cells(block.stored)],
+                    false => cache.get(block),
+                }
+            };
+            factors[0].group().scope(|scope| {
+                let mut requests = Vec::new();
+                for fetched in &mut arriving {
+                    let factor = factors[fetched.block.factor];
+                    let cells = factor.structure.cells(fetched.block.stored);
+                    requests.push(scope.get_into(
+                        &factor.cells,
+                        s![cells],
+                        aview_mut1(&mut fetched.cells),
+                    )?);
+                }
+                for job in batch.jobs.clone() {
+                    self.compute(jobs, job, cells_of)?;
+                }
+                requests
+                    .into_iter()
+                    .try_for_each(|request| request.wait().map(drop))
+            })?;
+            arriving
+                .into_iter()
+                .for_each(|fetched| cache.insert(fetched));
+            cache.finish(number, batch);
+        }
+        Ok(())
+    }
+
+    /// Adds job number `number` to the sum. After a block's last job, it adds the sum to the result.
+    fn compute<'c>(
+        &mut self,
+        jobs: &[Job],
+        number: usize,
+        cells_of: impl Fn(BlockId) -> &'c [T],
+    ) -> Result<()> {
+        let job = &jobs[number];
+        let target = job.result.stored;
+        let has_same_target =
+            |other: Option<&Job>| other.is_some_and(|other| other.result.stored == target);
+        let continues_sum = has_same_target(jobs[..number].last());
+        let structure = &self.result.structure;
+        let len = structure.cells(target).len();
+        if self.sum.len() < len {
+            self.sum = vec![T::zero(); len];
+        }
+        let uses = [job.first].into_iter().chain(job.second);
+        let views = blocks_of(job, self.factors)
+            .zip(uses)
+            .map(|(block, block_use)| {
+                let stored = block_view(
+                    &self.factors[block.factor].structure,
+                    block.stored,
+                    cells_of(block),
+                );
+                permuted(stored, &block_use.permutation)
+            });
+        let sum = block_view_mut(structure, target, &mut self.sum[..len]);
+        self.step.apply(
+            T::from_real(job.weight),
+            Vec::from_iter(views),
+            if continues_sum { T::one() } else { T::zero() },
+            &mut permuted(sum, &job.result.permutation),
+        )?;
+        if has_same_target(jobs.get(number + 1)) {
+            return Ok(());
+        }
+        let mut finished = &self.sum[..len];
+        if structure
+            .symmetry()
+            .fixing(structure.keys()[target])
+            .count()
+            > 1
+        {
+            mean_of_images(
+                structure,
+                target,
+                block_view(structure, target, finished),
+                &mut self.mean,
+            )?;
+            finished = &self.mean;
+        }
+        self.result.accumulate_stored(target, self.alpha, finished)
+    }
+}

@@ -1,0 +1,202 @@
+//! How a task is laid onto the kernel: which factor gives the rows, and what is packed.
+
+#![forbid(unsafe_code)]
+
+use super::kernel::{COLUMNS, fits_a_vector, lanes, most_vectors};
+use crate::number::Number;
+use crate::task::{IN_A, IN_B, IN_C, Loop, Stride, Task, sort_by_memory, trips};
+use pulp::Simd;
+
+/// The bytes of one column in a block. Six of them stay in the first-level cache.
+const COLUMN_BYTES: usize = 3072;
+/// The bytes of the block that stays in the second-level cache, for each byte of a vector. Processors
+/// with wider vectors have larger caches.
+const BLOCK_BYTES_PER_VECTOR_BYTE: usize = 6 << 10;
+/// The most rows or columns in a block.
+const LONGEST_SIDE: usize = 1536;
+/// A factor that spans no more bytes than this stays in the cache, so packing gains nothing.
+const COMPACT_BYTES: usize = 64 << 10;
+
+/// The factor whose panels pass by once, while a block of the other factor stays in the cache.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Streamed {
+    Rows,
+    Columns,
+}
+
+pub(super) struct Shape {
+    pub batches: Vec<Loop>,
+    pub rows: Side,
+    pub columns: Side,
+    pub terms: Side,
+    pub streamed: Streamed,
+    /// Whether to pack even those panels of rows that are contiguous.
+    pub packs_rows: bool,
+    pub packs_columns: bool,
+    /// Whether the streamed factor comes from beyond the cache.
+    pub prefetches: bool,
+}
+
+/// The rows, the columns or the terms.
+pub(super) struct Side {
+    pub loops: Vec<Loop>,
+    pub len: usize,
+    /// The length in one block.
+    pub block: usize,
+}
+
+fn is_row(each: &Loop) -> bool {
+    each.c != 0 && each.b == 0
+}
+
+fn is_column(each: &Loop) -> bool {
+    each.c != 0 && each.a == 0 && each.b != 0
+}
+
+fn is_batch(each: &Loop) -> bool {
+    each.c != 0 && each.a != 0 && each.b != 0
+}
+
+fn count(loops: &[Loop], role: fn(&Loop) -> bool) -> usize {
+    trips(loops.iter().filter(|each| role(each)))
+}
+
+/// The length of the loop of `role` in which the operand is contiguous, or 1.
+fn contiguous_len<T>(loops: &[Loop], role: fn(&Loop) -> bool, stride: Stride) -> usize {
+    let is_contiguous = |each: &&Loop| role(each) && stride(each) == size_of::<T>() as isize;
+    loops.iter().find(is_contiguous).map_or(1, |each| each.len)
+}
+
+/// Whether the task's matrices are large enough to repay the kernel.
+pub(crate) fn suits<T: Number, S: Simd>(task: &Task<T>) -> bool {
+    let rows = count(&task.loops, is_row);
+    let columns = count(&task.loops, is_column);
+    let terms = count(&task.loops, Loop::is_summed);
+    // Streaming makes vectors along such a batch, whereas the kernel would gather each element.
+    let batch_is_contiguous = [IN_A, IN_B, IN_C]
+        .into_iter()
+        .all(|stride| contiguous_len::<T>(&task.loops, is_batch, stride) >= 8);
+    let least_products = if batch_is_contiguous { 1 << 14 } else { 1 << 8 };
+    let products = rows.saturating_mul(columns).saturating_mul(terms);
+    let is_product = task.b.is_some() && rows.min(columns) > 1;
+    is_product && products >= least_products && fits_a_vector::<T, S>()
+}
+
+/// Rough cycles for one product, if `a` gives the rows.
+fn cost<T: Number, S: Simd>(loops: &[Loop]) -> f64 {
+    let lanes = lanes::<T, S>();
+    let rows = count(loops, is_row);
+    let columns = count(loops, is_column) as f64;
+    let terms = count(loops, Loop::is_summed) as f64;
+    let vectors = rows.div_ceil(lanes) as f64;
+    // The share of elements that are moved singly, because they lie in no whole contiguous vector.
+    let scattered =
+        |role, stride| (lanes as f64 / contiguous_len::<T>(loops, role, stride) as f64).min(1.0);
+    let rows = rows as f64;
+    let multiplying = 0.5 * vectors.max(1.6) * columns * terms * T::PARTS as f64;
+    let passes_over_result = (terms * size_of::<T>() as f64 / COLUMN_BYTES as f64).ceil();
+    let storing = rows * columns * passes_over_result * (0.2 + 1.5 * scattered(is_row, IN_C));
+    let packing_rows = rows * terms * (0.2 + scattered(is_row, IN_A));
+    let packing_columns = columns * terms * scattered(Loop::is_summed, IN_B);
+    multiplying + storing + packing_rows + packing_columns
+}
+
+impl Side {
+    /// The loops of `role` in the order of the `leading` operand. The other operand's fastest loop comes
+    /// second, so that its cache lines are used up soon.
+    fn new(loops: &[Loop], role: fn(&Loop) -> bool, leading: Stride, other: Stride) -> Side {
+        let mut loops: Vec<Loop> = loops.iter().copied().filter(role).collect();
+        sort_by_memory(&mut loops, leading);
+        if let [outer @ .., inner] = &mut loops[..] {
+            let step = |each: &Loop| other(each).unsigned_abs();
+            let is_fastest =
+                |each: &Loop| (1..64).contains(&step(each)) && step(each) < step(inner);
+            if let Some(fastest) = outer.iter().rposition(is_fastest) {
+                outer[fastest..].rotate_left(1);
+            }
+        }
+        let len = trips(&loops);
+        Side {
+            loops,
+            len,
+            block: len,
+        }
+    }
+
+    /// Cuts the side into equal blocks of about `most`, each a multiple of `unit`.
+    fn limit_block(&mut self, most: usize, unit: usize) {
+        let blocks = self.len.div_ceil(most.max(unit));
+        self.block = self.len.div_ceil(blocks).next_multiple_of(unit);
+    }
+
+    /// The bytes from an operand's first element on this side to its last.
+    fn span(&self, stride: Stride) -> usize {
+        let spans = (self.loops.iter()).map(|each| (each.len - 1) * stride(each).unsigned_abs());
+        spans.sum()
+    }
+}
+
+impl Shape {
+    /// It exchanges the task's factors if that is faster.
+    pub fn choose<T: Number, S: Simd>(task: &mut Task<T>) -> Shape {
+        let cost_as_given = cost::<T, S>(&task.loops);
+        task.swap_factors();
+        if cost::<T, S>(&task.loops) >= cost_as_given {
+            task.swap_factors();
+        }
+        let loops = &task.loops[..];
+        let row_count = count(loops, is_row);
+        let column_count = count(loops, is_column);
+        let term_count = count(loops, Loop::is_summed);
+        // Of the two operands that share a side, the larger one leads. The result counts twice.
+        let mut rows = match term_count > 2 * column_count {
+            true => Side::new(loops, is_row, IN_A, IN_C),
+            false => Side::new(loops, is_row, IN_C, IN_A),
+        };
+        let mut columns = match term_count > 2 * row_count {
+            true => Side::new(loops, is_column, IN_B, IN_C),
+            false => Side::new(loops, is_column, IN_C, IN_B),
+        };
+        let rows_are_contiguous = contiguous_len::<T>(loops, is_row, IN_A) > 1;
+        let mut terms = match row_count > column_count && !rows_are_contiguous {
+            true => Side::new(loops, Loop::is_summed, IN_A, IN_B),
+            false => Side::new(loops, Loop::is_summed, IN_B, IN_A),
+        };
+        let mut batches: Vec<Loop> = loops.iter().copied().filter(is_batch).collect();
+        sort_by_memory(&mut batches, IN_C);
+
+        terms.limit_block(COLUMN_BYTES / size_of::<T>(), 1);
+        let block_bytes = BLOCK_BYTES_PER_VECTOR_BYTE * size_of::<S::f64s>().max(32);
+        let resident = (block_bytes / size_of::<T>() / terms.block).min(LONGEST_SIDE);
+        let streamed = match columns.len <= resident && rows.len > columns.len {
+            true => Streamed::Rows,
+            false => Streamed::Columns,
+        };
+        let panel_rows = most_vectors::<S>() * lanes::<T, S>();
+        let panel_columns = COLUMNS / T::PARTS;
+        match streamed {
+            Streamed::Rows => rows.limit_block(LONGEST_SIDE, panel_rows),
+            Streamed::Columns => rows.limit_block(resident, panel_rows),
+        }
+        columns.limit_block(LONGEST_SIDE, panel_columns);
+
+        let a_is_compact = rows.span(IN_A) + terms.span(IN_A) <= COMPACT_BYTES;
+        let b_is_compact = columns.span(IN_B) + terms.span(IN_B) <= COMPACT_BYTES;
+        let fastest_term = terms.loops.last().unwrap_or(&Loop::ONCE);
+        let b_is_dense = fastest_term.len >= 8 && fastest_term.b.unsigned_abs() <= 64;
+        let packs_columns = !b_is_compact && !b_is_dense;
+        Shape {
+            packs_rows: !a_is_compact && columns.len > 2 * panel_columns,
+            packs_columns,
+            prefetches: match streamed {
+                Streamed::Rows => !a_is_compact && rows_are_contiguous,
+                Streamed::Columns => !b_is_compact && !packs_columns,
+            },
+            streamed,
+            batches,
+            rows,
+            columns,
+            terms,
+        }
+    }
+}
