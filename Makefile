@@ -20,6 +20,7 @@
 #   make nwchem     build Debian's NWChem source, link it to libarmci and check three jobs
 #   make bench      compare with Debian's ARMCI-MPI (options in BENCH, see BENCH=--help)
 #   make bench-nwchem  time conda-forge's NWChem on its own runtimes and under `ga-rs run` (needs micromamba)
+#   make bench-ccsd  time CCSD(T) on ga-tensor beside PySCF, which it installs from PyPI
 #   make headers    write include/ again after a change to armci-compat
 
 TEST_MPICCS := $(or $(MPICC),mpicc.openmpi mpicc.mpich)
@@ -39,7 +40,7 @@ MPICH := libmpich-dev mpich
 GA := libglobalarrays-dev libarmci-mpi-dev libopenblas-dev gfortran libscalapack-openmpi-dev libscalapack-mpich-dev
 
 .PHONY: help demo check test test-long test-ignored test-rdma test-asan test-openmpi5 test-openmpi507 test-mpich5
-.PHONY: test-intel test-arm test-ga test-nwchem bench-nwchem with-command
+.PHONY: test-intel test-arm test-ga test-nwchem bench-nwchem bench-ccsd with-command
 .PHONY: install uninstall dist deb nwchem bench headers with-mpi with-ga with-all
 .NOTPARALLEL:
 
@@ -122,6 +123,12 @@ test-nwchem: with-command
 bench-nwchem: with-command
 	@tools/need-packages iproute2 python3
 	python3 benchmarks/nwchem.py '$(TARGET)/release/ga-rs' $(REPEATS)
+
+bench-ccsd: with-mpi
+	@tools/need-packages iproute2 python3-venv
+	python3 -m venv '$(CACHE)/pyscf' && '$(CACHE)/pyscf/bin/pip' install --quiet psutil pyscf
+	tools/cargo build --release --locked -p ga-tensor --example ccsd -p ga-core-rows --features science --bin ga-core-science
+	'$(CACHE)/pyscf/bin/python' benchmarks/ccsd.py '$(TARGET)/release/examples/ccsd' '$(TARGET)/release/ga-core-science' '$(CACHE)'
 
 nwchem: with-ga
 	@tools/need-packages autoconf automake csh dpkg-dev libtool nwchem-data zlib1g-dev
