@@ -13,6 +13,7 @@ mod driver;
 mod matrix;
 mod stream;
 
+mod prefetch;
 mod tiling;
 
 mod task;

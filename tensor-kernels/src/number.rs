@@ -18,6 +18,9 @@ pub(crate) trait Number: Pod + NumAssign + Send + Sync {
     fn real_part(self) -> Self::Real;
 
     fn conjugate_if(self, conjugated: bool) -> Self;
+
+    /// `factor * self`. A real factor scales each part alone, so that an infinity does not become NaN.
+    fn scaled_by(self, factor: Self) -> Self;
 }
 
 /// `f32` or `f64`, with the vectors that an instruction set has for it.
@@ -55,6 +58,11 @@ macro_rules! numbers {
             fn conjugate_if(self, _: bool) -> Self {
                 self
             }
+
+            #[inline(always)]
+            fn scaled_by(self, factor: Self) -> Self {
+                factor * self
+            }
         }
 
         impl Number for Complex<$real> {
@@ -73,6 +81,11 @@ macro_rules! numbers {
             #[inline(always)]
             fn conjugate_if(self, conjugated: bool) -> Self {
                 if conjugated { self.conj() } else { self }
+            }
+
+            #[inline(always)]
+            fn scaled_by(self, factor: Self) -> Self {
+                if factor.im == 0.0 { self * factor.re } else { self * factor }
             }
         }
 
@@ -115,7 +128,7 @@ pub(crate) unsafe fn update<T: Number>(cell: *mut T, value: T, beta: T) {
     unsafe {
         *cell = match beta.is_zero() {
             true => value,
-            false => value + beta * *cell,
+            false => value + (*cell).scaled_by(beta),
         };
     }
 }

@@ -4,21 +4,26 @@
 //! instructions. That loop runs either along the result or along the sum.
 
 use crate::number::{Number, update};
+use crate::prefetch::{prefetch_operand, prefetch_stretch};
 use crate::task::{
     IN_A, IN_B, IN_C, Loop, Offsets, Task, Walk, elements, list_offsets, sort_by_memory, trips,
 };
 use crate::tiling::tile_extents;
 use pulp::{Simd, WithSimd};
+use std::ops::Range;
 
 /// The bytes of all operands in one tile.
 const TILE_BYTES: usize = 256 << 10;
 /// The elements of the result that are summed side by side.
-const LANE: usize = 256;
+const LANE: usize = 128;
 /// Along the result, this many terms are summed apart before they join the others, to limit rounding.
 const TERMS_IN_A_ROW: usize = 64;
 /// Along the sum, the numbers of partial sums for whole and for short stretches.
 const WAYS: usize = 32;
 const FEW_WAYS: usize = 8;
+/// How many bytes ahead of a contiguous row its operand is prefetched. Memory delivers about this many
+/// in the time that one request takes.
+const LEAD: usize = 4096;
 
 // How the innermost loop moves through a factor. These are numbers because they are generic constants.
 const CONTIGUOUS: u8 = 0;
@@ -68,20 +73,44 @@ fn take_inner_loop<T>(loops: &mut Vec<Loop>) -> Loop {
 unsafe fn run_tiles<T: Number, S: Simd>(simd: S, task: Task<T>, extents: &[usize], which: usize) {
     let is_cut = |&which: &usize| extents[which] < task.loops[which].len;
     let Some(which) = (which..extents.len()).find(is_cut) else {
-        return simd.vectorize(Tile(task));
+        // SAFETY: the task is valid.
+        return unsafe { run_tile(simd, task) };
     };
-    let cut = task.loops[which];
-    for first in (0..cut.len).step_by(extents[which]) {
-        let mut part = task.part(which, first..cut.len.min(first + extents[which]));
-        if cut.is_summed() && first != 0 {
-            part.beta = T::one();
-        }
+    for part in parts(&task, which, extents[which]) {
         // SAFETY: the part lies within the task.
         unsafe { run_tiles(simd, part, extents, which + 1) };
     }
 }
 
-/// A task that fits the cache, whose last loop is the innermost. Only [`run_tiles`] makes one.
+/// Cuts loop number `which` into parts of `extent`, which are to run in order.
+fn parts<T: Number>(task: &Task<T>, which: usize, extent: usize) -> impl Iterator<Item = Task<T>> {
+    let cut = task.loops[which];
+    (0..cut.len).step_by(extent).map(move |first| {
+        let mut part = task.part(which, first..cut.len.min(first + extent));
+        if cut.is_summed() && first != 0 {
+            part.beta = T::one();
+        }
+        part
+    })
+}
+
+unsafe fn run_tile<T: Number, S: Simd>(simd: S, task: Task<T>) {
+    let inner = task.loops[task.loops.len() - 1];
+    // The inner loop meets the lines of a strided operand out of order, so they are all fetched first.
+    let is_strided = |stride: isize| stride.unsigned_abs() > size_of::<T>();
+    if is_strided(inner.a) {
+        prefetch_operand(task.a.start, &task.loops, IN_A);
+    }
+    if let Some(b) = task.b.filter(|_| is_strided(inner.b)) {
+        prefetch_operand(b.start, &task.loops, IN_B);
+    }
+    if is_strided(inner.c) {
+        prefetch_operand(task.c, &task.loops, IN_C);
+    }
+    simd.vectorize(Tile(task));
+}
+
+/// A task that fits the cache, whose last loop is the innermost. Only [`run_tile`] makes one.
 struct Tile<T>(Task<T>);
 
 impl<T: Number> WithSimd for Tile<T> {
@@ -90,7 +119,7 @@ impl<T: Number> WithSimd for Tile<T> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, _: S) {
         let Tile(mut task) = self;
-        let inner = task.loops.pop().unwrap_or(Loop::ONCE);
+        let inner = task.loops.pop().expect("a tile has its inner loop");
         let element = size_of::<T>() as isize;
         // SAFETY: the tile lies within a valid task, and each arm names the strides that it has.
         unsafe {
@@ -123,6 +152,17 @@ impl<T: Number, const A: u8, const B: u8> Row<T, A, B> {
         self.a = self.a.wrapping_byte_offset(a);
         self.b = self.b.wrapping_byte_offset(b);
         self
+    }
+
+    /// Asks for the memory that lies some way after the elements `range`, which is most likely needed next.
+    #[inline(always)]
+    fn prefetch(&self, range: Range<usize>) {
+        let bytes = range.len() * size_of::<T>();
+        for (start, access) in [(self.a, A), (self.b, B)] {
+            if access == CONTIGUOUS {
+                prefetch_stretch(start.wrapping_add(range.start).wrapping_byte_add(LEAD), bytes);
+            }
+        }
     }
 
     /// # Safety
@@ -179,7 +219,7 @@ unsafe fn sweep<T: Number, const A: u8, const B: u8>(task: Task<T>, inner: Loop)
         // SAFETY: the walk, the terms and the inner loop together stay within the tile.
         unsafe {
             if inner.is_summed() {
-                update(result, task.alpha * sum_rows(row, &terms), task.beta);
+                update(result, sum_rows(row, &terms).scaled_by(task.alpha), task.beta);
             } else {
                 for first in (0..inner.len).step_by(LANE) {
                     let at = first as isize;
@@ -230,10 +270,11 @@ unsafe fn sum_rows<T: Number, const A: u8, const B: u8>(row: Row<T, A, B>, terms
 unsafe fn add_in_ways<T: Number, const A: u8, const B: u8, const N: usize>(
     sums: &mut [T; N],
     row: Row<T, A, B>,
-    range: std::ops::Range<usize>,
+    range: Range<usize>,
 ) {
     let mut first = range.start;
     while first < range.end {
+        row.prefetch(first..first + N);
         for (way, sum) in sums.iter_mut().enumerate() {
             // SAFETY: the index lies in `range`.
             *sum += unsafe { row.product(first + way) };
@@ -254,6 +295,7 @@ unsafe fn add_rows<'a, T: Number, const A: u8, const B: u8>(
     let recent = &mut recent[..len];
     for (term, (&in_a, &in_b)) in terms.in_a.iter().zip(&terms.in_b).enumerate() {
         let row = row.shifted(in_a, in_b);
+        row.prefetch(0..len);
         let starts_afresh = term % TERMS_IN_A_ROW == 0;
         if term == TERMS_IN_A_ROW {
             total.copy_from_slice(recent);
@@ -289,18 +331,24 @@ unsafe fn store<T: Number>(sums: &[T], start: *mut T, stride: isize, task: &Task
     let Task { alpha, beta, .. } = *task;
     // SAFETY: the result has an element for each sum.
     unsafe {
-        if stride == size_of::<T>() as isize {
-            for (index, &sum) in sums.iter().enumerate() {
-                update(start.add(index), alpha * sum, beta);
-            }
-        } else {
-            for (index, &sum) in sums.iter().enumerate() {
-                update(
-                    start.byte_offset(index as isize * stride),
-                    alpha * sum,
-                    beta,
-                );
-            }
+        let element = size_of::<T>() as isize;
+        if stride == element {
+            prefetch_stretch(start.wrapping_byte_add(LEAD), size_of_val(sums));
         }
+        // Each arm has constants, so that the compiler makes it a loop with no branches.
+        match (stride == element, beta.is_zero()) {
+            (true, true) => store_each(sums, start, element, alpha, T::zero()),
+            (false, true) => store_each(sums, start, stride, alpha, T::zero()),
+            (true, false) => store_each(sums, start, element, alpha, beta),
+            (false, false) => store_each(sums, start, stride, alpha, beta),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn store_each<T: Number>(sums: &[T], start: *mut T, stride: isize, alpha: T, beta: T) {
+    for (index, &sum) in sums.iter().enumerate() {
+        // SAFETY: the result has an element for each sum.
+        unsafe { update(start.byte_offset(index as isize * stride), sum.scaled_by(alpha), beta) };
     }
 }

@@ -7,6 +7,7 @@ use super::pack::{Buffer, copy_groups, gather_groups, is_contiguous};
 use super::shape::{Shape, Side, Streamed};
 use super::store::{Scaling, Target};
 use crate::number::Number;
+use crate::prefetch::{LINE, prefetch_stretch};
 use crate::task::{IN_A, IN_B, IN_C, Stride, Task, list_offsets};
 use bytemuck::Zeroable;
 use pulp::Simd;
@@ -116,6 +117,8 @@ pub(super) unsafe fn multiply<T: Number, S: Simd>(
     space: &mut Workspace,
 ) {
     let b = task.b.expect("a matrix product has two factors");
+    prefetch_stretch(task.a.start, shape.dense_bytes_of_a);
+    prefetch_stretch(b.start, shape.dense_bytes_of_b);
     let row_pitch = most_vectors::<S>() * lanes::<T, S>();
     let column_pitch = COLUMNS / T::PARTS;
     let packed_row_count = match shape.streamed {
@@ -240,24 +243,45 @@ impl<T: Number, S: Simd> Block<'_, T, S> {
             let next_row = offsets.get(panel.rows.end).copied();
             let next_row = next_row.unwrap_or(offsets[panel.rows.end - 1]);
             // The line of the next panel's first byte may hold this panel's last bytes too.
-            let next_line = self.a.cast::<u8>().wrapping_offset(next_row + 63);
+            let next_line = self.a.cast::<u8>().wrapping_offset(next_row).wrapping_add(LINE - 1);
             // SAFETY: the panels are the block's, and the buffer has room for one panel of rows.
             unsafe {
                 self.pack_rows(panel, 0..self.term_count(), self.packed_rows);
                 let rows = self.rows(panel, self.packed_rows);
                 for column_panel in 0..self.column_panels() {
-                    // The kernel asks for two lines of each term, so two calls cover a panel.
-                    let ahead = Ahead {
-                        starts: [next_line.wrapping_add(64 * column_panel); 8],
-                        terms: &self.space.terms.first,
-                    };
-                    let ahead = (self.shape.prefetches && column_panel < 2).then_some(&ahead);
+                    let ahead = self.prefetch_rows(next_line, column_panel);
+                    let ahead = ahead.as_ref();
                     let columns = self.columns(column_panel);
                     let target = self.target(panel, column_panel);
                     self.multiply(&rows, &columns, ahead, &target, &mut sums);
                 }
             }
         }
+    }
+
+    /// Spreads the requests for the next panel of rows, from `next_line` on, over the panels of columns.
+    /// Returns the share of `column_panel` if the kernel is to make those requests.
+    #[inline(always)]
+    fn prefetch_rows(&self, next_line: *const u8, column_panel: usize) -> Option<Ahead<'_>> {
+        /// With more panels than this, a share is small enough to ask for at once.
+        const FEW_PANELS: usize = 4;
+        let terms = &self.space.terms.first;
+        let panels = self.column_panels();
+        if !self.shape.prefetches {
+            return None;
+        }
+        if panels <= FEW_PANELS {
+            // The kernel asks for two lines of each term, so two calls cover a panel.
+            return (column_panel < 2).then(|| Ahead {
+                starts: [next_line.wrapping_add(LINE * column_panel); 8],
+                terms,
+            });
+        }
+        let share = column_panel * terms.len() / panels..(column_panel + 1) * terms.len() / panels;
+        for &term in &terms[share] {
+            prefetch_stretch(next_line.wrapping_offset(term), Self::ROW_PITCH * size_of::<T>());
+        }
+        None
     }
 
     /// Each panel of columns in turn meets all rows.

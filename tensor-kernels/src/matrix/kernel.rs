@@ -4,6 +4,7 @@
 //! complex column is two columns. `store` puts the four real products together.
 
 use crate::number::{Number, Real};
+use crate::prefetch::{LINE, prefetch};
 use bytemuck::Zeroable;
 use pulp::{Simd, WithSimd};
 
@@ -57,22 +58,6 @@ pub(super) struct Ahead<'a> {
     pub terms: &'a [isize],
 }
 
-/// Asks for the cache line at `address`, which need not be valid.
-#[inline(always)]
-pub(super) fn prefetch(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has the instruction, and it cannot fault.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast())
-    };
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: the instruction cannot fault, and changes nothing that a program can see.
-    unsafe {
-        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags))
-    };
-    let _ = address;
-}
-
 /// The arguments of [`multiply`], with the size of the tile as constants.
 struct Kernel<'a, R: Real, S: Simd, const V: usize, const N: usize, const PREFETCHES: bool> {
     simd: S,
@@ -100,7 +85,7 @@ impl<R: Real, S: Simd, const V: usize, const N: usize, const PREFETCHES: bool> W
             if PREFETCHES {
                 let line = self.ahead.starts[term % 8].wrapping_offset(ahead_terms[term]);
                 prefetch(line);
-                prefetch(line.wrapping_add(128));
+                prefetch(line.wrapping_add(2 * LINE));
             }
             // SAFETY: the caller of `multiply` vouches for every row and column in every term.
             unsafe {

@@ -35,6 +35,9 @@ pub(super) struct Shape {
     pub packs_columns: bool,
     /// Whether the streamed factor comes from beyond the cache.
     pub prefetches: bool,
+    /// The bytes of each factor if it is compact and has no gaps, and otherwise 0. They are prefetched at once.
+    pub dense_bytes_of_a: usize,
+    pub dense_bytes_of_b: usize,
 }
 
 /// The rows, the columns or the terms.
@@ -78,7 +81,10 @@ pub(crate) fn suits<T: Number, S: Simd>(task: &Task<T>) -> bool {
         .all(|stride| contiguous_len::<T>(&task.loops, is_batch, stride) >= 8);
     let least_products = if batch_is_contiguous { 1 << 14 } else { 1 << 8 };
     let products = rows.saturating_mul(columns).saturating_mul(terms);
-    let is_product = task.b.is_some() && rows.min(columns) > 1;
+    // An outer product only writes, and streaming writes a long stretch in order.
+    let has_long_stretches = contiguous_len::<T>(&task.loops, |_| true, IN_C) >= 32;
+    let is_streamed_outer_product = terms == 1 && has_long_stretches;
+    let is_product = task.b.is_some() && rows.min(columns) > 1 && !is_streamed_outer_product;
     is_product && products >= least_products && fits_a_vector::<T, S>()
 }
 
@@ -185,7 +191,14 @@ impl Shape {
         let fastest_term = terms.loops.last().unwrap_or(&Loop::ONCE);
         let b_is_dense = fastest_term.len >= 8 && fastest_term.b.unsigned_abs() <= 64;
         let packs_columns = !b_is_compact && !b_is_dense;
+        let dense_bytes = |side: &Side, stride: Stride| {
+            let bytes = side.len * terms.len * size_of::<T>();
+            let is_dense = side.span(stride) + terms.span(stride) + size_of::<T>() == bytes;
+            if is_dense && bytes <= COMPACT_BYTES { bytes } else { 0 }
+        };
         Shape {
+            dense_bytes_of_a: dense_bytes(&rows, IN_A),
+            dense_bytes_of_b: dense_bytes(&columns, IN_B),
             packs_rows: !a_is_compact && columns.len > 2 * panel_columns,
             packs_columns,
             prefetches: match streamed {
