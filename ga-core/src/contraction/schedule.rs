@@ -12,9 +12,9 @@ const PANEL: usize = 384;
 const NARROW: usize = 4;
 /// The most elements of a factor's tile. That of the result has at most `BAND * BAND`.
 const BUDGET: usize = BAND * PANEL;
-/// A tile ends with a block, so that it can be read in place, unless that makes it shorter than this.
-/// Half of it will do for an operand that is too large for the cache, where a copy costs more.
-const SHORT: usize = 64;
+/// A tile ends where an operand's block does, so that the operand can be read in place. A block that
+/// is shorter than this is copied instead, because short tiles multiply slowly.
+const SHORTEST_IN_PLACE: usize = 32;
 
 /// A tile's values of one index. In the stationary operand they follow each other in memory.
 pub(super) type Band = Ranges;
@@ -98,50 +98,61 @@ impl Contraction<'_> {
         extents
     }
 
+    /// Cuts the `ranges` of index number `i` into bands of at most `extent` values.
     fn cut(&self, stationary: usize, i: usize, ranges: &Ranges, extent: usize) -> Vec<Band> {
-        let (axes, own) = (self.indices[i].axes, self.operands[stationary]);
-        let adjoining = axes[stationary].is_some_and(|axis| own.selection.steps[axis].abs() == 1)
+        // The small blocks of a cyclic axis follow each other in their owner's memory, and so can
+        // share a band.
+        let own = self.operands[stationary];
+        let own_axis = self.indices[i].axes[stationary];
+        let ranges_adjoin = own_axis.is_some_and(|axis| own.selection.steps[axis].abs() == 1)
             && !own.storage.distribution.has_ghosts();
-        let (mut bands, mut room) = (Vec::<Band>::new(), 0);
+        let mut bands = Vec::<Band>::new();
+        let mut room_in_last_band = 0;
         for range in ranges {
-            // Small cyclic blocks make one large product.
-            if let Some(last) = bands
-                .last_mut()
-                .filter(|_| adjoining && range.len() <= room)
+            if ranges_adjoin
+                && range.len() <= room_in_last_band
+                && let Some(last_band) = bands.last_mut()
             {
-                room -= range.len();
-                last.push(range.clone());
+                room_in_last_band -= range.len();
+                last_band.push(range.clone());
                 continue;
             }
             let mut start = range.start;
             while start < range.end {
-                let blocks = self
-                    .operands
-                    .iter()
-                    .zip(axes)
-                    .filter_map(|(operand, axis)| {
-                        let (blocks, all) = (&operand.storage.distribution, &operand.selection);
-                        let run = blocks.run_in_block(all, axis?, start).0;
-                        let elements = all.shape[..all.ndim]
-                            .iter()
-                            .fold(1_usize, |n, &len| n.saturating_mul(len));
-                        (run >= if elements > 16 * BUDGET {
-                            SHORT / 2
-                        } else {
-                            SHORT
-                        })
-                        .then_some(run)
-                    });
-                let run = blocks.fold(range.end - start, usize::min);
-                let even = run.div_ceil(run.div_ceil(extent));
-                let len = even
-                    .next_multiple_of(if even < 64 { 1 } else { 16 })
-                    .min(extent)
-                    .min(run);
+                let run = self.run_in_place(i, start).min(range.end - start);
+                let len = first_of_equal_bands(run, extent);
                 bands.push(std::iter::once(start..start + len).collect());
-                (start, room) = (start + len, extent - len);
+                start += len;
+                room_in_last_band = extent - len;
             }
         }
         bands
     }
+
+    /// How many values of index number `i`, from `start` on, lie in one block of each operand that is
+    /// worth reading in place.
+    fn run_in_place(&self, i: usize, start: usize) -> usize {
+        let mut shortest = usize::MAX;
+        for (operand, axis) in self.operands.iter().zip(self.indices[i].axes) {
+            let Some(axis) = axis else { continue };
+            let distribution = &operand.storage.distribution;
+            let (run, _) = distribution.run_in_block(&operand.selection, axis, start);
+            if run >= SHORTEST_IN_PLACE {
+                shortest = shortest.min(run);
+            }
+        }
+        shortest
+    }
+}
+
+/// The length of the first band, if `len` values are cut evenly into bands of at most `extent`.
+fn first_of_equal_bands(len: usize, extent: usize) -> usize {
+    /// A long band is a multiple of this, so that it fills whole vectors of any type.
+    const VECTOR: usize = 16;
+    let bands = len.div_ceil(extent);
+    let mut first = len.div_ceil(bands);
+    if first >= 4 * VECTOR {
+        first = first.next_multiple_of(VECTOR);
+    }
+    first.min(extent).min(len)
 }
