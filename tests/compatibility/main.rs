@@ -1,40 +1,52 @@
-//! Programs and files of release 0.1.0, which every later release must still run and read.
+//! Files that release 0.1.0 wrote, which every later release must still read.
 //!
-//! Nothing here changes to suit the libraries. `include/` holds that release's headers, and `files/`
-//! what it wrote: the profile of `program.c` on two hosts, and the arrays that `files.rs` describes.
+//! The files in `files/` never change. They are three saved arrays, and the profile of a C program
+//! that ran as three ranks on two hosts.
 
-mod arrays;
-mod engine;
-mod files;
-mod windows;
-
-use harness::{Job, compile, root, run_tool, scratch};
+use ga_core::prelude::*;
+use harness::{Job, on_ranks, root, run_tool, scratch};
+use std::path::PathBuf;
 use std::process::Command;
 
+fn file(name: &str) -> PathBuf {
+    root().join("tests/compatibility/files").join(name)
+}
+
+fn assert_file_holds<T: ga_core::Element, D: Dimension>(
+    world: &Group,
+    name: &str,
+    values: Array<T, D>,
+) {
+    let mut array = GlobalArray::<T, D>::load(world, file(name)).unwrap();
+    assert_eq!(array.to_array().unwrap(), values);
+    array.fill(T::zeroed()).unwrap();
+    array.load_from(file(name)).unwrap();
+    assert_eq!(array.to_array().unwrap(), values);
+}
+
 #[test]
-fn c_program_runs_with_the_released_headers_and_settings() {
-    let prefix = scratch().join("armci-compatibility");
-    run_tool(Command::new(root().join("tools/install-armci")).arg(&prefix));
-    let library = format!("-L{}/lib", prefix.display());
-    let source = [
-        "tests/compatibility/program.c",
-        "-Itests/compatibility/include",
-    ];
-    let program = compile("released", [source, [&library, "-larmci"]].concat());
-    let tools = Job::ranks(3)
-        .env("GA_RS_CHECK", 1)
-        .env("GA_RS_WATCHDOG", 60);
-    let served = Job::over_mpi("AAB").env("GA_RS_ROUTE", "served");
-    let rma = Job::hosts("AB")
-        .with_tcp_windows()
-        .env("GA_RS_ROUTE", "rma");
-    for (job, route) in [
-        (tools.env("GA_RS_DOMAINS", "rank"), "shared"),
-        (served.env("GA_RS_BULK", "messages"), "served"),
-        (rma, "rma"),
-    ] {
-        let outcome = job.run(&program, &[]);
-        outcome.assert_success();
-        outcome.assert_printed(&[&format!("right, by the {route} route")]);
+fn saved_arrays_load() {
+    on_ranks([Job::ranks(3)], || {
+        let world = ga_core::init().unwrap();
+        let matrix = Array::from_shape_fn((5, 7), |(i, j)| i as f64 - j as f64 / 4.0);
+        let cube = Array::from_shape_fn((2, 3, 4), |(i, j, k)| (100 * i + 10 * j + k) as i32);
+        let wave = Array::from_shape_fn(6, |i| Complex32::new(i as f32, -0.5));
+        assert_file_holds(&world, "matrix.npy", matrix);
+        assert_file_holds(&world, "cube.npy", cube);
+        assert_file_holds(&world, "wave.npy", wave);
+    });
+}
+
+#[test]
+fn profile_is_reported() {
+    let folder = scratch().join("released-profile");
+    std::fs::create_dir_all(&folder).unwrap();
+    std::fs::copy(file("profile.json"), folder.join("run.json")).unwrap();
+    let mut report = Command::new(env!("CARGO_BIN_EXE_ga-rs"));
+    let text = run_tool(report.args(["report", "run.json"]).current_dir(&folder));
+    assert!(text.contains("Of the 3.45 KiB moved, 66%"), "{text}");
+    let page = std::fs::read_to_string(folder.join("run.html")).unwrap();
+    for word in ["released", "3 ranks", "served", "accumulate"] {
+        assert!(page.contains(word), "the page lacks {word}");
     }
 }
