@@ -1,7 +1,9 @@
-//! Writes the C headers into `OUT_DIR`, compiles the rows of `ga-rs bench` against them, says how
-//! to link the libraries of `ga-rs run`, and records which MPI the build used.
+//! The build script of the `ga-rs` command.
 //!
-//! `tests/headers.rs` holds the committed copies in `include/` to these.
+//! It writes the C headers into `OUT_DIR`, and compiles the C code of `ga-rs bench` against them.
+//! It also sets the linker's flags for the libraries of `ga-rs run`, and records which MPI was used.
+//!
+//! `tests/headers.rs` checks that the committed headers in `include/` equal the generated headers.
 
 use cbindgen::{Builder, Config, DocumentationStyle, Language, Style};
 use std::path::Path;
@@ -9,10 +11,13 @@ use std::{env, fs};
 
 struct Header {
     name: &'static str,
+    /// The module of `armci-compat/src` whose functions the header declares.
     source: &'static str,
-    /// Types that no function mentions.
+    /// Types that no function mentions, which cbindgen would otherwise leave out.
     types: &'static [&'static str],
+    /// The text that comes before the declarations.
     before: &'static str,
+    /// The text that comes after the declarations.
     after: &'static str,
 }
 
@@ -48,6 +53,7 @@ fn generate(header: &Header) -> String {
         style: Style::Both,
         cpp_compat: true,
         no_includes: true,
+        // `with_weak_names` needs each declaration on one line.
         line_length: usize::MAX / 2,
         documentation_style: DocumentationStyle::C,
         header: Some("/* Part of ga-rs (MIT OR Apache-2.0). Written by cbindgen: run `make headers` to update it. */".into()),
@@ -57,6 +63,7 @@ fn generate(header: &Header) -> String {
         ..Config::default()
     };
     config.export.include = header.types.iter().map(|&name| name.into()).collect();
+    // The other headers get this type by including `armci.h`.
     if header.name != "armci" {
         config.export.exclude = vec!["ARMCI_Group".into()];
     }
@@ -72,7 +79,8 @@ fn generate(header: &Header) -> String {
     String::from_utf8(text).expect("cbindgen writes UTF-8")
 }
 
-/// Declares each function's weak name before its `PARMCI_` or `parmci_` one.
+/// Precedes the declaration of each `PARMCI_` or `parmci_` function with a declaration of its weak
+/// alias, whose name lacks the `P`. The aliases are defined in assembly, which cbindgen cannot see.
 fn with_weak_names(header: &str) -> String {
     let mut text = String::new();
     for line in header.trim_end().lines() {
@@ -91,7 +99,7 @@ fn compile_bench(headers: &Path) {
     println!("cargo::rerun-if-changed=benchmarks/c");
     println!("cargo::rerun-if-changed=src/bench/rows.c");
     let mpi = build_probe_mpi::probe().unwrap_or_else(|why| panic!("found no MPI: {why:#?}"));
-    // As mpicc does, so that the command finds an MPI that is not the system's.
+    // Record MPI's folders in the command, as mpicc does, so that it finds an MPI that is not the system's.
     for folder in &mpi.lib_paths {
         println!("cargo::rustc-link-arg=-Wl,-rpath,{}", folder.display());
     }
@@ -103,12 +111,13 @@ fn compile_bench(headers: &Path) {
         .compile("ga_rs_bench");
 }
 
-/// Cargo installs no shared library, so the two that `ga-rs run` preloads are binaries that link as one.
+/// Cargo installs only binaries. So the two libraries that `ga-rs run` preloads are declared as
+/// binaries, and these flags have each of them linked as a shared library.
 fn link_preloaded_libraries() {
     println!("cargo::rerun-if-changed=src/preload/exports.map");
     let root = env::var("CARGO_MANIFEST_DIR").expect("cargo sets CARGO_MANIFEST_DIR");
     let exports = format!("--version-script={root}/src/preload/exports.map");
-    // The weak names are in assembly, so rustc does not know to keep them.
+    // `--undefined` keeps the weak aliases. They are in assembly, so rustc does not know to keep them.
     let arguments = [
         "-shared",
         "-Wl,-Bsymbolic,-z,defs,--undefined=ARMCI_Init",

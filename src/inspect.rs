@@ -17,12 +17,16 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let own = Program::held_in_file(&options.binary)?;
-    let program = match (Program::open(&options.binary), own) {
-        (Ok(program), _) => program,
-        // A program from another machine lacks its libraries here.
-        (Err(cause), Some(armci)) => return report(&armci, &format!("no, because {cause}")),
-        (Err(cause), None) => return Err(cause),
+    let armci_in_file = Program::held_in_file(&options.binary)?;
+    let program = match Program::open(&options.binary) {
+        Ok(program) => program,
+        // A program from another machine lacks its libraries here, but its own file can still be described.
+        Err(cause) => {
+            return match armci_in_file {
+                Some(armci) => report(&armci, &format!("no, because {cause}")),
+                None => Err(cause),
+            };
+        }
     };
     let Some(armci) = program.armci() else {
         text::print("ARMCI:      none that is known: neither ga-rs, ComEx nor ARMCI-MPI\n")?;
@@ -35,6 +39,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     }
 }
 
+/// `verdict` says whether `ga-rs run` can replace the program's ARMCI.
 fn report(armci: &Armci, verdict: &str) -> Result<ExitCode> {
     text::print(&format!(
         "ARMCI:      {}\nInterface:  {}\nBuilt for:  {}\nHeld in:    {}\nga-rs run:  {verdict}\n",
@@ -43,5 +48,9 @@ fn report(armci: &Armci, verdict: &str) -> Result<ExitCode> {
         armci.mpi,
         armci.holder.display()
     ))?;
-    Ok(u8::from(!armci.is_ga_rs).into())
+    if armci.is_ga_rs {
+        Ok(ExitCode::SUCCESS)
+    } else {
+        Ok(ExitCode::FAILURE)
+    }
 }

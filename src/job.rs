@@ -10,11 +10,41 @@ use mpi::traits::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// The variables in which launchers give the job's size and this process's rank.
-const LAUNCHERS: [(&str, &str); 2] = [
-    ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
-    ("PMI_SIZE", "PMI_RANK"),
+/// The variables in which a launcher gives the job's size and this process's rank.
+struct LauncherVariables {
+    size: &'static str,
+    rank: &'static str,
+}
+
+const LAUNCHERS: [LauncherVariables; 2] = [
+    LauncherVariables {
+        size: "OMPI_COMM_WORLD_SIZE",
+        rank: "OMPI_COMM_WORLD_RANK",
+    },
+    LauncherVariables {
+        size: "PMI_SIZE",
+        rank: "PMI_RANK",
+    },
 ];
+
+/// The job's size and this process's rank, according to the launcher.
+#[derive(Clone, Copy)]
+struct Launch {
+    size: u32,
+    rank: u32,
+}
+
+impl Launch {
+    /// `None` if no known launcher started this process.
+    fn from_environment() -> Option<Launch> {
+        let number = |name: &str| std::env::var(name).ok()?.parse().ok();
+        LAUNCHERS.iter().find_map(|variables| {
+            let size = number(variables.size)?;
+            let rank = number(variables.rank)?;
+            Some(Launch { size, rank })
+        })
+    }
+}
 
 /// The name and version of the MPI library. MPI need not be running.
 pub fn mpi_name() -> String {
@@ -32,27 +62,26 @@ pub fn host_name() -> String {
 pub struct Job {
     pub world: SimpleCommunicator,
     pub threading: Threading,
-    /// The launcher's size and rank, if MPI found itself alone although the launcher started more.
-    stranded: Option<(u32, u32)>,
+    /// Set if the launcher started several processes, but MPI reports a job of one rank. That happens
+    /// when the launcher belongs to another MPI.
+    foreign_launch: Option<Launch>,
     _universe: Universe,
 }
 
 impl Job {
     /// Starts MPI at the thread level that `libarmci` gives a program.
     pub fn start() -> Job {
-        let wanted = match rma_engine::wants_helper_thread() {
-            true => Threading::Multiple,
-            false => Threading::Single,
+        let wanted = if rma_engine::wants_helper_thread() {
+            Threading::Multiple
+        } else {
+            Threading::Single
         };
         let (universe, threading) =
             mpi::initialize_with_threading(wanted).expect("MPI starts once");
         let world = universe.world();
-        let number = |name: &str| std::env::var(name).ok()?.parse().ok();
-        let launched = LAUNCHERS
-            .iter()
-            .find_map(|(size, rank)| number(size).zip(number(rank)));
+        let launch = Launch::from_environment();
         Job {
-            stranded: launched.filter(|&(size, _)| size > 1 && world.size() == 1),
+            foreign_launch: launch.filter(|launch| launch.size > 1 && world.size() == 1),
             world,
             threading,
             _universe: universe,
@@ -64,12 +93,14 @@ impl Job {
     }
 
     /// Whether this is the one process that prints, and whose exit status tells the outcome.
-    pub fn speaks(&self) -> bool {
-        self.world.rank() == 0 && self.stranded.is_none_or(|(_, rank)| rank == 0)
+    pub fn is_reporter(&self) -> bool {
+        // Under the launcher of another MPI, every process is rank 0 of a job of its own.
+        self.world.rank() == 0 && self.foreign_launch.is_none_or(|launch| launch.rank == 0)
     }
 
+    /// What to tell the user, if the launcher belongs to another MPI.
     pub fn launcher_problem(&self) -> Option<String> {
-        let (size, _) = self.stranded?;
+        let size = self.foreign_launch?.size;
         Some(format!(
             "the launcher started {size} processes, but each is a job of one rank, so the launcher \
              belongs to another MPI: use the mpiexec of {}, which goes with {}",
@@ -78,10 +109,11 @@ impl Job {
         ))
     }
 
-    /// Every rank's value, on rank 0. The others get none. Collective.
+    /// Returns every rank's value on rank 0, and an empty list on the other ranks. Collective.
     pub fn gather<T: Serialize + DeserializeOwned>(&self, mine: &T) -> Vec<T> {
         let mine = serde_json::to_vec(mine).expect("the keys are text");
-        let (root, length) = (self.world.process_at_rank(0), mine.len() as i32);
+        let root = self.world.process_at_rank(0);
+        let length = mine.len() as i32;
         if self.world.rank() != 0 {
             root.gather_into(&length);
             root.gather_varcount_into(&mine[..]);
@@ -89,9 +121,13 @@ impl Job {
         }
         let mut lengths = vec![0; self.size()];
         root.gather_into_root(&length, &mut lengths[..]);
-        let next = |end: &mut i32, length: &i32| Some(std::mem::replace(end, *end + length));
-        let starts: Vec<_> = lengths.iter().scan(0, next).collect();
-        let mut all = vec![0_u8; lengths.iter().sum::<i32>() as usize];
+        let mut starts = Vec::new();
+        let mut total_length = 0;
+        for length in &lengths {
+            starts.push(total_length);
+            total_length += length;
+        }
+        let mut all = vec![0_u8; total_length as usize];
         root.gather_varcount_into_root(
             &mine[..],
             &mut PartitionMut::new(&mut all[..], lengths, starts),

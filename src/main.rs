@@ -17,8 +17,11 @@ mod text;
 use clap::{CommandFactory, Parser, Subcommand};
 use std::process::ExitCode;
 
-/// A failure is the sentence that the user reads.
+/// An error is the sentence that the user will read.
 type Result<T> = std::result::Result<T, String>;
+
+/// The exit status if the command could not do its work. A check that fails gives 1.
+const COULD_NOT_WORK: u8 = 2;
 
 /// Run programs on ga-rs, the runtime for Global Arrays and NWChem, and check, time and profile it
 #[derive(Parser)]
@@ -47,7 +50,8 @@ enum Tool {
 }
 
 fn version() -> String {
-    let (version, compiler) = (env!("CARGO_PKG_VERSION"), env!("BUILT_WITH_MPICC"));
+    let version = env!("CARGO_PKG_VERSION");
+    let compiler = env!("BUILT_WITH_MPICC");
     format!(
         "{version} (built with {compiler}, running on {})",
         job::mpi_name()
@@ -59,7 +63,8 @@ fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
     clap_complete::generate(shell, &mut Arguments::command(), "ga-rs", &mut script);
     // For bash, clap_complete 4.6 spells the hyphen in two ways, and then completes no subcommand.
     let script = String::from_utf8_lossy(&script).replace("ga__subcmd__rs", "ga__rs");
-    text::print(&script).map(|()| ExitCode::SUCCESS)
+    text::print(&script)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn main() -> ExitCode {
@@ -72,8 +77,11 @@ fn main() -> ExitCode {
         Tool::Conformance(options) => conformance::run(&options),
         Tool::Completions { shell } => completions(shell),
     };
-    outcome.unwrap_or_else(|cause| {
-        eprintln!("ga-rs: {cause}");
-        ExitCode::from(2)
-    })
+    match outcome {
+        Ok(status) => status,
+        Err(cause) => {
+            eprintln!("ga-rs: {cause}");
+            ExitCode::from(COULD_NOT_WORK)
+        }
+    }
 }

@@ -12,12 +12,13 @@ pub const VARIABLE: &str = "GA_RS_RUN_PATCHES";
 
 #[derive(Serialize, Deserialize)]
 pub struct Patches {
-    /// The program's process. One of its libraries may start a child before ours has cleared the environment.
+    /// The id of the program's process, which is the only process to patch. A library of the program
+    /// may start a child process before the preloaded library has removed [`VARIABLE`].
     pub process: u32,
     pub files: Vec<PatchedFile>,
-    /// The value that `LD_PRELOAD` had, and gets back.
+    /// The user's own value of `LD_PRELOAD`, which the preloaded library restores.
     pub users_preload: Option<OsString>,
-    /// The descriptors that were left open for the loader.
+    /// The descriptors by which `LD_PRELOAD` names libraries. The preloaded library closes them.
     pub descriptors: Vec<i32>,
 }
 
@@ -29,11 +30,12 @@ pub struct PatchedFile {
     pub functions: Vec<Function>,
 }
 
-/// A function that must lead to ours of the same name, or else stop the job.
+/// A function to redirect to the ga-rs function of the same name. If ga-rs has no such function, a
+/// call stops the job.
 #[derive(Serialize, Deserialize)]
 pub struct Function {
     pub name: String,
-    /// As in the file, before the loader has moved it.
+    /// The address that the file states, to which the loader adds an offset.
     pub address: u64,
 }
 

@@ -45,14 +45,14 @@ fn preloaded_library(interface: Interface) -> Result<PathBuf> {
     }
 }
 
-/// A name for `library` in `LD_PRELOAD`, which has no way to quote its separators.
+/// A name for `library` in `LD_PRELOAD`, which has no way to quote special characters.
+///
+/// If the path has such a character, the library is opened and named by its descriptor. That
+/// descriptor is added to `descriptors`.
 fn preload_name(library: &Path, descriptors: &mut Vec<i32>) -> Result<OsString> {
-    if !library
-        .as_os_str()
-        .as_bytes()
-        .iter()
-        .any(|byte| b" :$".contains(byte))
-    {
+    const SPECIAL_CHARACTERS: &[u8] = b" :$";
+    let path = library.as_os_str().as_bytes();
+    if !path.iter().any(|byte| SPECIAL_CHARACTERS.contains(byte)) {
         return Ok(library.into());
     }
     let file = File::open(library).map_err(|error| format!("{}: {error}", library.display()))?;
@@ -70,16 +70,17 @@ fn add_preload(command: &mut Command, replacement: Replacement) -> Result<()> {
         users_preload: env::var_os("LD_PRELOAD"),
         descriptors: Vec::new(),
     };
-    // The user's libraries precede ours, so that a profiler among them sees MPI_Init. The program's MPI
-    // comes last, so that our library finds that one loaded.
+    // The user's libraries precede our library, so that a profiler among them sees MPI_Init. The
+    // program's MPI comes last. It is then loaded already when our library asks for an MPI by that name.
     let mut names = Vec::new();
     if let Some(sanitizer) = &replacement.sanitizer {
         names.push(preload_name(sanitizer, &mut patches.descriptors)?);
     }
     names.extend(patches.users_preload.clone());
     let ours = preloaded_library(replacement.interface)?;
-    for library in [ours].iter().chain(&replacement.other_mpi) {
-        names.push(preload_name(library, &mut patches.descriptors)?);
+    names.push(preload_name(&ours, &mut patches.descriptors)?);
+    if let Some(mpi) = &replacement.other_mpi {
+        names.push(preload_name(mpi, &mut patches.descriptors)?);
     }
     command.env("LD_PRELOAD", names.join(":".as_ref()));
     command.env(
@@ -104,7 +105,9 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     if let Some(replacement) = replacement {
         add_preload(&mut command, replacement)?;
     }
-    Err(format!("cannot start {shown}: {}", command.exec()))
+    // `exec` returns only if it fails.
+    let error = command.exec();
+    Err(format!("cannot start {shown}: {error}"))
 }
 
 /// Looks along `PATH`, and then in the current folder, as MPI's launchers do.

@@ -33,18 +33,30 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
 
 /// Three significant digits, or two below 1, with no needless zeros.
 fn short(value: f64) -> String {
-    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    // The limits are the least values that round up to 10 and to 100.
+    let decimals = if value < 9.995 {
+        2
+    } else if value < 99.95 {
+        1
+    } else {
+        0
+    };
     let text = format!("{value:.decimals$}");
-    match text.contains('.') {
-        true => text.trim_end_matches('0').trim_end_matches('.').into(),
-        false => text,
+    if text.contains('.') {
+        text.trim_end_matches('0').trim_end_matches('.').into()
+    } else {
+        text
     }
 }
 
+/// Writes `value`, which is in the first of `units`, in the largest unit that it reaches. Each unit is
+/// `step` times the unit before it.
 fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
     let mut unit = 0;
+    // A value that would round up to `step` takes the next unit too.
     while value >= step - 0.5 && unit + 1 < units.len() {
-        (value, unit) = (value / step, unit + 1);
+        value /= step;
+        unit += 1;
     }
     short(value) + units[unit]
 }
@@ -68,7 +80,7 @@ pub fn count(count: f64) -> String {
     scaled(count, 1000.0, &["", "k", "M", "G", "T"])
 }
 
-/// Only none is 0%, and only all is 100%.
+/// A share from 0 to 1, as a percentage. No share is rounded to "0%" or up to "100%".
 pub fn percent(share: f64) -> String {
     match share * 100.0 {
         0.0 => "0%".into(),
@@ -79,7 +91,7 @@ pub fn percent(share: f64) -> String {
     }
 }
 
-/// Every digit, in threes.
+/// All the digits, with commas between the thousands, as in "1,234,567".
 pub fn exact(number: u128) -> String {
     match number {
         ..1000 => number.to_string(),
@@ -97,16 +109,17 @@ pub fn plural(count: usize, noun: &str) -> String {
 
 /// Ascending ranks, as in "rank 4" or "ranks 0-3, 8". A long list is cut short.
 pub fn ranks(ranks: &[usize]) -> String {
-    const MOST: usize = 8;
-    let runs = ranks.chunk_by(|one, next| one + 1 == *next);
-    let mut runs: Vec<_> = runs
-        .map(|run| match run {
+    const RUNS_SHOWN: usize = 8;
+    let mut runs = Vec::new();
+    for run in ranks.chunk_by(|rank, next| rank + 1 == *next) {
+        runs.push(match run {
             [first, .., last] => format!("{first}-{last}"),
             _ => run[0].to_string(),
-        })
-        .collect();
-    if runs.len() > MOST {
-        runs.splice(MOST.., [format!("... ({} in all)", ranks.len())]);
+        });
+    }
+    if runs.len() > RUNS_SHOWN {
+        runs.truncate(RUNS_SHOWN);
+        runs.push(format!("... ({} in all)", ranks.len()));
     }
     format!(
         "rank{} {}",
@@ -115,17 +128,28 @@ pub fn ranks(ranks: &[usize]) -> String {
     )
 }
 
-/// Each distinct value with the ranks that have it, in order of first appearance.
-pub fn ranks_by<T: Clone + Eq + Hash>(
+/// A value, and the ranks that have that value.
+pub struct RanksWith<T> {
+    pub value: T,
+    pub ranks: Vec<usize>,
+}
+
+/// Groups pairs of a rank and a value by their values, in order of first appearance.
+pub fn group_ranks<T: Clone + Eq + Hash>(
     values: impl IntoIterator<Item = (usize, T)>,
-) -> Vec<(T, Vec<usize>)> {
-    let (mut groups, mut places) = (Vec::new(), HashMap::new());
+) -> Vec<RanksWith<T>> {
+    let mut groups: Vec<RanksWith<T>> = Vec::new();
+    let mut group_of_value: HashMap<T, usize> = HashMap::new();
     for (rank, value) in values {
-        let place = *places.entry(value.clone()).or_insert_with(|| {
-            groups.push((value, Vec::new()));
-            groups.len() - 1
-        });
-        groups[place].1.push(rank);
+        if let Some(&group) = group_of_value.get(&value) {
+            groups[group].ranks.push(rank);
+        } else {
+            group_of_value.insert(value.clone(), groups.len());
+            groups.push(RanksWith {
+                value,
+                ranks: vec![rank],
+            });
+        }
     }
     groups
 }

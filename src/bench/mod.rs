@@ -1,4 +1,6 @@
-//! `ga-rs bench`: the rows of `benchmarks/c/armci.c`, linked to `libarmci` as a user's program is.
+//! `ga-rs bench`: runs `benchmarks/c/armci.c`, which is linked to `libarmci` as a user's program is.
+//!
+//! A row is one timed operation at one size, such as `get_8B`.
 
 use crate::job::{self, Job};
 use crate::{Result, text};
@@ -41,15 +43,18 @@ struct Results {
     hosts: Vec<String>,
     route: String,
     rows: Vec<Row>,
-    /// How many rows will run, on the rank that shows progress.
+    /// How many rows will run. It is `None` on the rank that shows no progress.
     #[serde(skip)]
     planned: Option<usize>,
 }
 
+/// The functions that `rows.c` calls back fill this in.
 static RESULTS: LazyLock<Mutex<Results>> = LazyLock::new(Mutex::default);
 
 unsafe extern "C" {
+    /// The name of a row, or null past the last row.
     safe fn ga_rs_bench_row(index: c_int) -> *const c_char;
+    /// The benchmark's `main`.
     fn ga_rs_bench_run(argc: c_int, argv: *const *const c_char) -> c_int;
 }
 
@@ -82,21 +87,25 @@ unsafe extern "C" fn ga_rs_bench_measured(name: *const c_char, bytes: usize, sec
     });
 }
 
-fn select(wanted: &[String]) -> Result<Vec<String>> {
-    let names = (0..)
+fn row_names() -> Vec<String> {
+    let pointers = (0..)
         .map(|index| ga_rs_bench_row(index))
         .take_while(|name| !name.is_null());
     // SAFETY: the names are C strings.
-    let mut names: Vec<_> = names.map(|name| unsafe { owned(name) }).collect();
+    pointers.map(|name| unsafe { owned(name) }).collect()
+}
+
+/// The rows whose names begin with one of `wanted`, or all rows if `wanted` is empty.
+fn select(wanted: &[String]) -> Result<Vec<String>> {
+    let mut names = row_names();
     let begins = |name: &str, start: &str| name.to_lowercase().starts_with(&start.to_lowercase());
-    if let Some(start) = wanted
-        .iter()
-        .find(|start| !names.iter().any(|name| begins(name, start)))
-    {
-        return Err(format!(
-            "no row begins with {start:?}. The rows are {}",
-            names.join(", ")
-        ));
+    for start in wanted {
+        if !names.iter().any(|name| begins(name, start)) {
+            return Err(format!(
+                "no row begins with {start:?}. The rows are {}",
+                names.join(", ")
+            ));
+        }
     }
     names.retain(|name| wanted.is_empty() || wanted.iter().any(|start| begins(name, start)));
     Ok(names)
@@ -115,30 +124,31 @@ fn table(results: &Results) -> String {
     {
         table += &format!("{name:24}{microseconds:14.3}");
         if *bytes > 0 {
-            table += &format!("{:10.3}", *bytes as f64 / microseconds / 1e3);
+            let gigabytes_per_second = *bytes as f64 / microseconds / 1e3;
+            table += &format!("{gigabytes_per_second:10.3}");
         }
         table += "\n";
     }
     table
 }
 
-pub fn run(options: &Options) -> Result<ExitCode> {
-    let job = Job::start();
-    let rows = match (job.launcher_problem(), job.size()) {
-        (Some(problem), _) => Err(problem),
-        (None, 2) => select(&options.rows),
-        (None, size) => Err(format!(
+/// The rows that `job` is to time, or the reason why the job cannot run the benchmark.
+fn rows_to_time(job: &Job, options: &Options) -> Result<Vec<String>> {
+    if let Some(problem) = job.launcher_problem() {
+        return Err(problem);
+    }
+    let size = job.size();
+    if size != 2 {
+        return Err(format!(
             "bench needs 2 ranks, not {size}: run `mpirun -n 2 ga-rs bench`"
-        )),
-    };
-    let rows = match rows {
-        Err(_) if !job.speaks() => return Ok(ExitCode::SUCCESS),
-        rows => rows?,
-    };
-    let hosts = job.gather(&job::host_name());
-    RESULTS.lock().unwrap().planned = job.speaks().then_some(rows.len());
+        ));
+    }
+    select(&options.rows)
+}
 
-    let words = ["ga-rs".into(), options.milliseconds.to_string()]
+/// Calls the benchmark's `main`, which records its times in [`RESULTS`]. MPI runs while `_job` lives.
+fn time_rows(_job: &Job, rows: Vec<String>, milliseconds: u32) {
+    let words = ["ga-rs".into(), milliseconds.to_string()]
         .into_iter()
         .chain(rows);
     let words: Vec<_> = words
@@ -151,13 +161,31 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         .collect();
     // SAFETY: these are arguments as `main` takes them, and MPI is running.
     unsafe { ga_rs_bench_run(words.len() as c_int, argv.as_ptr()) };
+}
+
+pub fn run(options: &Options) -> Result<ExitCode> {
+    let job = Job::start();
+    let rows = match rows_to_time(&job, options) {
+        Ok(rows) => rows,
+        Err(cause) if job.is_reporter() => return Err(cause),
+        // Every rank meets the same error, and the user needs to read it only once.
+        Err(_) => return Ok(ExitCode::SUCCESS),
+    };
+    let hosts = job.gather(&job::host_name());
+    if job.is_reporter() {
+        RESULTS.lock().unwrap().planned = Some(rows.len());
+    }
+    time_rows(&job, rows, options.milliseconds);
 
     let results = &mut *RESULTS.lock().unwrap();
-    (results.mpi, results.hosts) = (job::mpi_name(), hosts);
-    match (job.speaks(), options.json) {
-        (true, true) => text::print_json(results)?,
-        (true, false) => text::print(&table(results))?,
-        (false, _) => (),
+    results.mpi = job::mpi_name();
+    results.hosts = hosts;
+    if job.is_reporter() {
+        if options.json {
+            text::print_json(results)?;
+        } else {
+            text::print(&table(results))?;
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,4 +1,4 @@
-/* The ARMCI rows of the project's own benchmark, as a function that reports to mod.rs. */
+/* Turns the benchmark program benchmarks/c/armci.c into a function that reports to mod.rs. */
 #include "rows.h"
 #include "timing.h"
 #include <armcix.h>
@@ -11,6 +11,8 @@ static size_t bytes_of(Row row) { return row.kind <= NB_GET ? row.rows * row.col
 
 const char *ga_rs_bench_row(int index) { return index < LENGTH(ROWS) ? ROWS[index].name : NULL; }
 
+/* The command has its own main, starts and ends MPI, and prints the results. Defining ROUTE_H keeps
+ * route.h out, so that check_route can be replaced. */
 #define main ga_rs_bench_run
 #define MPI_Init(argc, argv) (void)0
 #define MPI_Finalize() (void)0

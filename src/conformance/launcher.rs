@@ -11,7 +11,9 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+/// How many of a job's last lines of output are kept for the report.
 const LINES_KEPT: usize = 40;
+/// In bytes. A longer line is read as several lines.
 const LONGEST_LINE: u64 = 1 << 16;
 /// How long a launcher has to end its ranks, and stray ranks have to close their output.
 const GRACE: Duration = Duration::from_secs(10);
@@ -28,19 +30,19 @@ pub struct Ending {
     pub last_lines: String,
 }
 
+/// Reads `pipe` on a thread of its own, so that the caller can wait for a line with a timeout.
 fn lines_of(pipe: PipeReader) -> Receiver<String> {
     let (sender, receiver) = mpsc::sync_channel(256);
     thread::spawn(move || {
-        let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
+        let mut pipe = BufReader::new(pipe);
+        let mut line = Vec::new();
         while let Ok(1..) = pipe
             .by_ref()
             .take(LONGEST_LINE)
             .read_until(b'\n', &mut line)
         {
-            if sender
-                .send(String::from_utf8_lossy(&line).trim_end().into())
-                .is_err()
-            {
+            let text = String::from_utf8_lossy(&line).trim_end().to_owned();
+            if sender.send(text).is_err() {
                 return;
             }
             line.clear();
@@ -49,18 +51,23 @@ fn lines_of(pipe: PipeReader) -> Receiver<String> {
     receiver
 }
 
-/// This command holds libarmci, which has raised MPI's thread level since. Each test decides on its own.
+/// The environment that this command was started with.
+///
+/// The command is linked to libarmci, which changes the environment as it loads, to raise MPI's thread
+/// level. The tests must not inherit that change, because each test's own library chooses the level.
 fn environment_at_start() -> io::Result<Vec<(OsString, OsString)>> {
     let block = std::fs::read("/proc/self/environ")?;
-    let pairs = block.split(|&byte| byte == 0).filter_map(|entry| {
+    let variables = block.split(|&byte| byte == 0).filter_map(|entry| {
         let mut halves = entry.splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
-        Some((halves.next()?.into(), halves.next()?.into()))
+        let name = halves.next()?;
+        let value = halves.next()?;
+        Some((name.into(), value.into()))
     });
-    Ok(pairs.collect())
+    Ok(variables.collect())
 }
 
 impl Launcher {
-    /// Tries the launcher once, since a broken one would pass for a test that aborts as it should.
+    /// Tries the launcher on `/bin/true`. A broken launcher would otherwise pass a test that must abort.
     pub fn new(command: &str, ranks: u32, limit: Duration) -> Result<Launcher> {
         let command = command.replace("{ranks}", &ranks.to_string());
         let words = shell_words::split(&command).map_err(|error| format!("--launcher: {error}"))?;
@@ -100,15 +107,19 @@ impl Launcher {
             .stderr(writer)
             .spawn()?;
         let lines = lines_of(reader);
-        let mut last = VecDeque::new();
+        let mut last_lines = VecDeque::new();
         let mut deadline = Instant::now() + self.limit;
-        let (mut status, mut late) = (None, false);
+        // The launcher's exit status, once the launcher has ended.
+        let mut status = None;
+        let mut timed_out = false;
         loop {
             match lines.recv_timeout(POLL) {
                 Ok(line) => {
                     read(&line);
-                    last.push_back(line + "\n");
-                    last.drain(..last.len().saturating_sub(LINES_KEPT));
+                    last_lines.push_back(line + "\n");
+                    if last_lines.len() > LINES_KEPT {
+                        last_lines.pop_front();
+                    }
                 }
                 Err(RecvTimeoutError::Disconnected) if status.is_some() => break,
                 Err(RecvTimeoutError::Disconnected) => thread::sleep(POLL),
@@ -116,23 +127,27 @@ impl Launcher {
             }
             let now = Instant::now();
             if status.is_some() {
+                // Stray ranks may hold the pipe open after the launcher has ended.
                 if now > deadline {
                     break;
                 }
             } else if let Some(ended) = child.try_wait()? {
-                (status, deadline) = (Some(ended), now + GRACE);
-            } else if now > deadline && late {
+                status = Some(ended);
+                deadline = now + GRACE;
+            } else if now > deadline && timed_out {
+                // The launcher has not obeyed SIGTERM.
                 child.kill()?;
             } else if now > deadline {
                 // SIGTERM, because only the launcher can end the ranks on other hosts.
                 // SAFETY: the child has not been reaped, so the number is still its own.
                 unsafe { libc::kill(child.id() as libc::pid_t, libc::SIGTERM) };
-                (late, deadline) = (true, now + GRACE);
+                timed_out = true;
+                deadline = now + GRACE;
             }
         }
         Ok(Ending {
-            status: status.filter(|_| !late),
-            last_lines: last.into_iter().collect(),
+            status: if timed_out { None } else { status },
+            last_lines: last_lines.into_iter().collect(),
         })
     }
 }

@@ -13,6 +13,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
+use suites::{Evidence, Verdict};
 
 /// Run the built test programs of ARMCI-MPI or Global Arrays, and judge them
 ///
@@ -46,12 +47,16 @@ pub struct Options {
     json: bool,
 }
 
-/// The test's name, if this is a program. Global Arrays ends its programs in `.x`.
+/// The test's name, if `path` is a program. The names of Global Arrays' programs end in `.x`.
 fn test_name(path: &Path) -> Option<String> {
+    const EXECUTE_BITS: u32 = 0o111;
     let file = fs::metadata(path).ok()?;
-    let runs = file.is_file() && file.permissions().mode() & 0o111 != 0;
-    let name = path.file_stem()?.to_string_lossy().into_owned();
-    (runs && path.extension().is_none_or(|end| end == "x")).then_some(name)
+    let is_executable = file.is_file() && file.permissions().mode() & EXECUTE_BITS != 0;
+    let is_named_like_program = path.extension().is_none_or(|extension| extension == "x");
+    if !is_executable || !is_named_like_program {
+        return None;
+    }
+    Some(path.file_stem()?.to_string_lossy().into_owned())
 }
 
 fn find(path: &Path) -> Result<Vec<Test>> {
@@ -63,8 +68,12 @@ fn find(path: &Path) -> Result<Vec<Test>> {
         programs = paths.collect::<Result<_>>()?;
         programs.sort();
     }
-    let named = |program: PathBuf| Some(Test::new(test_name(&program)?, program));
-    let tests: Vec<_> = programs.into_iter().filter_map(named).collect();
+    let mut tests = Vec::new();
+    for program in programs {
+        if let Some(name) = test_name(&program) {
+            tests.push(Test::new(name, program));
+        }
+    }
     if tests.is_empty() {
         return Err(format!(
             "no test program in {}: build the suite first, with `make checkprogs`",
@@ -75,27 +84,28 @@ fn find(path: &Path) -> Result<Vec<Test>> {
 }
 
 fn run_one(test: &mut Test, options: &Options, launcher: &Launcher) -> Result<()> {
-    let asked_for = options.paths.contains(&test.program);
     let reason = if options.skip.iter().any(|name| name.trim() == test.name) {
         Some("left out by --skip")
+    } else if options.paths.contains(&test.program) {
+        // The user has named this very program, so it runs whatever is known of it.
+        None
     } else {
-        suites::reason_to_skip(&test.name, options.ranks).filter(|_| !asked_for)
+        suites::reason_to_skip(&test.name, options.ranks)
     };
     if let Some(reason) = reason {
         test.reason = reason.into();
         return Ok(());
     }
     let start = Instant::now();
-    let mut signs = suites::Signs::new(options.ranks);
+    let mut evidence = Evidence::new(options.ranks);
     let program = std::path::absolute(&test.program).map_err(|error| error.to_string())?;
-    let ending = launcher.run(&program, &mut |line| signs.read(line))?;
-    (test.status, test.reason) = match ending.status {
-        Some(status) => signs.judge(&test.name, status),
-        None => (
-            Status::Failed,
-            format!("passed the time limit of {} s", options.time_limit),
-        ),
+    let ending = launcher.run(&program, &mut |line| evidence.read(line))?;
+    let verdict = match ending.status {
+        Some(status) => evidence.judge(&test.name, status),
+        None => Verdict::failed(format!("passed the time limit of {} s", options.time_limit)),
     };
+    test.status = verdict.status;
+    test.reason = verdict.reason;
     test.seconds = start.elapsed().as_secs_f64();
     if test.status == Status::Failed {
         test.output = ending.last_lines;
@@ -111,20 +121,21 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let limit = Duration::from_secs(options.time_limit.into());
     let launcher = Launcher::new(&options.launcher, options.ranks, limit)?;
     let unwritable = |path: &Path, error| format!("cannot write {}: {error}", path.display());
-    let junit = match &options.junit {
-        Some(path) => Some((
-            path,
-            File::create(path).map_err(|error| unwritable(path, error))?,
-        )),
-        None => None,
-    };
+    // The file is created first, so that a bad path is reported before the tests take their time.
+    let mut junit = None;
+    if let Some(path) = &options.junit {
+        let file = File::create(path).map_err(|error| unwritable(path, error))?;
+        junit = Some((path, file));
+    }
 
     let count = tests.len();
     for (index, test) in tests.iter_mut().enumerate() {
         eprint!("[{}/{count}] {} ... ", index + 1, test.name);
         run_one(test, options, &launcher)?;
         eprintln!("{}", test.status.word());
-        test.output.lines().for_each(|line| eprintln!("    {line}"));
+        for line in test.output.lines() {
+            eprintln!("    {line}");
+        }
     }
 
     let results = Results::new(options.ranks, tests);
@@ -137,9 +148,11 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         let written = file.write_all(results.junit().as_bytes());
         written.map_err(|error| unwritable(path, error))?;
     }
-    match (results.passed, results.failed) {
-        (0, 0) => Err("every test was skipped, so nothing was checked".into()),
-        (_, 0) => Ok(ExitCode::SUCCESS),
-        _ => Ok(ExitCode::FAILURE),
+    if results.failed > 0 {
+        Ok(ExitCode::FAILURE)
+    } else if results.passed > 0 {
+        Ok(ExitCode::SUCCESS)
+    } else {
+        Err("every test was skipped, so nothing was checked".into())
     }
 }

@@ -30,7 +30,7 @@ impl Status {
 #[derive(Serialize)]
 pub struct Test {
     pub name: String,
-    #[serde(serialize_with = "any_path")]
+    #[serde(serialize_with = "serialize_lossily")]
     pub program: PathBuf,
     pub status: Status,
     pub seconds: f64,
@@ -39,8 +39,9 @@ pub struct Test {
     pub output: String,
 }
 
-fn any_path<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
-    to.collect_str(&path.display())
+/// By itself, serde refuses a path that is not UTF-8.
+fn serialize_lossily<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&path.display())
 }
 
 impl Test {
@@ -63,22 +64,23 @@ impl Test {
             ("name", &printable(&self.name)),
             ("time", &format!("{:.3}", self.seconds)),
         ]);
-        let (reason, output) = (printable(&self.reason), printable(&self.output));
+        let reason = printable(&self.reason);
+        let output = printable(&self.output);
         let message = ("message", &*reason);
         match self.status {
-            Status::Passed => case.write_empty(),
+            Status::Passed => case.write_empty()?,
             Status::Failed => case.write_inner_content(|xml| {
                 let failure = xml.create_element("failure").with_attribute(message);
-                failure
-                    .write_text_content(BytesText::new(&output))
-                    .map(drop)
-            }),
+                failure.write_text_content(BytesText::new(&output))?;
+                Ok(())
+            })?,
             Status::Skipped => case.write_inner_content(|xml| {
                 let skipped = xml.create_element("skipped").with_attribute(message);
-                skipped.write_empty().map(drop)
-            }),
-        }
-        .map(drop)
+                skipped.write_empty()?;
+                Ok(())
+            })?,
+        };
+        Ok(())
     }
 }
 
@@ -108,7 +110,7 @@ impl Results {
             .tests
             .iter()
             .map(|test| test.name.len())
-            .fold(4, usize::max);
+            .fold("Test".len(), usize::max);
         let mut table = format!("{:width$}  Result   Seconds  Reason\n", "Test");
         for test in &self.tests {
             let Test {
@@ -142,7 +144,7 @@ impl Results {
 
     fn write_junit(&self, xml: &mut Writer<Vec<u8>>) -> io::Result<()> {
         let seconds: f64 = self.tests.iter().map(|test| test.seconds).sum();
-        let suite = [
+        let attributes = [
             ("name", "ga-rs conformance"),
             ("tests", &self.tests.len().to_string()),
             ("failures", &self.failed.to_string()),
@@ -153,10 +155,14 @@ impl Results {
         xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
         xml.create_element("testsuites")
             .write_inner_content(|xml| {
-                let suite = xml.create_element("testsuite").with_attributes(suite);
-                let cases =
-                    |xml: &mut _| self.tests.iter().try_for_each(|test| test.write_junit(xml));
-                suite.write_inner_content(cases).map(drop)
+                let suite = xml.create_element("testsuite").with_attributes(attributes);
+                suite.write_inner_content(|xml| {
+                    for test in &self.tests {
+                        test.write_junit(xml)?;
+                    }
+                    Ok(())
+                })?;
+                Ok(())
             })?;
         Ok(())
     }

@@ -6,21 +6,49 @@ use super::Status;
 use std::ops::RangeInclusive;
 use std::process::ExitStatus;
 
-/// It gets from a NULL address, which the library must refuse.
+/// This test gets from a NULL address, which the library must refuse.
 const MUST_ABORT: &str = "test_assert";
 
-/// Programs that say in one of these phrases that they need more or fewer ranks. Some then exit 0
-/// and some abort. The suites share names such as `test_groups`, so a name would not tell.
-const RANKS_NEEDED: [(&str, RangeInclusive<u32>); 8] = [
-    ("with at least 2 processes", 2..=u32::MAX),
-    ("requires at least two processes", 2..=u32::MAX),
-    ("usage: 2 <= processes < 8", 2..=8),
-    ("usage: 2 <= processes", 2..=u32::MAX),
-    ("needs at least 4 processors", 4..=u32::MAX),
-    ("4 ga processes", 4..=4),
-    ("exactly 8 processors", 8..=8),
-    ("test works for up to", 1..=128),
+/// Exit codes that do not come from an abort: the program cannot be executed (126), is not found
+/// (127), or dies of SIGSEGV (139).
+const NOT_AN_ABORT: [i32; 3] = [126, 127, 139];
+
+/// How many characters of a line a verdict quotes.
+const QUOTED_CHARACTERS: usize = 200;
+
+/// A phrase by which a program says that it needs more or fewer ranks.
+struct RanksNeeded {
+    phrase: &'static str,
+    ranks: RangeInclusive<u32>,
+}
+
+/// After such a phrase, some programs exit 0 and some abort. A program's name would not tell what the
+/// program needs, because the suites share names such as `test_groups`.
+#[rustfmt::skip]
+const RANKS_NEEDED: [RanksNeeded; 8] = [
+    RanksNeeded { phrase: "with at least 2 processes", ranks: 2..=u32::MAX },
+    RanksNeeded { phrase: "requires at least two processes", ranks: 2..=u32::MAX },
+    RanksNeeded { phrase: "usage: 2 <= processes < 8", ranks: 2..=8 },
+    RanksNeeded { phrase: "usage: 2 <= processes", ranks: 2..=u32::MAX },
+    RanksNeeded { phrase: "needs at least 4 processors", ranks: 4..=u32::MAX },
+    RanksNeeded { phrase: "4 ga processes", ranks: 4..=4 },
+    RanksNeeded { phrase: "exactly 8 processors", ranks: 8..=8 },
+    RanksNeeded { phrase: "test works for up to", ranks: 1..=128 },
 ];
+
+impl RanksNeeded {
+    fn describe(&self) -> String {
+        let least = *self.ranks.start();
+        let most = *self.ranks.end();
+        if most == u32::MAX {
+            format!("needs at least {least} ranks")
+        } else if least == most {
+            format!("needs {least} ranks")
+        } else {
+            format!("needs {least} to {most} ranks")
+        }
+    }
+}
 
 /// Many programs print one of these, as whole words, and still exit 0.
 const FAILURES: [&str; 13] = [
@@ -39,7 +67,8 @@ const FAILURES: [&str; 13] = [
     "was null",
 ];
 
-/// Lines of passing jobs that hold such a word: from transp1D, the solvers, testc and Open MPI's launcher.
+/// Parts of lines that hold one of [`FAILURES`] although the job passes. They come from transp1D, the
+/// solvers, testc and Open MPI's launcher.
 const HARMLESS: [&str; 5] = [
     "no errors",
     " residual: ",
@@ -69,80 +98,125 @@ pub fn reason_to_skip(name: &str, ranks: u32) -> Option<&'static str> {
     }
 }
 
+/// Whether `line` holds `words`, and not merely as a part of longer words.
 fn has_words(line: &str, words: &str) -> bool {
     let in_word = |letter: char| letter.is_alphanumeric() || letter == '_';
-    line.match_indices(words).any(|(at, _)| {
-        !line[..at].ends_with(in_word) && !line[at + words.len()..].starts_with(in_word)
+    line.match_indices(words).any(|(start, _)| {
+        let before = &line[..start];
+        let after = &line[start + words.len()..];
+        !before.ends_with(in_word) && !after.starts_with(in_word)
     })
+}
+
+pub struct Verdict {
+    pub status: Status,
+    pub reason: String,
+}
+
+impl Verdict {
+    fn passed(reason: String) -> Verdict {
+        Verdict {
+            status: Status::Passed,
+            reason,
+        }
+    }
+
+    fn skipped(reason: String) -> Verdict {
+        Verdict {
+            status: Status::Skipped,
+            reason,
+        }
+    }
+
+    pub fn failed(reason: String) -> Verdict {
+        Verdict {
+            status: Status::Failed,
+            reason,
+        }
+    }
 }
 
 /// What a program's output has shown so far.
 #[derive(Default)]
-pub struct Signs {
+pub struct Evidence {
+    /// The number of ranks that the job is meant to have.
     ranks: u32,
+    /// The first sign of a failure.
     failure: Option<String>,
-    refusal: Option<String>,
+    /// Set if the program has said that it needs another number of ranks.
+    reason_to_skip: Option<String>,
+    /// The first sign of a crash.
     crash: Option<String>,
     /// Whether a failure has been announced and is still to come, as in tests of memory limits.
-    forewarned: bool,
+    expects_failure: bool,
 }
 
-impl Signs {
-    pub fn new(ranks: u32) -> Signs {
-        Signs {
+impl Evidence {
+    pub fn new(ranks: u32) -> Evidence {
+        Evidence {
             ranks,
-            ..Signs::default()
+            ..Evidence::default()
         }
     }
 
     pub fn read(&mut self, line: &str) {
         let lower = line.to_lowercase();
-        let holds = |phrase: &&str| lower.contains(phrase);
-        let quoted = || line.trim().chars().take(200).collect::<String>();
-        if holds(&"should fail") {
-            self.forewarned = true;
-        } else if self.forewarned && lower.trim() == "failure" {
-            self.forewarned = false;
-        } else if let Some((_, needed)) = RANKS_NEEDED.iter().find(|(phrase, _)| holds(phrase)) {
-            if needed.contains(&self.ranks) {
+        let holds_any = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+        let quoted = || {
+            line.trim()
+                .chars()
+                .take(QUOTED_CHARACTERS)
+                .collect::<String>()
+        };
+        if lower.contains("should fail") {
+            self.expects_failure = true;
+        } else if self.expects_failure && lower.trim() == "failure" {
+            self.expects_failure = false;
+        } else if let Some(needed) = RANKS_NEEDED
+            .iter()
+            .find(|needed| lower.contains(needed.phrase))
+        {
+            if needed.ranks.contains(&self.ranks) {
+                // The number asked for would do, so the launcher must have started another number.
                 let ranks = self.ranks;
                 let cause = || format!("was to have {ranks} ranks, but printed: {}", quoted());
                 self.failure.get_or_insert_with(cause);
             } else {
-                self.refusal = Some(match (needed.start(), *needed.end()) {
-                    (least, u32::MAX) => format!("needs at least {least} ranks"),
-                    (&least, most) if least == most => format!("needs {least} ranks"),
-                    (least, most) => format!("needs {least} to {most} ranks"),
-                });
+                self.reason_to_skip = Some(needed.describe());
             }
-        } else if CRASHES.iter().any(holds) {
+        } else if holds_any(&CRASHES) {
             self.crash
                 .get_or_insert_with(|| format!("crashed: {}", quoted()));
-        } else if FAILURES.iter().any(|words| has_words(&lower, words))
-            && !HARMLESS.iter().any(holds)
-        {
+        } else if FAILURES.iter().any(|words| has_words(&lower, words)) && !holds_any(&HARMLESS) {
             self.failure
                 .get_or_insert_with(|| format!("printed: {}", quoted()));
         }
     }
 
-    /// The verdict on a program that ended within its time limit, and the reason for it.
-    pub fn judge(self, name: &str, status: ExitStatus) -> (Status, String) {
-        if let Some(refusal) = self.refusal {
-            return (Status::Skipped, refusal);
+    /// The verdict on a program that ended within its time limit.
+    pub fn judge(self, name: &str, status: ExitStatus) -> Verdict {
+        if let Some(reason) = self.reason_to_skip {
+            return Verdict::skipped(reason);
         }
         if let Some(crash) = self.crash {
-            return (Status::Failed, crash);
+            return Verdict::failed(crash);
         }
-        match (name == MUST_ABORT, status.success(), self.failure) {
-            (true, true, _) => (Status::Failed, "must abort, but exited 0".into()),
-            (true, false, _) if !matches!(status.code(), Some(126 | 127 | 139)) => {
-                (Status::Passed, "aborted, as it must".into())
+        if name == MUST_ABORT {
+            if status.success() {
+                return Verdict::failed("must abort, but exited 0".into());
             }
-            (_, false, Some(failure)) => (Status::Failed, format!("{status}; {failure}")),
-            (_, false, None) => (Status::Failed, status.to_string()),
-            (false, true, Some(failure)) => (Status::Failed, failure),
-            (false, true, None) => (Status::Passed, String::new()),
+            let aborted = status
+                .code()
+                .is_none_or(|code| !NOT_AN_ABORT.contains(&code));
+            if aborted {
+                return Verdict::passed("aborted, as it must".into());
+            }
+        }
+        match self.failure {
+            None if status.success() => Verdict::passed(String::new()),
+            None => Verdict::failed(status.to_string()),
+            Some(failure) if status.success() => Verdict::failed(failure),
+            Some(failure) => Verdict::failed(format!("{status}; {failure}")),
         }
     }
 }

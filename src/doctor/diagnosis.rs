@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 /// The text lists this many hosts. JSON has all.
 const HOSTS_SHOWN: usize = 16;
 
-/// As its lowest rank sees it. What only the runtime knows is `None` if that did not start.
+/// A host, as its lowest rank sees it. The optional fields are `None` if the runtime did not start.
 #[derive(Serialize)]
 struct Host<'a> {
     name: &'a str,
@@ -35,9 +35,10 @@ pub struct Diagnosis<'a> {
     hosts: Vec<Host<'a>>,
     route: Option<&'a str>,
     route_reason: Option<&'a str>,
+    /// Each plan that would have come before the chosen plan, and why it does not apply.
     passed_over: &'a [String],
     domain_size: Option<usize>,
-    /// `NAME=value`, of any rank.
+    /// Each setting that any rank has, as `NAME=value`.
     settings: BTreeSet<String>,
     check_passed: bool,
     latencies: Vec<Latency>,
@@ -59,40 +60,40 @@ impl<'a> Host<'a> {
     }
 
     fn text(&self) -> String {
-        let sharing = |shares| {
-            if shares {
-                "shared memory"
-            } else {
-                "NO shared memory"
-            }
-        };
-        let limit =
-            |limit: Option<u64>, unit: fn(u64) -> String| limit.map_or("unlimited".into(), unit);
-        let parts = [
-            Some(text::ranks(&self.ranks)),
-            self.cores.map(|cores| plural(cores, "core")),
-            self.shares_memory.map(|shares| sharing(shares).into()),
-            self.simd.map(|simd| format!("SIMD {simd}")),
-        ];
-        let limits = [
-            self.available_bytes
-                .map(|bytes| text::bytes(bytes as f64) + " available"),
-            Some(
-                limit(self.limits.address_space_bytes, |bytes| {
-                    text::bytes(bytes as f64)
-                }) + " address space",
-            ),
-            Some(limit(self.limits.open_files, |files| files.to_string()) + " open files"),
-        ];
-        let list = |parts: &[Option<String>]| {
-            parts
-                .iter()
-                .flatten()
-                .cloned()
-                .collect::<Vec<_>>()
-                .join("; ")
-        };
-        line("Host", &format!("{}: {}", self.name, list(&parts))) + &line("", &list(&limits))
+        line("Host", &format!("{}: {}", self.name, self.processors()))
+            + &line("", &self.resources())
+    }
+
+    fn processors(&self) -> String {
+        let mut parts = vec![text::ranks(&self.ranks)];
+        if let Some(cores) = self.cores {
+            parts.push(plural(cores, "core"));
+        }
+        match self.shares_memory {
+            Some(true) => parts.push("shared memory".into()),
+            Some(false) => parts.push("NO shared memory".into()),
+            None => (),
+        }
+        if let Some(simd) = self.simd {
+            parts.push(format!("SIMD {simd}"));
+        }
+        parts.join("; ")
+    }
+
+    fn resources(&self) -> String {
+        let mut parts = Vec::new();
+        if let Some(bytes) = self.available_bytes {
+            parts.push(format!("{} available", text::bytes(bytes as f64)));
+        }
+        parts.push(match self.limits.address_space_bytes {
+            Some(bytes) => format!("{} address space", text::bytes(bytes as f64)),
+            None => "unlimited address space".into(),
+        });
+        parts.push(match self.limits.open_files {
+            Some(files) => format!("{files} open files"),
+            None => "unlimited open files".into(),
+        });
+        parts.join("; ")
     }
 }
 
@@ -101,13 +102,18 @@ fn line(label: &str, value: &str) -> String {
 }
 
 impl<'a> Diagnosis<'a> {
-    pub fn new(job: &Job, all: &'a [Facts], latencies: Option<Vec<Latency>>) -> Diagnosis<'a> {
-        let hosts = text::ranks_by(all.iter().map(|facts| facts.host.as_str()).enumerate());
-        let launcher = job.launcher_problem().map(|message| Problem {
-            kind: "launcher",
-            ranks: vec![0],
-            message,
-        });
+    /// `all` holds the facts of each rank, in the order of the ranks.
+    pub fn new(job: &Job, all: &'a [Facts], latencies: Vec<Latency>) -> Diagnosis<'a> {
+        let hosts = text::group_ranks(all.iter().map(|facts| facts.host.as_str()).enumerate());
+        let mut problems = Vec::new();
+        if let Some(message) = job.launcher_problem() {
+            problems.push(Problem {
+                kind: "launcher",
+                ranks: vec![0],
+                message,
+            });
+        }
+        problems.extend(problems::find(all, &hosts));
         let variables = all.iter().flat_map(|facts| &facts.variables);
         let settings = variables.filter(|(name, _)| variables::is_setting(name));
         let engine = all[0].engine.as_ref();
@@ -124,14 +130,11 @@ impl<'a> Diagnosis<'a> {
                 .map(|(name, value)| format!("{name}={value}"))
                 .collect(),
             check_passed: all.iter().all(|facts| facts.failure.is_none()),
-            latencies: latencies.unwrap_or_default(),
-            problems: launcher
-                .into_iter()
-                .chain(problems::find(all, &hosts))
-                .collect(),
+            latencies,
+            problems,
             hosts: hosts
                 .into_iter()
-                .map(|(_, ranks)| Host::new(&all[ranks[0]], ranks))
+                .map(|host| Host::new(&all[host.ranks[0]], host.ranks))
                 .collect(),
         }
     }
@@ -139,74 +142,80 @@ impl<'a> Diagnosis<'a> {
     pub fn text(&self) -> String {
         let mut out = line("ga-rs", self.version);
         out += &line("MPI", &format!("{}, with {}", self.mpi, self.thread_level));
-        out += &line(
-            "Job",
-            &format!(
-                "{} on {}",
-                plural(self.ranks, "rank"),
-                plural(self.hosts.len(), "host")
-            ),
-        );
+        out += &self.host_lines();
+        out += &self.route_lines();
+        out += &self.settings_line();
+        out += &self.check_lines();
+        out += &self.problem_lines();
+        out
+    }
+
+    fn host_lines(&self) -> String {
+        let ranks = plural(self.ranks, "rank");
+        let hosts = plural(self.hosts.len(), "host");
+        let mut out = line("Job", &format!("{ranks} on {hosts}"));
         out.extend(self.hosts.iter().take(HOSTS_SHOWN).map(Host::text));
         if self.hosts.len() > HOSTS_SHOWN {
-            out += &line(
-                "Host",
-                &format!(
-                    "and {} more, which --json lists",
-                    self.hosts.len() - HOSTS_SHOWN
-                ),
-            );
+            let hidden = self.hosts.len() - HOSTS_SHOWN;
+            out += &line("Host", &format!("and {hidden} more, which --json lists"));
         }
-        if let (Some(route), Some(reason), Some(domain)) =
-            (self.route, self.route_reason, self.domain_size)
+        out
+    }
+
+    /// Empty if the runtime did not start.
+    fn route_lines(&self) -> String {
+        let mut out = String::new();
+        if let Some(route) = self.route
+            && let Some(reason) = self.route_reason
+            && let Some(domain_size) = self.domain_size
         {
             out += &line("Route", &format!("{route}: {reason}"));
-            for row in self.passed_over {
-                out += &line("", &format!("passed over {row}"));
+            for plan in self.passed_over {
+                out += &line("", &format!("passed over {plan}"));
             }
-            out += &line("Domains", &format!("{} each", plural(domain, "rank")));
+            out += &line("Domains", &format!("{} each", plural(domain_size, "rank")));
+        }
+        out
+    }
+
+    fn settings_line(&self) -> String {
+        if self.settings.is_empty() {
+            return line("Settings", "the defaults");
         }
         let settings: Vec<_> = self.settings.iter().map(|setting| setting.trim()).collect();
-        out += &line(
-            "Settings",
-            &if settings.is_empty() {
-                "the defaults".into()
-            } else {
-                settings.join(" ")
-            },
-        );
-        out += &line(
-            "Check",
-            match self.check_passed {
-                true => "put, get, accumulate, fetch-and-add, mutex and reduction are right",
-                false => "FAILED",
-            },
-        );
+        line("Settings", &settings.join(" "))
+    }
+
+    fn check_lines(&self) -> String {
+        let verdict = if self.check_passed {
+            "put, get, accumulate, fetch-and-add, mutex and reduction are right"
+        } else {
+            "FAILED"
+        };
+        let mut out = line("Check", verdict);
+        let time = |microseconds: f64| text::seconds(microseconds / 1e6);
         for latency in &self.latencies {
-            let times = [
-                latency.put_microseconds,
-                latency.get_microseconds,
-                latency.rmw_microseconds,
-            ];
-            let [put, get, rmw] = times.map(|microseconds| text::seconds(microseconds / 1e6));
+            let put = time(latency.put_microseconds);
+            let get = time(latency.get_microseconds);
+            let rmw = time(latency.rmw_microseconds);
             let Latency { target, route, .. } = latency;
             out += &line(
                 "Latency",
                 &format!("rank 0 to {target} ({route}): put {put}, get {get}, fetch-and-add {rmw}"),
             );
         }
-        out += &match self.problems.len() {
-            0 => "\nNo problem found.\n".into(),
-            count => format!("\n{}:\n", plural(count, "problem")),
-        };
-        let item = |problem: &Problem| {
-            format!(
-                "- On {}, {}\n",
-                text::ranks(&problem.ranks),
-                problem.message
-            )
-        };
-        out.extend(self.problems.iter().map(item));
+        out
+    }
+
+    fn problem_lines(&self) -> String {
+        if self.problems.is_empty() {
+            return "\nNo problem found.\n".into();
+        }
+        let mut out = format!("\n{}:\n", plural(self.problems.len(), "problem"));
+        for problem in &self.problems {
+            let ranks = text::ranks(&problem.ranks);
+            out += &format!("- On {ranks}, {}\n", problem.message);
+        }
         out
     }
 }

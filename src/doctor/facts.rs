@@ -1,6 +1,6 @@
 //! What one rank can see.
 
-use super::variables;
+use super::variables::{self, BlasThreads};
 use rma_engine::{Rank, Route, Runtime};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -9,12 +9,13 @@ use std::collections::BTreeMap;
 pub struct Facts {
     pub host: String,
     pub variables: BTreeMap<String, String>,
-    pub blas_threads: Option<(usize, String)>,
+    pub blas_threads: Option<BlasThreads>,
     /// The cores that this rank may use.
     pub own_cores: usize,
     pub limits: Limits,
     /// `None` if the runtime did not start.
     pub engine: Option<Engine>,
+    /// Why the runtime did not start, or why the check failed.
     pub failure: Option<String>,
 }
 
@@ -25,12 +26,14 @@ pub struct Limits {
     pub open_files: Option<u64>,
 }
 
+/// What only a running engine knows.
 #[derive(Serialize, Deserialize)]
 pub struct Engine {
     /// The cores of all the host's ranks together.
     pub cores: usize,
     pub available_bytes: u64,
     pub simd: String,
+    /// Why the host's ranks cannot share memory. It is `None` if they can.
     pub unshared_reason: Option<String>,
     pub route: String,
     pub route_reason: String,
@@ -74,7 +77,7 @@ pub fn routes(runtime: &Runtime) -> impl Iterator<Item = (Rank, Route)> {
 impl Engine {
     pub fn of(runtime: &Runtime) -> Engine {
         let setup = runtime.setup();
-        let far = routes(runtime)
+        let network_route = routes(runtime)
             .map(|(_, route)| route)
             .find(|&route| route != Route::Shared);
         Engine {
@@ -82,7 +85,7 @@ impl Engine {
             available_bytes: setup.available_bytes,
             simd: runtime.simd().into(),
             unshared_reason: setup.unshared_reason,
-            route: far.unwrap_or(Route::Shared).to_string(),
+            route: network_route.unwrap_or(Route::Shared).to_string(),
             route_reason: setup.route_reason,
             passed_over: setup.passed_over,
             domain_size: runtime.domain_size(),

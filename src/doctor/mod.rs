@@ -25,7 +25,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    // Before MPI starts, since it may change the environment and the limits.
+    // These facts are read first, because starting MPI may change the environment and the limits.
     let mut facts = Facts::of_process();
     // A profile of the doctor would replace that of the user's last run.
     // SAFETY: the process has no other thread yet.
@@ -33,15 +33,15 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let job = Job::start();
     facts.host = crate::job::host_name();
 
-    let mut latencies = None;
+    let mut latencies = Vec::new();
     match Runtime::start(&job.world) {
         Ok(runtime) => {
             facts.engine = Some(facts::Engine::of(&runtime));
-            if job.speaks() && !options.json {
+            if job.is_reporter() && !options.json {
                 eprintln!("Checking {} ...", text::plural(job.size(), "rank"));
             }
             match checks::run(&runtime) {
-                Ok(measured) => latencies = Some(measured),
+                Ok(measured) => latencies = measured,
                 Err(cause) => facts.failure = Some(cause),
             }
             runtime.shutdown().map_err(|error| error.to_string())?;
@@ -50,7 +50,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     }
 
     let all = job.gather(&facts);
-    if !job.speaks() {
+    if !job.is_reporter() {
         return Ok(ExitCode::SUCCESS);
     }
     let diagnosis = Diagnosis::new(&job, &all, latencies);
@@ -59,5 +59,9 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     } else {
         text::print(&diagnosis.text())?;
     }
-    Ok(ExitCode::from(u8::from(!diagnosis.problems.is_empty())))
+    if diagnosis.problems.is_empty() {
+        Ok(ExitCode::SUCCESS)
+    } else {
+        Ok(ExitCode::FAILURE)
+    }
 }

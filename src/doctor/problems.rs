@@ -4,33 +4,38 @@
 
 use super::facts::Facts;
 use super::variables;
-use crate::text::{self, plural};
+use crate::text::{self, RanksWith, plural};
 use serde::Serialize;
 
 #[derive(Serialize)]
 pub struct Problem {
-    /// A word for scripts.
+    /// One word that scripts can test for.
     pub kind: &'static str,
     pub ranks: Vec<usize>,
     pub message: String,
 }
 
-/// A kind and a message. Ranks that have the same one are reported together.
-type Complaint = (&'static str, String);
+/// A problem of one rank. Ranks that have equal complaints are reported together, as one [`Problem`].
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Complaint {
+    kind: &'static str,
+    message: String,
+}
 
 fn misspelt(name: &str) -> Complaint {
-    let remedy = match variables::meant(name) {
+    let remedy = match variables::similar_setting(name) {
         Some(setting) => format!("did you mean {setting}?"),
         None => "`ga-rs doctor --help` lists the settings".into(),
     };
-    (
-        "variable",
-        format!("{name} is not a setting, and has no effect: {remedy}"),
-    )
+    Complaint {
+        kind: "variable",
+        message: format!("{name} is not a setting, and has no effect: {remedy}"),
+    }
 }
 
-/// `ranks` and `cores` are those of the rank's host.
-fn crowding(facts: &Facts, ranks: usize, cores: usize) -> Vec<Complaint> {
+/// Complains if the rank's host has more ranks, or more threads of BLAS, than cores. `ranks` and
+/// `cores` are the counts of that host.
+fn oversubscription(facts: &Facts, ranks: usize, cores: usize) -> Vec<Complaint> {
     let host = format!(
         "the host has {} on {}",
         plural(ranks, "rank"),
@@ -41,71 +46,85 @@ fn crowding(facts: &Facts, ranks: usize, cores: usize) -> Vec<Complaint> {
         let remedy = format!(
             "start at most {cores} there, or check the launcher's binding and the batch job's cores"
         );
-        found.push(("cores", format!("{host}, so they take turns: {remedy}")));
+        found.push(Complaint {
+            kind: "cores",
+            message: format!("{host}, so they take turns: {remedy}"),
+        });
     }
-    let (threads, cause) = match &facts.blas_threads {
-        Some((threads, name)) => (*threads, name.as_str()),
-        None => (facts.own_cores, "OMP_NUM_THREADS"),
-    };
+    // If no variable is set, a threaded BLAS starts a thread for each core that the rank may use.
+    let asked = facts.blas_threads.as_ref();
+    let threads = asked.map_or(facts.own_cores, |asked| asked.threads);
+    let variable = asked.map_or("OMP_NUM_THREADS", |asked| &asked.variable);
     if threads > 1 && threads.saturating_mul(ranks) > cores {
-        let fair = (cores / ranks).max(1);
+        let cores_per_rank = (cores / ranks).max(1);
         let message = format!(
-            "{host}, and a threaded BLAS would start {threads} threads in each rank: give every rank {cause}={fair}"
+            "{host}, and a threaded BLAS would start {threads} threads in each rank: give every rank {variable}={cores_per_rank}"
         );
-        found.push(("blas", message));
+        found.push(Complaint {
+            kind: "blas",
+            message,
+        });
     }
     found
 }
 
-fn of_rank(facts: &Facts, ranks_on_host: usize) -> Vec<Complaint> {
-    let mut found: Vec<_> = facts
-        .failure
-        .iter()
-        .map(|cause| ("failure", cause.clone()))
-        .collect();
-    let unknown = facts
-        .variables
-        .keys()
-        .filter(|name| !variables::is_setting(name));
-    found.extend(unknown.map(|name| misspelt(name)));
+fn complaints_of_rank(facts: &Facts, ranks_on_host: usize) -> Vec<Complaint> {
+    let mut found = Vec::new();
+    if let Some(cause) = &facts.failure {
+        found.push(Complaint {
+            kind: "failure",
+            message: cause.clone(),
+        });
+    }
+    for name in facts.variables.keys() {
+        if !variables::is_setting(name) {
+            found.push(misspelt(name));
+        }
+    }
     let Some(engine) = &facts.engine else {
         return found;
     };
     if let Some(reason) = &engine.unshared_reason {
         let remedy = "run a host's ranks in one network namespace, with memfd_create allowed";
-        found.push(("sharing", format!("the host's ranks cannot share memory ({reason}), so they use MPI, which is slower: {remedy}")));
+        let message = format!(
+            "the host's ranks cannot share memory ({reason}), so they use MPI, which is slower: {remedy}"
+        );
+        found.push(Complaint {
+            kind: "sharing",
+            message,
+        });
     }
-    found.extend(crowding(facts, ranks_on_host, engine.cores));
-    if let Some(limit) = facts
-        .limits
-        .address_space_bytes
-        .filter(|&limit| limit < engine.available_bytes)
+    found.extend(oversubscription(facts, ranks_on_host, engine.cores));
+    if let Some(limit) = facts.limits.address_space_bytes
+        && limit < engine.available_bytes
     {
         let limit = text::bytes(limit as f64);
         let message = format!(
             "each rank maps all of its host's arrays, but may map only {limit}, which is less than the free memory: raise `ulimit -v`"
         );
-        found.push(("address-space", message));
+        found.push(Complaint {
+            kind: "address-space",
+            message,
+        });
     }
     found
 }
 
-pub fn find(all: &[Facts], hosts: &[(&str, Vec<usize>)]) -> Vec<Problem> {
+/// `all` holds the facts of each rank, in the order of the ranks.
+pub fn find(all: &[Facts], hosts: &[RanksWith<&str>]) -> Vec<Problem> {
     let mut found = Vec::new();
-    for (_, ranks) in hosts {
-        for &rank in ranks {
-            found.extend(
-                of_rank(&all[rank], ranks.len())
-                    .into_iter()
-                    .map(|complaint| (rank, complaint)),
-            );
+    for host in hosts {
+        for &rank in &host.ranks {
+            for complaint in complaints_of_rank(&all[rank], host.ranks.len()) {
+                found.push((rank, complaint));
+            }
         }
     }
     found.sort_by_key(|(rank, _)| *rank);
-    let problem = |((kind, message), ranks)| Problem {
-        kind,
-        ranks,
-        message,
-    };
-    text::ranks_by(found).into_iter().map(problem).collect()
+    let problems = text::group_ranks(found).into_iter().map(|group| Problem {
+        kind: group.value.kind,
+        ranks: group.ranks,
+        message: group.value.message,
+    });
+    problems.collect()
 }

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 use rma_engine::settings;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// Each BLAS reads its own variable first, and otherwise OpenMP's.
@@ -24,46 +25,57 @@ pub fn help() -> String {
     format!("Example:\n  mpirun -n 4 ga-rs doctor\n\nSettings:{settings}")
 }
 
-/// The setting that `name` is within two slips of.
-pub fn meant(name: &str) -> Option<&'static str> {
+/// The setting of which `name` may be a misspelling.
+pub fn similar_setting(name: &str) -> Option<&'static str> {
+    /// A typo is a letter that is added, lost or changed, or a swap of two neighbouring letters.
+    const MOST_TYPOS: usize = 2;
     let name = name.to_uppercase();
     let distance = |setting: &&str| strsim::osa_distance(setting, &name);
     let nearest = settings()
         .iter()
         .map(|setting| setting.name)
         .min_by_key(distance);
-    nearest.filter(|setting| distance(setting) <= 2)
+    nearest.filter(|setting| distance(setting) <= MOST_TYPOS)
 }
 
 pub fn is_setting(name: &str) -> bool {
     settings().iter().any(|setting| setting.name == name)
 }
 
-/// The settings, and the variables that look as if they were meant to be.
+/// The environment variables that are settings of ga-rs, or look like misspelt settings.
 pub fn ours() -> BTreeMap<String, String> {
     let all = std::env::vars_os()
         .map(|(name, value)| (name.display().to_string(), value.display().to_string()));
     let is_ours = |name: &str| {
         let upper = name.to_uppercase();
-        upper.starts_with("GA_RS_") || upper.starts_with("GARS_") || meant(name).is_some()
+        upper.starts_with("GA_RS_") || upper.starts_with("GARS_") || similar_setting(name).is_some()
     };
     all.filter(|(name, _)| is_ours(name)).collect()
 }
 
-/// The most threads that a variable asks of BLAS, and that variable.
-pub fn blas_threads() -> Option<(usize, String)> {
-    let asked = |name: &str| {
-        let threads = std::env::var(name)
-            .ok()?
-            .split(',')
-            .next()?
-            .trim()
-            .parse()
-            .ok()?;
-        (threads > 0).then(|| (threads, name.to_owned()))
-    };
-    BLAS.into_iter()
-        .filter_map(asked)
-        .max()
-        .or_else(|| asked(OPENMP))
+/// The number of threads that an environment variable asks of BLAS. Values compare by `threads` first.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct BlasThreads {
+    pub threads: usize,
+    pub variable: String,
+}
+
+fn threads_asked_by(variable: &str) -> Option<BlasThreads> {
+    let value = std::env::var(variable).ok()?;
+    // OpenMP allows a list, with a number for each level of nesting.
+    let outermost = value.split(',').next()?;
+    let threads = outermost.trim().parse().ok()?;
+    if threads == 0 {
+        return None;
+    }
+    Some(BlasThreads {
+        threads,
+        variable: variable.to_owned(),
+    })
+}
+
+/// The largest request among the BLAS libraries' own variables, or else the request of OpenMP's variable.
+pub fn blas_threads() -> Option<BlasThreads> {
+    let largest = BLAS.into_iter().filter_map(threads_asked_by).max();
+    largest.or_else(|| threads_asked_by(OPENMP))
 }

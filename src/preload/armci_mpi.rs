@@ -1,6 +1,7 @@
 //! The library that `ga-rs run` preloads into a program for ARMCI-MPI.
 //!
-//! Cargo installs only binaries, so this is one to Cargo. `build.rs` has it linked as a shared library.
+//! Cargo installs only binaries, so this target is declared as a binary. `build.rs` has it linked as a
+//! shared library.
 
 #![no_main]
 

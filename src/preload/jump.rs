@@ -18,8 +18,9 @@ pub struct Destination {
     pub first_argument: Option<usize>,
 }
 
+/// The room for one stub.
 const STUB_BYTES: usize = 32;
-/// A multiple of every page size.
+/// The distance between the addresses at which [`map_near`] tries to map. It is a multiple of every page size.
 const STEP: usize = 64 << 10;
 
 #[cfg(target_arch = "x86_64")]
@@ -28,7 +29,9 @@ mod machine {
     pub const REACH: usize = 1 << 31;
 
     pub fn short_jump(from: usize, to: usize) -> Vec<u8> {
-        let distance = to.wrapping_sub(from + 5) as u32;
+        const JUMP_BYTES: usize = 5;
+        // The distance counts from the end of the jump.
+        let distance = to.wrapping_sub(from + JUMP_BYTES) as u32;
         [&[0xe9][..], &distance.to_le_bytes()].concat() // jmp distance
     }
 
@@ -50,6 +53,7 @@ mod machine {
     pub const REACH: usize = 1 << 27;
 
     pub fn short_jump(from: usize, to: usize) -> Vec<u8> {
+        // The instruction's low 26 bits hold the distance, in words of four bytes.
         let words = (to.wrapping_sub(from) / 4) as u32 & 0x03ff_ffff;
         (0x1400_0000 | words).to_le_bytes().into() // b words
     }
@@ -74,10 +78,12 @@ mod machine {
 /// functions lie in one segment of code.
 pub unsafe fn write(jumps: &[Jump]) -> io::Result<()> {
     let starts = jumps.iter().map(|jump| jump.from);
-    let (Some(first), Some(last)) = (starts.clone().min(), starts.max()) else {
+    let Some(first) = starts.clone().min() else {
         return Ok(());
     };
-    let functions = first..last + machine::short_jump(last, last).len();
+    let last = starts.max().unwrap_or(first);
+    let jump_bytes = machine::short_jump(last, last).len();
+    let functions = first..last + jump_bytes;
     let stubs = map_near(&functions, jumps.len() * STUB_BYTES)?;
     // SAFETY: the stubs' pages are new, and the caller vouches for the functions. Their pages stay
     // executable, since other code may share them.
@@ -87,12 +93,14 @@ pub unsafe fn write(jumps: &[Jump]) -> io::Result<()> {
             write_code(stub, &machine::stub(&jump.to));
             write_code(jump.from, &machine::short_jump(jump.from, stub));
         }
-        protect(&functions, 0)?;
-        protect(&stubs, 0)
+        protect(&functions, libc::PROT_NONE)?;
+        protect(&stubs, libc::PROT_NONE)
     }
 }
 
-/// Maps writable memory below `functions`, within reach of them all. Memory above may be the heap's.
+/// Maps writable memory that a short jump can reach from all of `functions`.
+///
+/// The memory lies below the functions, because the heap may need the addresses above them.
 fn map_near(functions: &Range<usize>, bytes: usize) -> io::Result<Range<usize>> {
     let lowest = functions
         .end
@@ -103,23 +111,25 @@ fn map_near(functions: &Range<usize>, bytes: usize) -> io::Result<Range<usize>> 
     for address in (lowest..=highest).rev().step_by(STEP) {
         let protection = libc::PROT_READ | libc::PROT_WRITE;
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-        // SAFETY: the address is only a hint, so no memory is replaced. A mapping elsewhere is undone.
-        unsafe {
-            let mapped = libc::mmap(address as *mut _, bytes, protection, flags, -1, 0);
-            match mapped.expose_provenance() {
-                _ if mapped == libc::MAP_FAILED => return Err(io::Error::last_os_error()),
-                start if (lowest..=highest).contains(&start) => return Ok(start..start + bytes),
-                _ => libc::munmap(mapped, bytes),
-            };
+        // SAFETY: the address is only a hint, so no memory is replaced.
+        let mapped = unsafe { libc::mmap(address as *mut _, bytes, protection, flags, -1, 0) };
+        if mapped == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
         }
+        let start = mapped.expose_provenance();
+        if (lowest..=highest).contains(&start) {
+            return Ok(start..start + bytes);
+        }
+        // SAFETY: the mapping is new, and nothing uses it, because Linux has put it out of reach.
+        unsafe { libc::munmap(mapped, bytes) };
     }
     Err(io::Error::other(
         "no memory is free within a jump of its code, so relink it",
     ))
 }
 
-/// Makes the pages of `bytes` readable and executable, with the further rights `more`.
-unsafe fn protect(bytes: &Range<usize>, more: libc::c_int) -> io::Result<()> {
+/// Makes the pages of `bytes` readable and executable, and gives them `extra_rights` too.
+unsafe fn protect(bytes: &Range<usize>, extra_rights: libc::c_int) -> io::Result<()> {
     // SAFETY: the caller passes code, which stays readable and executable.
     let status = unsafe {
         let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
@@ -127,13 +137,13 @@ unsafe fn protect(bytes: &Range<usize>, more: libc::c_int) -> io::Result<()> {
         libc::mprotect(
             start as *mut _,
             bytes.end - start,
-            libc::PROT_READ | libc::PROT_EXEC | more,
+            libc::PROT_READ | libc::PROT_EXEC | extra_rights,
         )
     };
-    match status {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
+    if status != 0 {
+        return Err(io::Error::last_os_error());
     }
+    Ok(())
 }
 
 unsafe fn write_code(address: usize, code: &[u8]) {

@@ -1,4 +1,4 @@
-//! Runs before the program's own code, and leads its ARMCI functions to ours.
+//! Runs before the program's own code, and redirects the program's ARMCI functions to ga-rs.
 
 use crate::jump::{self, Destination, Jump};
 use crate::patches::{self, FileId, Function, PatchedFile, Patches};
@@ -6,6 +6,7 @@ use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::{env, fs};
 
+/// The loader calls the functions in `.init_array` when it loads this library.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static START: extern "C" fn() = start;
@@ -45,7 +46,8 @@ fn replace_runtime() -> Result<(), String> {
 }
 
 fn patch(files: Vec<PatchedFile>) -> Result<(), String> {
-    // Both runtimes need MPI, so neither can have started while MPI has not.
+    // Patching is sound only before the program's runtime has started. ComEx and ARMCI-MPI both need
+    // MPI, so neither can have started if MPI has not.
     if mpi::is_initialized() {
         return Err(
             "one of its libraries starts MPI before `main`, and perhaps ARMCI too: relink it"
@@ -66,7 +68,7 @@ fn patch(files: Vec<PatchedFile>) -> Result<(), String> {
             to: destination(own_library, function),
         });
         // SAFETY: `ga-rs run` found each function in this very file, with room for a jump. None is
-        // running, and each of ours has the same interface.
+        // running, and each function of ga-rs has the same interface as the function that it replaces.
         unsafe { jump::write(&Vec::from_iter(jumps)) }
             .map_err(|error| format!("cannot patch {}: {error}", file.name))?;
     }
@@ -82,25 +84,27 @@ fn own_library() -> Result<*mut c_void, String> {
         libc::dladdr(start as *const c_void, &mut found);
         libc::dlopen(found.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD)
     };
-    match handle.is_null() {
-        true => Err("the preloaded library cannot find itself".into()),
-        false => Ok(handle),
+    if handle.is_null() {
+        return Err("the preloaded library cannot find itself".into());
     }
+    Ok(handle)
 }
 
+/// This library's function of the same name, or else [`stop`] with the name as its argument.
 fn destination(own_library: *mut c_void, function: Function) -> Destination {
     let name = CString::new(function.name).expect("a symbol's name has no NUL");
     // SAFETY: the handle is live, and the name ends in NUL.
     let ours = unsafe { libc::dlsym(own_library, name.as_ptr()) };
-    match ours.is_null() {
-        false => Destination {
-            function: ours.addr(),
-            first_argument: None,
-        },
-        true => Destination {
+    if ours.is_null() {
+        Destination {
             function: (stop as *const ()).addr(),
             first_argument: Some(name.into_raw().expose_provenance()),
-        },
+        }
+    } else {
+        Destination {
+            function: ours.addr(),
+            first_argument: None,
+        }
     }
 }
 
@@ -125,6 +129,7 @@ fn loaded_files() -> Vec<LoadedFile> {
         // SAFETY: the loader passes a description with a name, and the pointer to `files` below.
         unsafe {
             let path = match CStr::from_ptr((*file).dlpi_name).to_bytes() {
+                // The loader gives the executable no name.
                 [] => OsStr::new("/proc/self/exe"),
                 name => OsStr::from_bytes(name),
             };

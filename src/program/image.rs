@@ -42,7 +42,7 @@ pub struct Image {
     pub file: object::File<'static>,
     /// In no order.
     pub symbols: Vec<Symbol>,
-    /// The names that it expects other files to define.
+    /// The names that this file expects other files to define.
     pub imports: Vec<&'static str>,
 }
 
@@ -56,9 +56,10 @@ impl Image {
         if !metadata.is_file() {
             return Err(format!("{shown} is not a program or a shared library"));
         }
-        // SAFETY: the loader maps these files too, so they may no more change under it than under us.
-        let bytes: &'static Mmap =
-            Box::leak(Box::new(unsafe { Mmap::map(&opened) }.map_err(unreadable)?));
+        // SAFETY: the file must not change while it is mapped. The loader maps the same file, and so
+        // relies on that too.
+        let mapping = unsafe { Mmap::map(&opened) }.map_err(unreadable)?;
+        let bytes: &'static Mmap = Box::leak(Box::new(mapping));
         if bytes.starts_with(b"#!") {
             return Err(format!(
                 "{shown} is not a program but a script: name the program that it starts"
@@ -73,6 +74,7 @@ impl Image {
             Some(_) => file.symbols(),
             None => file.dynamic_symbols(),
         };
+        // In the table, a source file's name comes before the local symbols of that file.
         let mut source = "";
         for symbol in table {
             let Ok(name) = symbol.name() else { continue };
@@ -111,7 +113,10 @@ impl Image {
 
     /// Whether the names of its private functions are gone.
     pub fn is_stripped(&self) -> bool {
-        !(self.symbols.iter()).any(|symbol| symbol.is_function && symbol.is_local)
+        !self
+            .symbols
+            .iter()
+            .any(|symbol| symbol.is_function && symbol.is_local)
     }
 
     pub fn defines(&self, name: &str) -> bool {
@@ -141,34 +146,40 @@ impl Image {
     /// Whether `address` is in a section of variables, as opposed to constants or code.
     pub fn is_writable(&self, address: u64) -> bool {
         self.file.sections().any(|section| {
-            matches!(
+            let holds_variables = matches!(
                 section.kind(),
                 SectionKind::Data | SectionKind::UninitializedData
-            ) && (section.address()..section.address() + section.size()).contains(&address)
+            );
+            holds_variables
+                && (section.address()..section.address() + section.size()).contains(&address)
         })
     }
 
-    /// For each cell of the global offset table that leads into this file, the address that it holds.
+    /// Maps the address of each cell of the global offset table to the address that the cell holds.
+    /// Only the cells that lead into this file have a meaningful entry.
     pub fn table_cells(&self) -> HashMap<u64, u64> {
+        const CELL_BYTES: usize = size_of::<u64>();
         let mut cells = HashMap::new();
-        // A cell may hold its address already, or else the loader fills it in by a relocation.
+        // A cell may hold its address already.
         if let Some(table) = self.file.section_by_name(".got") {
-            let contents = table.data().unwrap_or_default().as_chunks::<8>().0;
+            let (contents, _) = table.data().unwrap_or_default().as_chunks::<CELL_BYTES>();
             let contents = contents.iter().map(|bytes| u64::from_le_bytes(*bytes));
-            cells.extend((table.address()..).step_by(8).zip(contents));
+            cells.extend((table.address()..).step_by(CELL_BYTES).zip(contents));
         }
-        let names = self.file.dynamic_symbol_table();
+        // Otherwise a relocation tells the loader what to fill in.
+        let symbols = self.file.dynamic_symbol_table();
         for (cell, relocation) in self.file.dynamic_relocations().into_iter().flatten() {
-            match (relocation.target(), &names) {
-                (RelocationTarget::Symbol(index), Some(names)) => {
-                    let symbol = names.symbol_by_index(index).ok();
-                    let symbol = symbol.filter(|symbol| !symbol.is_undefined());
-                    cells.extend(symbol.map(|symbol| (cell, symbol.address())));
+            if let RelocationTarget::Symbol(index) = relocation.target()
+                && let Some(symbols) = &symbols
+            {
+                if let Ok(symbol) = symbols.symbol_by_index(index)
+                    && !symbol.is_undefined()
+                {
+                    cells.insert(cell, symbol.address());
                 }
-                _ => {
-                    let address = relocation.addend().cast_unsigned();
-                    cells.entry(cell).and_modify(|held| *held = address);
-                }
+            } else if let Some(address) = cells.get_mut(&cell) {
+                // A relocation that names no symbol has the address as its addend.
+                *address = relocation.addend().cast_unsigned();
             }
         }
         cells

@@ -10,8 +10,8 @@ use std::process::{Command, Stdio};
 /// A function that every MPI library defines, and that profilers leave alone.
 pub const MPI_FUNCTION: &CStr = c"PMPI_Comm_rank";
 
-/// The libraries that the loader would give `program`, in its order.
-pub fn of(program: &Path) -> Result<Vec<PathBuf>> {
+/// What `ldd` prints for `program`.
+fn ldd_listing(program: &Path) -> Result<String> {
     // The loader looks for `$ORIGIN` beside the file itself, where ldd would look beside a link to it.
     let program = program
         .canonicalize()
@@ -28,12 +28,17 @@ pub fn of(program: &Path) -> Result<Vec<PathBuf>> {
         .take()
         .expect("it is piped")
         .read_to_end(&mut listed);
-    // This fails if the launcher has SIGCHLD ignored, and then there is no process to collect.
+    // Waiting fails if the launcher has set SIGCHLD to be ignored. There is then no process to collect.
     ldd.wait().ok();
     read.map_err(failed)?;
+    Ok(String::from_utf8_lossy(&listed).into_owned())
+}
+
+/// The libraries that the loader would give `program`, in the loader's order.
+pub fn of(program: &Path) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     // A line is "NAME => PATH (ADDRESS)", "PATH (ADDRESS)" or "NAME => not found".
-    for line in String::from_utf8_lossy(&listed).lines() {
+    for line in ldd_listing(program)?.lines() {
         let line = line.trim();
         if let Some(name) = line.strip_suffix(" => not found") {
             return Err(format!(
@@ -41,11 +46,12 @@ pub fn of(program: &Path) -> Result<Vec<PathBuf>> {
             ));
         }
         let found = line.split_once(" => ").map_or(line, |(_, found)| found);
-        match found.rsplit_once(" (0x") {
-            Some((path, _address)) if line.contains(" => ") || path.contains('/') => {
-                paths.push(path.into())
-            }
-            _ => {}
+        let Some((path, _address)) = found.rsplit_once(" (0x") else {
+            continue;
+        };
+        // A bare name, such as linux-vdso.so.1, belongs to no file.
+        if line.contains(" => ") || path.contains('/') {
+            paths.push(path.into());
         }
     }
     Ok(paths)

@@ -1,8 +1,9 @@
-//! Finds code that would still reach a program's own runtime once its entry points lead to ours.
+//! Finds code that would still reach a program's own runtime after the runtime's entry points have been
+//! redirected to ga-rs. Such a program would mix two runtimes.
 //!
-//! The runtime's code is whatever its entry points and internal functions lead to. No other function
-//! may refer to the runtime's internal functions or variables. A program does so if it calls ComEx
-//! itself, or if the compiler has copied parts of ARMCI into it.
+//! The runtime's code consists of its entry points, its internal functions, and all the functions that
+//! they lead to. No other function may refer to the runtime's internal functions or variables. A program
+//! breaks this rule if it calls ComEx itself, or if the compiler has inlined parts of ARMCI into it.
 
 #![forbid(unsafe_code)]
 
@@ -18,12 +19,13 @@ pub enum Mixing {
         used: &'static str,
     },
     /// A private symbol of the runtime is from no single source file, as after link-time optimisation.
-    /// The callers of ARMCI may then rely on what its functions do, down to the registers that they spare.
+    /// The callers of ARMCI may then rely on details of ARMCI's code, such as the registers that it
+    /// leaves unchanged.
     CompiledTogether { private: &'static str },
 }
 
-/// The functions and variables of one file by their addresses, and its code.
-pub struct Map {
+/// The code of one file, and the file's functions and variables by their addresses.
+pub struct AddressMap {
     machine: Machine,
     /// In ascending order.
     symbols: Vec<Symbol>,
@@ -37,8 +39,8 @@ fn holds_stubs(section: &str) -> bool {
     section.starts_with(".plt")
 }
 
-impl Map {
-    pub fn of(image: &Image, machine: Machine) -> Map {
+impl AddressMap {
+    pub fn of(image: &Image, machine: Machine) -> AddressMap {
         let mut symbols = image.symbols.clone();
         symbols.sort_by_key(|symbol| symbol.address);
 
@@ -47,15 +49,13 @@ impl Map {
         for stubs in image.code(holds_stubs) {
             for reference in machine.references(stubs) {
                 if let Some(&address) = cells.get(&reference.to) {
-                    indirect.extend(
-                        machine
-                            .stub_starts(reference.from)
-                            .map(|start| (start, address)),
-                    );
+                    for start in machine.stub_starts(reference.from) {
+                        indirect.insert(start, address);
+                    }
                 }
             }
         }
-        Map {
+        AddressMap {
             machine,
             symbols,
             code: image.code(|section| !holds_stubs(section)),
@@ -63,23 +63,23 @@ impl Map {
         }
     }
 
+    /// The index of the first symbol that starts above `address`.
+    fn index_after(&self, address: u64) -> usize {
+        self.symbols
+            .partition_point(|symbol| symbol.address <= address)
+    }
+
     /// The symbols that start at `address`.
     pub fn symbols_at(&self, address: u64) -> &[Symbol] {
         let first = self
             .symbols
             .partition_point(|symbol| symbol.address < address);
-        let end = self
-            .symbols
-            .partition_point(|symbol| symbol.address <= address);
-        &self.symbols[first..end]
+        &self.symbols[first..self.index_after(address)]
     }
 
     /// The function or variable that holds `address`.
     fn symbol_around(&self, address: u64) -> Option<&Symbol> {
-        let end = self
-            .symbols
-            .partition_point(|symbol| symbol.address <= address);
-        let start = self.symbols[..end].last()?.address;
+        let start = self.symbols[..self.index_after(address)].last()?.address;
         let mut candidates = self.symbols_at(start).iter();
         candidates.find(|symbol| address < symbol.address + symbol.size.max(1))
     }
@@ -96,18 +96,13 @@ impl Map {
                 bytes: &[],
             };
         };
-        let next = self
-            .symbols
-            .partition_point(|symbol| symbol.address <= address);
-        let end = self
-            .symbols
-            .get(next)
-            .map_or(u64::MAX, |symbol| symbol.address);
+        let next_symbol = self.symbols.get(self.index_after(address));
+        let end = next_symbol.map_or(u64::MAX, |symbol| symbol.address);
         let end = end.min(section.addresses().end);
+        let offset = |address: u64| (address - section.address) as usize;
         Code {
             address,
-            bytes: &section.bytes
-                [(address - section.address) as usize..(end - section.address) as usize],
+            bytes: &section.bytes[offset(address)..offset(end)],
         }
     }
 
@@ -123,15 +118,17 @@ impl Map {
 
     /// The first mixing in the file, if there is one.
     pub fn mixing(&self, image: &Image, interface: Interface) -> Option<Mixing> {
-        let internal = self
+        // The symbols that only the runtime may refer to.
+        let mut forbidden: BTreeMap<u64, &Symbol> = self
             .symbols
             .iter()
-            .filter(|symbol| interface.is_internal(symbol));
-        let mut forbidden: BTreeMap<u64, &Symbol> =
-            internal.map(|symbol| (symbol.address, symbol)).collect();
+            .filter(|symbol| interface.is_internal(symbol))
+            .map(|symbol| (symbol.address, symbol))
+            .collect();
 
+        // The roots are the functions whose names show that they are the runtime's.
         let is_root = |symbol: &&Symbol| {
-            is_entry_point(symbol) || symbol.is_function && interface.is_internal(symbol)
+            is_entry_point(symbol) || (symbol.is_function && interface.is_internal(symbol))
         };
         let roots: BTreeSet<u64> = self
             .symbols
@@ -139,6 +136,7 @@ impl Map {
             .filter(is_root)
             .map(|symbol| symbol.address)
             .collect();
+        // The runtime is every function that the roots lead to.
         let mut runtime = roots.clone();
         let mut unvisited = Vec::from_iter(roots.iter().copied());
         while let Some(function) = unvisited.pop() {
@@ -146,7 +144,8 @@ impl Map {
                 if used.is_function && runtime.insert(used.address) {
                     unvisited.push(used.address);
                 }
-                // What the runtime's own functions keep private is internal too, whatever its name.
+                // A private function or variable that a root uses is internal too, whatever its name.
+                // Constants are harmless.
                 let has_state = used.is_function || image.is_writable(used.address);
                 if used.is_local && has_state && roots.contains(&function) {
                     forbidden.insert(used.address, used);
@@ -157,37 +156,48 @@ impl Map {
             }
         }
 
-        let suspects = self.suspects(&forbidden);
-        suspects
-            .into_iter()
-            .filter(|(address, _)| !runtime.contains(address))
-            .find_map(|(address, user)| {
-                let used = self.used_by(address);
-                let used = used.iter().find_map(|used| forbidden.get(&used.address))?;
-                Some(Mixing::Use {
-                    user,
-                    used: used.name,
-                })
-            })
+        self.use_from_outside(&runtime, &forbidden)
+    }
+
+    /// The first function that is not among `runtime`, and that refers to a symbol of `forbidden`.
+    fn use_from_outside(
+        &self,
+        runtime: &BTreeSet<u64>,
+        forbidden: &BTreeMap<u64, &Symbol>,
+    ) -> Option<Mixing> {
+        for (address, user) in self.suspects(forbidden) {
+            if runtime.contains(&address) {
+                continue;
+            }
+            for used in self.used_by(address) {
+                if let Some(internal) = forbidden.get(&used.address) {
+                    return Some(Mixing::Use {
+                        user,
+                        used: internal.name,
+                    });
+                }
+            }
+        }
+        None
     }
 
     /// The addresses and names of the functions that may refer to one of `symbols`.
     fn suspects(&self, symbols: &BTreeMap<u64, &Symbol>) -> BTreeMap<u64, &'static str> {
-        let direct = symbols.values().map(|symbol| {
+        let mut targets = Vec::new();
+        for symbol in symbols.values() {
+            // Code refers to a function by its start, but may refer to any byte of a variable.
             let bytes = if symbol.is_function {
                 1
             } else {
                 symbol.size.max(1)
             };
-            symbol.address..symbol.address + bytes
-        });
-        let indirect = self
-            .indirect
-            .iter()
-            .filter(|(_, to)| symbols.contains_key(to));
-        let mut targets: Vec<_> = direct
-            .chain(indirect.map(|(&place, _)| place..place + 1))
-            .collect();
+            targets.push(symbol.address..symbol.address + bytes);
+        }
+        for (&cell_or_stub, address) in &self.indirect {
+            if symbols.contains_key(address) {
+                targets.push(cell_or_stub..cell_or_stub + 1);
+            }
+        }
         targets.sort_by_key(|target| target.start);
         let places = self
             .code

@@ -30,35 +30,35 @@ impl Program {
         Ok(Program { images })
     }
 
-    /// The ARMCI that one file holds, whatever its libraries do.
+    /// The ARMCI that one file holds. The file's libraries are not examined.
     pub fn held_in_file(path: &Path) -> Result<Option<Armci>> {
         Ok(Armci::held_in(&Image::open(path)?))
     }
 
-    /// The ARMCI whose functions are called, which is that of the first file that holds one.
+    /// The ARMCI that the program calls. If several files hold an ARMCI, the loader takes the first.
     pub fn armci(&self) -> Option<Armci> {
         Armci::among(&self.images)
     }
 
-    /// What makes the program run on ga-rs, which is nothing if it is linked to ga-rs. An error says
-    /// why the program must be relinked.
+    /// How to make the program run on ga-rs, or `None` if the program is linked to ga-rs already.
+    /// An error says why the program must be relinked.
     pub fn replacement(&self) -> Result<Option<Replacement>> {
-        match self.armci() {
-            Some(armci) if armci.is_ga_rs => {
-                let mut all = self.images.iter().filter_map(Armci::held_in);
-                match all.find(|other| !other.is_ga_rs) {
-                    Some(other) => Err(format!(
-                        "it holds both ga-rs and, in {}, {}. Build that library on ga-rs, as docs/relinking.md shows",
-                        other.holder.display(),
-                        other.name
-                    )),
-                    None => Ok(None),
-                }
-            }
-            Some(armci) => Replacement::of(&self.images, &armci).map(Some),
-            None => {
-                Err("it holds neither ComEx nor ARMCI-MPI, nor does any of its libraries".into())
-            }
+        let Some(armci) = self.armci() else {
+            return Err(
+                "it holds neither ComEx nor ARMCI-MPI, nor does any of its libraries".into(),
+            );
+        };
+        if !armci.is_ga_rs {
+            return Replacement::of(&self.images, &armci).map(Some);
         }
+        let mut runtimes = self.images.iter().filter_map(Armci::held_in);
+        if let Some(other) = runtimes.find(|other| !other.is_ga_rs) {
+            return Err(format!(
+                "it holds both ga-rs and, in {}, {}. Build that library on ga-rs, as docs/relinking.md shows",
+                other.holder.display(),
+                other.name
+            ));
+        }
+        Ok(None)
     }
 }

@@ -33,7 +33,8 @@ impl Interface {
         }
     }
 
-    /// Texts of which the runtime's constants hold at least one, even in a stripped file.
+    /// String constants of the runtime. A file that holds the runtime has at least one of them, even
+    /// if the file is stripped.
     pub fn texts(self) -> &'static [&'static str] {
         match self {
             Interface::ArmciMpi => &["ARMCI_STRIDED_METHOD"],
@@ -41,7 +42,7 @@ impl Interface {
         }
     }
 
-    /// How the names begin that only this runtime has.
+    /// A prefix of symbols' names that only this runtime uses.
     pub fn prefix(self) -> &'static str {
         match self {
             Interface::ArmciMpi => "ARMCII_",
@@ -49,10 +50,10 @@ impl Interface {
         }
     }
 
-    /// Whether `symbol` is a function or a variable of the runtime's own, which is no part of ARMCI.
+    /// Whether `symbol` is a function or a variable of the runtime that is no part of ARMCI's interface.
     pub fn is_internal(self, symbol: &Symbol) -> bool {
         self.is_internal_name(symbol.name)
-            || !symbol.is_function && symbol.name.starts_with("ARMCI_")
+            || (!symbol.is_function && symbol.name.starts_with("ARMCI_"))
     }
 
     /// As [`is_internal`](Self::is_internal), where only the name is known.
@@ -94,7 +95,8 @@ pub fn is_private_entry_point(symbol: &Symbol) -> bool {
         && !symbol.name.contains('.')
 }
 
-/// The name without the `P` of the profiling interface, under which a function may be the same.
+/// The name without the `P` of the profiling interface. `PARMCI_Put` and `ARMCI_Put` may be two names
+/// of one function.
 pub fn without_profiling_prefix(name: &str) -> &str {
     name.strip_prefix(['P', 'p']).unwrap_or(name)
 }
@@ -104,8 +106,8 @@ pub fn is_runtime_library(file_name: &str) -> bool {
     starts_with_any(file_name, &["libarmci", "libcomex"])
 }
 
-/// Whether a symbol table's name for a source file is one that GCC or Clang gives to the code that it
-/// generates at link time. GNU ld leaves that name empty.
+/// Whether `source`, which a symbol table gives as a source file's name, stands for code that GCC or
+/// Clang generated at link time. GNU ld leaves the name of such code empty.
 pub fn is_from_link_time(source: &str) -> bool {
     ["", "<artificial>", "ld-temp.o"].contains(&source) || source.contains(".ltrans")
 }

@@ -6,7 +6,7 @@ use super::armci::{Armci, holds};
 use super::image::{Image, Symbol};
 use super::instructions::Machine;
 use super::libraries::{MPI_FUNCTION, own_mpi};
-use super::mixing::{Map, Mixing};
+use super::mixing::{AddressMap, Mixing};
 use super::names::{
     Interface, is_entry_point, is_private_entry_point, is_runtime_library, without_profiling_prefix,
 };
@@ -42,29 +42,27 @@ impl Replacement {
         for image in images {
             files.extend(patches(image, interface).map_err(relink)?);
         }
-        if !files
-            .iter()
-            .flat_map(|file| &file.functions)
-            .any(|function| function.name.contains("ARMCI_Init"))
-        {
+        let mut functions = files.iter().flat_map(|file| &file.functions);
+        if !functions.any(|function| function.name.contains("ARMCI_Init")) {
             let holder = armci.holder.display();
             return Err(relink(format!(
                 "{holder} holds {} but no ARMCI_Init: ARMCI was inlined, or is not used",
                 interface.name()
             )));
         }
+        let sanitizer = images
+            .iter()
+            .find(|image| image.file_name().starts_with("libasan.so"));
         Ok(Replacement {
             interface,
             files,
             other_mpi,
-            sanitizer: (images.iter())
-                .find(|image| image.file_name().starts_with("libasan.so"))
-                .map(|image| image.path.clone()),
+            sanitizer: sanitizer.map(|image| image.path.clone()),
         })
     }
 }
 
-/// The loader must accept a preloaded library for it.
+/// Checks that the loader will preload a library into this executable.
 fn check_executable(image: &Image) -> Result<()> {
     if image.section(".interp").is_empty() {
         return Err(
@@ -87,7 +85,11 @@ fn machine(image: &Image) -> Result<Machine> {
     }
 }
 
-/// Two libraries of one name have one binary interface, and the loader takes only the first.
+/// Checks that the program's MPI library has the same name as the MPI library of ga-rs, and so has the
+/// same binary interface.
+///
+/// The loader takes only the first file of that name. If the first file would be the MPI of ga-rs, and
+/// the program's MPI is another file, this returns the program's file, which must be preloaded.
 fn other_mpi(images: &[Image], armci: &Armci) -> Result<Option<PathBuf>> {
     let function = MPI_FUNCTION.to_string_lossy();
     let archive = armci.interface.archive();
@@ -106,123 +108,156 @@ fn other_mpi(images: &[Image], armci: &Armci) -> Result<Option<PathBuf>> {
         ));
     }
     let is_same_file = ours.canonicalize().ok() == theirs.path.canonicalize().ok();
-    // The loader finds the libraries that the executable names before those that ours does.
+    // The loader finds the libraries that the executable names before the libraries that ga-rs names.
     let name = theirs.file_name();
     let mut names = images[0].section(".dynstr").split(|&byte| byte == 0);
-    let is_named = names.any(|named| named == name.as_bytes());
-    Ok((!is_same_file && !is_named).then(|| theirs.path.clone()))
+    let is_named_by_executable = names.any(|named| named == name.as_bytes());
+    if is_same_file || is_named_by_executable {
+        Ok(None)
+    } else {
+        Ok(Some(theirs.path.clone()))
+    }
 }
 
-/// The functions of one file that must lead to ga-rs, or stop the job.
+/// The functions of one file that must lead to ga-rs, or stop the job. `None` if the file holds no runtime.
 fn patches(image: &Image, interface: Interface) -> Result<Option<PatchedFile>> {
+    check_no_other_runtime(image, interface)?;
     let file = image.file_name();
-    let runtime = interface.name();
-    if let Some(other) = Interface::ALL
-        .into_iter()
-        .find(|&other| other != interface && holds(image, other))
-    {
-        return Err(format!(
-            "it holds both {runtime} and, in {file}, {}",
-            other.name()
-        ));
-    }
+    // A file that holds a runtime and nothing else cannot mix that runtime with the user's code.
     let has_other_code = !is_runtime_library(&file);
-    let is_holder = holds(image, interface);
     if has_other_code {
-        // An executable has its own copy of each variable that it imports.
-        let copies = image
-            .symbols
-            .iter()
-            .filter(|symbol| !is_holder && !symbol.is_function);
-        let mut imports = image
-            .imports
-            .iter()
-            .copied()
-            .chain(copies.map(|symbol| symbol.name));
-        if let Some(used) = imports.find(|name| interface.is_internal_name(name)) {
-            return Err(format!(
-                "{file} uses {used}, which is {runtime}'s own and no part of ARMCI"
-            ));
+        let holds_runtime = holds(image, interface);
+        check_no_internal_imports(image, interface, holds_runtime)?;
+        if !holds_runtime {
+            if image.defines("PARMCI_Init") {
+                return Err(format!(
+                    "{file} holds an ARMCI without the functions of {}: it is another runtime, or they were inlined",
+                    interface.name()
+                ));
+            }
+            return Ok(None);
         }
-    }
-    if has_other_code && !is_holder {
-        return match image.defines("PARMCI_Init") {
-            true => Err(format!(
-                "{file} holds an ARMCI without the functions of {runtime}: it is another runtime, or they were inlined"
-            )),
-            false => Ok(None),
-        };
     }
 
     let machine = machine(image)?;
-    let map = Map::of(image, machine);
+    let map = AddressMap::of(image, machine);
     if has_other_code {
-        if image.is_stripped() {
+        check_runtime_is_separate(image, &map, interface)?;
+    }
+    Ok(Some(PatchedFile {
+        id: image.id(),
+        name: file,
+        functions: functions_to_patch(image, &map, machine, interface)?,
+    }))
+}
+
+fn check_no_other_runtime(image: &Image, interface: Interface) -> Result<()> {
+    for other in Interface::ALL {
+        if other != interface && holds(image, other) {
             return Err(format!(
-                "{file} is stripped, so the functions of its {runtime} cannot all be found"
+                "it holds both {} and, in {}, {}",
+                interface.name(),
+                image.file_name(),
+                other.name()
             ));
-        }
-        if let Some(symbol) = image
-            .symbols
-            .iter()
-            .find(|symbol| is_private_entry_point(symbol))
-        {
-            return Err(format!(
-                "ARMCI may be inlined in {file}: {} is private there, as after link-time optimisation",
-                symbol.name
-            ));
-        }
-        match map.mixing(image, interface) {
-            None => {}
-            Some(Mixing::Use { user, used }) => {
-                return Err(format!(
-                    "{user} in {file} uses {used}, which is {runtime}'s own and no part of ARMCI: \
-                     the program uses {runtime} directly, or ARMCI was inlined"
-                ));
-            }
-            Some(Mixing::CompiledTogether { private }) => {
-                return Err(format!(
-                    "ARMCI may be inlined in {file}: it names no source file for {runtime}'s {private}, \
-                     as after link-time optimisation or `strip --strip-debug`"
-                ));
-            }
         }
     }
+    Ok(())
+}
 
+/// Checks that the file takes none of the runtime's internal symbols from another file.
+fn check_no_internal_imports(
+    image: &Image,
+    interface: Interface,
+    holds_runtime: bool,
+) -> Result<()> {
+    let mut imports = image.imports.clone();
+    if !holds_runtime {
+        // An executable defines its own copy of each variable that it imports.
+        let variables = image.symbols.iter().filter(|symbol| !symbol.is_function);
+        imports.extend(variables.map(|variable| variable.name));
+    }
+    if let Some(used) = imports.iter().find(|name| interface.is_internal_name(name)) {
+        return Err(format!(
+            "{} uses {used}, which is {}'s own and no part of ARMCI",
+            image.file_name(),
+            interface.name()
+        ));
+    }
+    Ok(())
+}
+
+/// Checks that the file's other code reaches the runtime in the same file only through entry points.
+fn check_runtime_is_separate(image: &Image, map: &AddressMap, interface: Interface) -> Result<()> {
+    let file = image.file_name();
+    let runtime = interface.name();
+    if image.is_stripped() {
+        return Err(format!(
+            "{file} is stripped, so the functions of its {runtime} cannot all be found"
+        ));
+    }
+    if let Some(symbol) = image
+        .symbols
+        .iter()
+        .find(|symbol| is_private_entry_point(symbol))
+    {
+        return Err(format!(
+            "ARMCI may be inlined in {file}: {} is private there, as after link-time optimisation",
+            symbol.name
+        ));
+    }
+    match map.mixing(image, interface) {
+        None => Ok(()),
+        Some(Mixing::Use { user, used }) => Err(format!(
+            "{user} in {file} uses {used}, which is {runtime}'s own and no part of ARMCI: \
+             the program uses {runtime} directly, or ARMCI was inlined"
+        )),
+        Some(Mixing::CompiledTogether { private }) => Err(format!(
+            "ARMCI may be inlined in {file}: it names no source file for {runtime}'s {private}, \
+             as after link-time optimisation or `strip --strip-debug`"
+        )),
+    }
+}
+
+/// All the entry points, and those of the runtime's global internal functions that can be patched.
+///
+/// Only a table of pointers could still lead to an internal function. Patching makes such a call stop the job.
+fn functions_to_patch(
+    image: &Image,
+    map: &AddressMap,
+    machine: Machine,
+    interface: Interface,
+) -> Result<Vec<Function>> {
     let mut functions = Vec::new();
     for symbol in &image.symbols {
-        // Only a table of pointers could still lead to an internal function, which then stops the job.
         let is_internal = symbol.is_function && !symbol.is_local && interface.is_internal(symbol);
         if !is_entry_point(symbol) && !is_internal {
             continue;
         }
-        match check_patchable(&map, machine, symbol) {
+        match check_patchable(map, machine, symbol) {
             Ok(()) => functions.push(Function {
                 name: symbol.name.into(),
                 address: symbol.address,
             }),
             Err(_) if is_internal => {}
-            Err(cause) => return Err(format!("{} in {file} {cause}", symbol.name)),
+            Err(cause) => return Err(format!("{} in {} {cause}", symbol.name, image.file_name())),
         }
     }
-    Ok(Some(PatchedFile {
-        id: image.id(),
-        name: file,
-        functions,
-    }))
+    Ok(functions)
 }
 
-fn check_patchable(map: &Map, machine: Machine, function: &Symbol) -> Result<()> {
+/// An error completes a sentence that starts with the function's name.
+fn check_patchable(map: &AddressMap, machine: Machine, function: &Symbol) -> Result<()> {
     if (map.body(function.address).bytes.len() as u64) < machine.jump_bytes() {
         return Err("is too short to hold a jump".into());
     }
     let name = without_profiling_prefix(function.name);
-    let mut others = map.symbols_at(function.address).iter();
-    // GCC gives a function a private alias, whose name adds a dot and a suffix.
-    match others
-        .find(|other| other.name.split('.').next().map(without_profiling_prefix) != Some(name))
-    {
-        Some(other) => Err(format!("shares its code with {}", other.name)),
-        None => Ok(()),
+    for other in map.symbols_at(function.address) {
+        // GCC gives a function a private alias, whose name adds a dot and a suffix.
+        let without_suffix = other.name.split('.').next().unwrap_or_default();
+        if without_profiling_prefix(without_suffix) != name {
+            return Err(format!("shares its code with {}", other.name));
+        }
     }
+    Ok(())
 }

@@ -1,177 +1,204 @@
-//! Bar charts in SVG. No text here comes from the profile.
+//! Bar charts in SVG. Lengths are in pixels. No text here comes from the profile.
 
-use super::totals::{Sum, TRANSFERS, Totals, share};
+use super::picture::{Anchor, Picture, Rectangle};
+use super::totals::{Sum, SumPerTransfer, TRANSFERS, Totals, share};
 use crate::text;
 
 /// Writes a value with its unit.
 pub type Unit = fn(f64) -> String;
 
-/// Blue, orange and green that readers with colour blindness can tell apart.
-const COLOURS: [&str; 3] = ["#0072b2", "#e69f00", "#009e73"];
-const PALE: &str = "#a6cee8";
-const MOST_BARS: usize = 128;
+// Readers with colour blindness can tell this blue, orange and green apart.
+const BLUE: &str = "#0072b2";
+const ORANGE: &str = "#e69f00";
+const GREEN: &str = "#009e73";
+const PALE_BLUE: &str = "#a6cee8";
+const GREY: &str = "#d5d9de";
+const TRANSFER_COLOURS: [&str; TRANSFERS.len()] = [BLUE, ORANGE, GREEN];
 
-pub struct Picture(String);
-
-impl Picture {
-    pub fn new(title: &str, width: f64, height: f64) -> Picture {
-        Picture(format!(
-            "<figure style=\"max-width:{width}px\"><figcaption>{title}</figcaption>\n\
-             <svg role=\"img\" aria-label=\"{title}\" viewBox=\"0 0 {width} {height}\">\n"
-        ))
-    }
-
-    /// `anchor` is start, middle or end.
-    pub fn label(&mut self, x: f64, y: f64, anchor: &str, text: &str) {
-        self.0 +=
-            &format!("<text x=\"{x:.1}\" y=\"{y:.1}\" text-anchor=\"{anchor}\">{text}</text>\n");
-    }
-
-    /// `tip` shows under the pointer.
-    pub fn block(&mut self, [x, y, width, height]: [f64; 4], colour: &str, tip: &str) {
-        let tip = if tip.is_empty() {
-            String::new()
-        } else {
-            format!("<title>{tip}</title>")
-        };
-        self.0 += &format!(
-            "<rect x=\"{x:.2}\" y=\"{y:.2}\" width=\"{width:.2}\" height=\"{height:.2}\" fill=\"{colour}\">{tip}</rect>\n"
-        );
-    }
-
-    pub fn key(&mut self, x: f64, y: f64, colour: &str, text: &str) {
-        self.block([x, y - 6.0, 12.0, 12.0], colour, "");
-        self.label(x + 17.0, y, "start", text);
-    }
-
-    pub fn finish(self) -> String {
-        self.0 + "</svg></figure>\n"
-    }
-}
-
-/// An axis of ranks, cut into equal bins of consecutive ranks. The last bin may hold fewer.
+/// An axis of ranks, cut into equal bins of consecutive ranks. The last bin may hold fewer ranks.
 pub struct Bins {
     ranks: usize,
-    pub each: usize,
+    pub ranks_per_bin: usize,
     pub count: usize,
 }
 
+/// A label on an axis of ranks.
+pub struct Tick {
+    /// The middle of the labelled bin, in bins from the start of the axis.
+    pub position: f64,
+    /// The first rank of the bin.
+    pub label: String,
+}
+
 impl Bins {
-    pub fn new(ranks: usize, most: usize) -> Bins {
-        let each = ranks.div_ceil(most).next_power_of_two();
+    pub fn new(ranks: usize, most_bins: usize) -> Bins {
+        let ranks_per_bin = ranks.div_ceil(most_bins).next_power_of_two();
         Bins {
             ranks,
-            each,
-            count: ranks.div_ceil(each),
+            ranks_per_bin,
+            count: ranks.div_ceil(ranks_per_bin),
         }
     }
 
     pub fn ranks_in(&self, bin: usize) -> Vec<usize> {
-        (bin * self.each..self.ranks.min((bin + 1) * self.each)).collect()
+        let first = bin * self.ranks_per_bin;
+        let end = self.ranks.min(first + self.ranks_per_bin);
+        (first..end).collect()
     }
 
-    /// Up to `most` labels: the middle of a bin, counted in bins, and its first rank.
-    pub fn ticks(&self, most: usize) -> impl Iterator<Item = (f64, String)> {
+    /// Up to `most` evenly spaced labels.
+    pub fn ticks(&self, most: usize) -> impl Iterator<Item = Tick> {
         let step = self.count.div_ceil(most).next_power_of_two();
-        (0..self.count)
-            .step_by(step)
-            .map(|bin| (bin as f64 + 0.5, (bin * self.each).to_string()))
+        (0..self.count).step_by(step).map(|bin| Tick {
+            position: bin as f64 + 0.5,
+            label: (bin * self.ranks_per_bin).to_string(),
+        })
     }
 }
 
-/// A bar of several ranks shows their least and greatest value, so that no single rank is lost.
+/// The area of [`by_rank`]'s picture that holds the bars.
+const RANK_PLOT: Rectangle = Rectangle {
+    x: 76.0,
+    y: 10.0,
+    width: 860.0,
+    height: 140.0,
+};
+
+/// One upright bar for each bin of ranks.
+///
+/// A bar of several ranks shows their least and their greatest value, so that no single rank is lost.
 pub fn by_rank(title: &str, values: &[f64], unit: Unit) -> String {
-    let (left, top, width, height) = (76.0, 10.0, 860.0, 140.0);
+    const MOST_BARS: usize = 128;
     let bins = Bins::new(values.len(), MOST_BARS);
-    let (highest, step) = (
-        values.iter().copied().fold(0.0, f64::max),
-        width / bins.count as f64,
-    );
+    let highest = values.iter().copied().fold(0.0, f64::max);
+    let bin_width = RANK_PLOT.width / bins.count as f64;
+    let bar_width = f64::min(bin_width * 0.8, 60.0);
     let mut picture = Picture::new(title, 960.0, 196.0);
-    for part in [0.0, 0.5, 1.0]
-        .into_iter()
-        .filter(|&part| part == 0.0 || highest > 0.0)
-    {
-        let y = top + height * (1.0 - part);
-        picture.block([left, y, width, 1.0], "#d5d9de", "");
-        picture.label(left - 8.0, y, "end", &unit(highest * part));
-    }
-    for (bin, values) in values.chunks(bins.each).enumerate() {
-        let [least, most] =
-            [f64::min, f64::max].map(|pick| values.iter().copied().fold(values[0], pick));
-        let from = if least < most {
-            unit(least) + " to "
+    draw_grid_lines(&mut picture, highest, unit);
+    for (bin, values) in values.chunks(bins.ranks_per_bin).enumerate() {
+        let least = values.iter().copied().fold(values[0], f64::min);
+        let greatest = values.iter().copied().fold(values[0], f64::max);
+        let ranks = text::ranks(&bins.ranks_in(bin));
+        let tooltip = if least < greatest {
+            format!("{ranks}: {} to {}", unit(least), unit(greatest))
         } else {
-            String::new()
+            format!("{ranks}: {}", unit(greatest))
         };
-        let tip = format!("{}: {from}{}", text::ranks(&bins.ranks_in(bin)), unit(most));
-        let thickness = f64::min(step * 0.8, 60.0);
-        let x = left + step * (bin as f64 + 0.5) - thickness / 2.0;
-        for (value, colour) in [(most, PALE), (least, COLOURS[0])] {
-            let length = height * share(value, highest);
-            picture.block([x, top + height - length, thickness, length], colour, &tip);
-        }
+        let middle = RANK_PLOT.x + bin_width * (bin as f64 + 0.5);
+        let bar = |value| {
+            let height = RANK_PLOT.height * share(value, highest);
+            Rectangle {
+                x: middle - bar_width / 2.0,
+                y: RANK_PLOT.y + RANK_PLOT.height - height,
+                width: bar_width,
+                height,
+            }
+        };
+        picture.rectangle(bar(greatest), PALE_BLUE, &tooltip);
+        picture.rectangle(bar(least), BLUE, &tooltip);
     }
-    for (middle, rank) in bins.ticks(16) {
-        picture.label(left + step * middle, top + height + 14.0, "middle", &rank);
-    }
-    picture.label(left + width / 2.0, 186.0, "middle", "rank");
-    if bins.each > 1 {
-        picture.key(
-            left,
-            186.0,
-            COLOURS[0],
-            &format!("least of {} ranks", bins.each),
-        );
-        picture.key(left + 170.0, 186.0, PALE, "greatest");
-    }
+    label_ranks(&mut picture, &bins, bin_width);
     picture.finish()
 }
 
-/// One stacked bar for each size class, from the smallest in use to the largest.
-pub fn by_size(title: &str, totals: &Totals, measure: fn(&Sum) -> f64, unit: Unit) -> String {
-    let (left, width, step) = (110.0, 280.0, 20.0);
-    let (smallest, largest) = (
-        totals.sizes.range(1..).next(),
-        totals.sizes.last_key_value(),
-    );
-    let in_range = |size: &u64| {
-        smallest
-            .zip(largest)
-            .is_some_and(|(from, to)| (from.0..=to.0).contains(&size))
+/// Labelled lines at zero, at half of `highest`, and at `highest`.
+fn draw_grid_lines(picture: &mut Picture, highest: f64, unit: Unit) {
+    let fractions: &[f64] = if highest > 0.0 {
+        &[0.0, 0.5, 1.0]
+    } else {
+        &[0.0]
     };
-    let empty = totals.sizes.contains_key(&0).then_some(0);
-    let sizes: Vec<u64> = empty
-        .into_iter()
-        .chain((0..64).map(|power| 1 << power).filter(in_range))
-        .collect();
-    let total = |sums: &[Sum; 3]| sums.iter().map(measure).sum::<f64>();
-    let longest = totals.sizes.values().map(total).fold(0.0, f64::max);
-
-    let mut picture = Picture::new(title, 470.0, 30.0 + step * sizes.len() as f64);
-    for (kind, name) in TRANSFERS.iter().enumerate() {
-        picture.key(left + 60.0 * kind as f64, 10.0, COLOURS[kind], name);
-    }
-    for (row, size) in sizes.iter().enumerate() {
-        let (mut x, y) = (left, 36.0 + step * row as f64);
-        picture.label(
-            left - 8.0,
+    for fraction in fractions {
+        let y = RANK_PLOT.y + RANK_PLOT.height * (1.0 - fraction);
+        let line = Rectangle {
             y,
-            "end",
-            &format!("up to {}", text::bytes(*size as f64)),
+            height: 1.0,
+            ..RANK_PLOT
+        };
+        picture.rectangle(line, GREY, "");
+        picture.label(RANK_PLOT.x - 8.0, y, Anchor::End, &unit(highest * fraction));
+    }
+}
+
+/// The axis of ranks below the bars, and a legend if a bar stands for several ranks.
+fn label_ranks(picture: &mut Picture, bins: &Bins, bin_width: f64) {
+    const MOST_TICKS: usize = 16;
+    const LAST_LINE_Y: f64 = 186.0;
+    let left = RANK_PLOT.x;
+    let ticks_y = RANK_PLOT.y + RANK_PLOT.height + 14.0;
+    for tick in bins.ticks(MOST_TICKS) {
+        let x = left + bin_width * tick.position;
+        picture.label(x, ticks_y, Anchor::Middle, &tick.label);
+    }
+    picture.label(
+        left + RANK_PLOT.width / 2.0,
+        LAST_LINE_Y,
+        Anchor::Middle,
+        "rank",
+    );
+    if bins.ranks_per_bin > 1 {
+        let least = format!("least of {} ranks", bins.ranks_per_bin);
+        picture.legend_entry(left, LAST_LINE_Y, BLUE, &least);
+        picture.legend_entry(left + 170.0, LAST_LINE_Y, PALE_BLUE, "greatest");
+    }
+}
+
+/// The size classes to draw: 0 if some transfers were empty, and then every power of two from the
+/// smallest class in use to the largest.
+fn size_classes(totals: &Totals) -> Vec<u64> {
+    let mut classes = Vec::new();
+    if totals.sizes.contains_key(&0) {
+        classes.push(0);
+    }
+    if let Some((&smallest, _)) = totals.sizes.range(1..).next()
+        && let Some((&largest, _)) = totals.sizes.last_key_value()
+    {
+        let powers_of_two = (0..u64::BITS).map(|power| 1_u64 << power);
+        classes.extend(powers_of_two.filter(|size| (smallest..=largest).contains(size)));
+    }
+    classes
+}
+
+/// One horizontal bar for each size class, with a part for each kind of transfer.
+pub fn by_size(title: &str, totals: &Totals, measure: fn(&Sum) -> f64, unit: Unit) -> String {
+    const LEFT: f64 = 110.0;
+    const LONGEST_BAR: f64 = 280.0;
+    const BAR_HEIGHT: f64 = 14.0;
+    const ROW_HEIGHT: f64 = 20.0;
+    let classes = size_classes(totals);
+    let total = |sums: &SumPerTransfer| sums.iter().map(measure).sum::<f64>();
+    let largest_total = totals.sizes.values().map(total).fold(0.0, f64::max);
+
+    let mut picture = Picture::new(title, 470.0, 30.0 + ROW_HEIGHT * classes.len() as f64);
+    for (kind, name) in TRANSFERS.iter().enumerate() {
+        picture.legend_entry(
+            LEFT + 60.0 * kind as f64,
+            10.0,
+            TRANSFER_COLOURS[kind],
+            name,
         );
+    }
+    for (row, size) in classes.iter().enumerate() {
+        let y = 36.0 + ROW_HEIGHT * row as f64;
+        let name = format!("up to {}", text::bytes(*size as f64));
+        picture.label(LEFT - 8.0, y, Anchor::End, &name);
         let Some(sums) = totals.sizes.get(size) else {
             continue;
         };
+        let mut x = LEFT;
         for (kind, value) in sums.iter().map(measure).enumerate() {
-            let (length, tip) = (
-                width * share(value, longest),
-                format!("{}: {}", TRANSFERS[kind], unit(value)),
-            );
-            picture.block([x, y - 7.0, length, 14.0], COLOURS[kind], &tip);
-            x += length;
+            let width = LONGEST_BAR * share(value, largest_total);
+            let part = Rectangle {
+                x,
+                y: y - BAR_HEIGHT / 2.0,
+                width,
+                height: BAR_HEIGHT,
+            };
+            let tooltip = format!("{}: {}", TRANSFERS[kind], unit(value));
+            picture.rectangle(part, TRANSFER_COLOURS[kind], &tooltip);
+            x += width;
         }
-        picture.label(x + 6.0, y, "start", &unit(total(sums)));
+        picture.label(x + 6.0, y, Anchor::Start, &unit(total(sums)));
     }
     picture.finish()
 }

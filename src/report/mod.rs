@@ -5,11 +5,14 @@
 mod charts;
 mod findings;
 mod page;
+mod picture;
 mod profile;
 mod totals;
 mod traffic_map;
 
 use crate::{Result, text};
+use findings::Finding;
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -34,6 +37,22 @@ pub struct Options {
     json: bool,
 }
 
+/// What `--json` prints.
+#[derive(serde::Serialize)]
+struct Summary<'a> {
+    findings: &'a [Finding],
+    operations: &'a BTreeMap<&'a str, totals::Sum>,
+}
+
+fn as_list(findings: &[Finding]) -> String {
+    let mut list = String::new();
+    for finding in findings {
+        list += &format!("- {} {}\n", finding.fact, finding.advice);
+    }
+    // A finding without advice would end in a space.
+    list.replace(" \n", "\n")
+}
+
 pub fn run(options: &Options) -> Result<ExitCode> {
     let input = &options.profile;
     let output = options
@@ -54,24 +73,12 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let written = fs::write(&output, page::page(&profile, &totals, &findings));
     written.map_err(|error| format!("cannot write {}: {error}", output.display()))?;
     if options.json {
-        #[derive(serde::Serialize)]
-        struct Summary<'a, F, O> {
-            findings: &'a F,
-            operations: &'a O,
-        }
         text::print_json(&Summary {
             findings: &findings,
             operations: &totals.operations,
         })?;
     } else {
-        let line = |finding: &findings::Finding| format!("- {} {}\n", finding.fact, finding.advice);
-        text::print(
-            &findings
-                .iter()
-                .map(line)
-                .collect::<String>()
-                .replace(" \n", "\n"),
-        )?;
+        text::print(&as_list(&findings))?;
     }
     eprintln!("ga-rs: wrote {}", output.display());
     Ok(ExitCode::SUCCESS)

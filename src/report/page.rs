@@ -1,9 +1,9 @@
 //! The page. Every name from the profile passes through [`escape`].
 
 use super::findings::Finding;
-use super::totals::{Sum, Totals, share};
+use super::totals::{Sum, SumPerAccess, Totals, share};
 use super::{charts, traffic_map};
-use crate::text::{self, plural};
+use crate::text::{self, RanksWith, plural};
 use rma_engine::profile_format::{Profile, Rank};
 
 /// More hosts than this are folded away.
@@ -31,7 +31,7 @@ fn table<const N: usize>(heads: [&str; N], rows: impl Iterator<Item = [String; N
 
 fn operations(totals: &Totals) -> String {
     let mut operations: Vec<_> = totals.operations.iter().collect();
-    operations.sort_by(|one, other| other.1.seconds.total_cmp(&one.1.seconds));
+    operations.sort_by(|(_, one), (_, other)| other.seconds.total_cmp(&one.seconds));
     let row = |(operation, sum): (&&str, &Sum)| {
         [
             name(operation),
@@ -54,18 +54,18 @@ fn operations(totals: &Totals) -> String {
 }
 
 fn hosts(profile: &Profile, totals: &Totals) -> String {
-    let row = |(host, ranks): &(&str, Vec<usize>)| {
-        let values =
-            |value: fn(&Rank) -> f64| ranks.iter().map(move |&rank| value(&profile.ranks[rank]));
+    let row = |host: &RanksWith<&str>| {
+        let ranks = || host.ranks.iter().map(|&rank| &profile.ranks[rank]);
+        let waiting_seconds = ranks().map(|rank| rank.waiting_seconds).sum();
+        let seconds = ranks().map(|rank| rank.seconds).sum();
+        let global_bytes = ranks().map(|rank| rank.peak_global_bytes as f64).sum();
+        let resident_bytes = ranks().map(|rank| rank.peak_resident_bytes as f64);
         [
-            name(host),
-            text::ranks(ranks),
-            text::percent(share(
-                values(|rank| rank.waiting_seconds).sum(),
-                values(|rank| rank.seconds).sum(),
-            )),
-            text::bytes(values(|rank| rank.peak_global_bytes as f64).sum()),
-            text::bytes(values(|rank| rank.peak_resident_bytes as f64).fold(0.0, f64::max)),
+            name(host.value),
+            text::ranks(&host.ranks),
+            text::percent(share(waiting_seconds, seconds)),
+            text::bytes(global_bytes),
+            text::bytes(resident_bytes.fold(0.0, f64::max)),
         ]
     };
     let heads = [
@@ -75,25 +75,23 @@ fn hosts(profile: &Profile, totals: &Totals) -> String {
         "Global memory, sum of peaks",
         "Resident, largest rank",
     ];
-    let (table, count) = (
-        table(heads, totals.hosts.iter().map(row)),
-        totals.hosts.len(),
-    );
-    match count {
-        ..=HOSTS_SHOWN => table,
-        _ => format!(
-            "<details><summary>{}</summary>\n{table}</details>\n",
-            plural(count, "host")
-        ),
+    let table = table(heads, totals.hosts.iter().map(row));
+    let count = totals.hosts.len();
+    if count <= HOSTS_SHOWN {
+        return table;
     }
+    format!(
+        "<details><summary>{}</summary>\n{table}</details>\n",
+        plural(count, "host")
+    )
 }
 
 fn traffic(profile: &Profile, totals: &Totals) -> String {
     if totals.traffic.calls == 0 {
         return "<p>No rank accessed global memory through the library.</p>\n".into();
     }
-    let received = |sums: &[Sum; 5]| sums.iter().map(|sum| sum.bytes as f64).sum();
-    let received: Vec<f64> = totals.received.iter().map(received).collect();
+    let all_bytes = |sums: &SumPerAccess| sums.iter().map(|sum| sum.bytes as f64).sum();
+    let received: Vec<f64> = totals.received.iter().map(all_bytes).collect();
     format!(
         "<p>Puts, gets, accumulates and read-modify-writes. A dark column is a rank that many others use.</p>\n\
          <div class=\"pictures\">{}{}</div>\n{}",

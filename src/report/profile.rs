@@ -7,10 +7,14 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-/// 1,024 ranks that all reach each other in all four ways take a thirtieth of this.
+/// In bytes. A profile takes a thirtieth of this if each of 1,024 ranks reaches every rank by put, get,
+/// accumulate and read-modify-write.
 const LARGEST_FILE: u64 = 8 << 30;
 
-/// What every version has.
+/// A time of this many seconds or more can only come from a damaged profile.
+const IMPOSSIBLE_SECONDS: f64 = 1e12;
+
+/// The fields that every version of the format has.
 #[derive(Deserialize)]
 #[serde(expecting = "a JSON object")]
 struct Label {
@@ -18,11 +22,12 @@ struct Label {
     version: Option<u64>,
 }
 
+/// Checks one rank of a profile of `ranks` ranks. An error completes a sentence that starts "rank 3".
 fn check(rank: &Rank, ranks: usize) -> Result<()> {
     let times = rank.operations.iter().map(|operation| operation.seconds);
     let mut times = times.chain([rank.seconds, rank.waiting_seconds]);
     let mut sizes = rank.operations.iter().map(|operation| operation.size_up_to);
-    if let Some(time) = times.find(|time| !(0.0..1e12).contains(time)) {
+    if let Some(time) = times.find(|time| !(0.0..IMPOSSIBLE_SECONDS).contains(time)) {
         Err(format!("has a time of {time:?} seconds"))
     } else if let Some(size) = sizes.find(|size| size.count_ones() > 1) {
         Err(format!(
@@ -41,11 +46,10 @@ fn check(rank: &Rank, ranks: usize) -> Result<()> {
 }
 
 fn damaged(error: serde_json::Error) -> String {
-    match error.is_eof() {
-        true => format!(
-            "the profile is cut short ({error}): was the disk full, or the copy interrupted?"
-        ),
-        false => format!("the profile is damaged: {error}"),
+    if error.is_eof() {
+        format!("the profile is cut short ({error}): was the disk full, or the copy interrupted?")
+    } else {
+        format!("the profile is damaged: {error}")
     }
 }
 
@@ -57,9 +61,8 @@ fn text_of(path: &Path) -> std::io::Result<String> {
     std::io::read_to_string(file.take(LARGEST_FILE))
 }
 
-pub fn read(path: &Path) -> Result<Profile> {
-    let text = text_of(path).map_err(|error| format!("cannot read it: {error}"))?;
-    let text = text.trim_start_matches('\u{feff}');
+/// Checks that `text` is a profile, of a version that this command reads.
+fn check_label(text: &str) -> Result<()> {
     let foreign = "this is not a ga-rs profile: give the file that GA_RS_PROFILE named";
     match text.trim_start().chars().next() {
         None => {
@@ -71,18 +74,23 @@ pub fn read(path: &Path) -> Result<Profile> {
         Some(_) => return Err(foreign.into()),
     }
     let label: Label = serde_json::from_str(text).map_err(damaged)?;
-    match (label.format.as_deref(), label.version) {
-        (Some(FORMAT), Some(1..=VERSION)) => (),
-        (Some(FORMAT), Some(version @ 1..)) => {
-            return Err(format!(
-                "the profile has version {version}, and this ga-rs reads up to version {VERSION}: install a newer ga-rs"
-            ));
-        }
-        (Some(FORMAT), _) => {
-            return Err("the profile is damaged: it has no version".into());
-        }
-        _ => return Err(foreign.into()),
+    if label.format.as_deref() != Some(FORMAT) {
+        return Err(foreign.into());
     }
+    match label.version {
+        None | Some(0) => Err("the profile is damaged: it has no version".into()),
+        Some(1..=VERSION) => Ok(()),
+        Some(version) => Err(format!(
+            "the profile has version {version}, and this ga-rs reads up to version {VERSION}: install a newer ga-rs"
+        )),
+    }
+}
+
+pub fn read(path: &Path) -> Result<Profile> {
+    const BYTE_ORDER_MARK: char = '\u{feff}';
+    let text = text_of(path).map_err(|error| format!("cannot read it: {error}"))?;
+    let text = text.trim_start_matches(BYTE_ORDER_MARK);
+    check_label(text)?;
     let profile: Profile = serde_json::from_str(text).map_err(damaged)?;
     if profile.ranks.is_empty() {
         return Err("the profile is damaged: it has no ranks".into());

@@ -1,12 +1,15 @@
 //! A profile, summed over its ranks.
 
-use crate::text;
-use rma_engine::profile_format::Profile;
+use crate::text::{self, RanksWith};
+use rma_engine::profile_format::{Access, Profile};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
 /// The operations that move a caller's data.
 pub const TRANSFERS: [&str; 3] = ["put", "get", "accumulate"];
+
+/// The number of variants of [`Access`], of which `Other` is the last.
+const ACCESS_KINDS: usize = Access::Other as usize + 1;
 
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Sum {
@@ -23,20 +26,28 @@ impl Sum {
     }
 }
 
+/// One sum for each of [`TRANSFERS`].
+pub type SumPerTransfer = [Sum; TRANSFERS.len()];
+/// One sum for each [`Access`], at the index `access as usize`.
+pub type SumPerAccess = [Sum; ACCESS_KINDS];
+
 pub struct Totals<'a> {
     /// The run times of all ranks, added up.
     pub seconds: f64,
-    pub hosts: Vec<(&'a str, Vec<usize>)>,
+    /// The name of each host, with its ranks.
+    pub hosts: Vec<RanksWith<&'a str>>,
     pub operations: BTreeMap<&'a str, Sum>,
-    /// By `size_up_to`, for each of [`TRANSFERS`].
-    pub sizes: BTreeMap<u64, [Sum; 3]>,
-    /// By target, for each [`Access`](rma_engine::profile_format::Access).
-    pub received: Vec<[Sum; 5]>,
+    /// The transfers of each size class. The key is the class's `size_up_to`.
+    pub sizes: BTreeMap<u64, SumPerTransfer>,
+    /// For each rank, the accesses to that rank's memory.
+    pub received: Vec<SumPerAccess>,
+    /// All accesses.
     pub traffic: Sum,
+    /// The accesses whose origin and target are on different hosts.
     pub between_hosts: Sum,
 }
 
-/// `part / whole`, or 0 of nothing.
+/// `part / whole`, or 0 if `whole` is 0.
 pub fn share(part: f64, whole: f64) -> f64 {
     if whole > 0.0 { part / whole } else { 0.0 }
 }
@@ -46,7 +57,7 @@ impl Totals<'_> {
         let ranks = &profile.ranks;
         let mut totals = Totals {
             seconds: ranks.iter().map(|rank| rank.seconds).sum(),
-            hosts: text::ranks_by(ranks.iter().map(|rank| rank.host.as_str()).enumerate()),
+            hosts: text::group_ranks(ranks.iter().map(|rank| rank.host.as_str()).enumerate()),
             operations: BTreeMap::new(),
             sizes: BTreeMap::new(),
             received: vec![Default::default(); ranks.len()],
