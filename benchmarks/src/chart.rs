@@ -2,33 +2,43 @@
 
 use crate::results::Table;
 
-const LABELS: f64 = 150.0;
-const PANEL: f64 = 470.0;
-const TOP: f64 = 70.0;
-const LINE: f64 = 15.0;
+// Each table is drawn as one panel. These lengths are in pixels, from the panel's top left corner.
+const PANEL_WIDTH: f64 = 470.0;
+/// The rows' names stand to the left of the axis.
+const AXIS_LEFT: f64 = 150.0;
+const RIGHT_MARGIN: f64 = 25.0;
+const FIRST_ROW_Y: f64 = 70.0;
+const ROW_HEIGHT: f64 = 15.0;
+
 const COLOURS: [&str; 6] = [
     "#d55e00", "#e69f00", "#0072b2", "#009e73", "#cc79a7", "#000",
 ];
 
-/// The axis is logarithmic, and ratios past its ends are drawn at them.
+// The ends of the axis, which is logarithmic. A ratio beyond an end is drawn at that end.
 const LEAST: f64 = 0.1;
 const MOST: f64 = 1000.0;
 
 fn x_of(ratio: f64) -> f64 {
     let share = (ratio.clamp(LEAST, MOST) / LEAST).ln() / (MOST / LEAST).ln();
-    LABELS + share * (PANEL - LABELS - 25.0)
+    AXIS_LEFT + share * (PANEL_WIDTH - AXIS_LEFT - RIGHT_MARGIN)
 }
 
 fn text(x: f64, y: f64, anchor: &str, words: &str) -> String {
     format!("<text x='{x:.1}' y='{y}' text-anchor='{anchor}'>{words}</text>\n")
 }
 
-fn line([x1, y1]: [f64; 2], [x2, y2]: [f64; 2], colour: &str) -> String {
+fn line(x1: f64, y1: f64, x2: f64, y2: f64, colour: &str) -> String {
     format!("<path d='M{x1:.1} {y1}L{x2:.1} {y2}' stroke='{colour}'/>\n")
 }
 
-/// One table, and its height. `palette` lists the contenders of all tables.
-fn panel(table: &Table, palette: &[&String]) -> (String, f64) {
+struct Panel {
+    svg: String,
+    height: f64,
+}
+
+/// Draws one table. `palette` lists the contenders of all tables, so that a contender has the same
+/// colour in every panel.
+fn panel(table: &Table, palette: &[&String]) -> Panel {
     let (first, others) = table.contenders.split_first().expect("a table has rows");
     let dot = |x: f64, y: f64, name: &String| {
         let place = palette.iter().position(|&known| known == name);
@@ -36,54 +46,65 @@ fn panel(table: &Table, palette: &[&String]) -> (String, f64) {
         format!("<circle cx='{x:.1}' cy='{y}' r='3.5' fill='{colour}' fill-opacity='.85'/>\n")
     };
     let rows = table.ratios();
-    let bottom = TOP + LINE * rows.len() as f64;
+    let bottom = FIRST_ROW_Y + ROW_HEIGHT * rows.len() as f64;
     let title = format!("{}: time over {first}'s", table.title());
     let mut svg = format!(
         "<g font-weight='bold'>{}</g>",
         text(10.0, 18.0, "start", &title)
     );
+    // The legend.
     for (place, name) in others.iter().enumerate() {
         let x = 15.0 + 110.0 * place as f64;
-        svg += &(dot(x, 34.0, name) + &text(x + 8.0, 38.0, "start", name));
+        svg += &dot(x, 34.0, name);
+        svg += &text(x + 8.0, 38.0, "start", name);
     }
+    // The axis, with an upright line at each power of ten.
     for tick in [LEAST, 1.0, 10.0, 100.0, MOST] {
-        let (x, colour) = (x_of(tick), if tick == 1.0 { "#000" } else { "#ccc" });
-        svg += &line([x, TOP - 8.0], [x, bottom - 7.0], colour);
-        svg += &text(x, TOP - 12.0, "middle", &format!("{tick}x"));
+        let x = x_of(tick);
+        let colour = if tick == 1.0 { "#000" } else { "#ccc" };
+        svg += &line(x, FIRST_ROW_Y - 8.0, x, bottom - 7.0, colour);
+        svg += &text(x, FIRST_ROW_Y - 12.0, "middle", &format!("{tick}x"));
     }
-    for (place, (row, ratios)) in rows.iter().enumerate() {
-        let y = TOP + LINE * place as f64;
-        svg += &line([LABELS, y], [x_of(MOST), y], "#eee");
-        svg += &text(LABELS - 8.0, y + 4.0, "end", row);
-        for (name, ratio) in others.iter().zip(ratios) {
-            svg.extend(ratio.map(|ratio| dot(x_of(ratio), y, name)));
+    // The rows, with a dot for each contender.
+    for (place, row) in rows.iter().enumerate() {
+        let y = FIRST_ROW_Y + ROW_HEIGHT * place as f64;
+        svg += &line(AXIS_LEFT, y, x_of(MOST), y, "#eee");
+        svg += &text(AXIS_LEFT - 8.0, y + 4.0, "end", row.label);
+        for (name, ratio) in others.iter().zip(&row.values) {
+            if let Some(ratio) = *ratio {
+                svg += &dot(x_of(ratio), y, name);
+            }
         }
     }
-    (svg, bottom + LINE)
+    Panel {
+        svg,
+        height: bottom + ROW_HEIGHT,
+    }
 }
 
 /// One column for each of `columns`, with its tables below each other.
 pub fn draw(columns: &[Vec<Table>]) -> String {
     let mut palette = Vec::new();
-    for name in columns
-        .iter()
-        .flatten()
-        .flat_map(|table| &table.contenders[1..])
-    {
-        if !palette.contains(&name) {
-            palette.push(name);
+    for table in columns.iter().flatten() {
+        for name in &table.contenders[1..] {
+            if !palette.contains(&name) {
+                palette.push(name);
+            }
         }
     }
-    let (mut body, mut height) = (String::new(), 0.0_f64);
+    let mut body = String::new();
+    let mut height = 0.0_f64;
     for (place, column) in columns.iter().enumerate() {
-        let (x, mut y) = (PANEL * place as f64, 0.0);
-        for (svg, tall) in column.iter().map(|table| panel(table, &palette)) {
-            body += &format!("<g transform='translate({x} {y})'>\n{svg}</g>\n");
-            y += tall;
+        let x = PANEL_WIDTH * place as f64;
+        let mut y = 0.0;
+        for table in column {
+            let panel = panel(table, &palette);
+            body += &format!("<g transform='translate({x} {y})'>\n{}</g>\n", panel.svg);
+            y += panel.height;
         }
         height = height.max(y);
     }
-    let width = PANEL * columns.len() as f64;
+    let width = PANEL_WIDTH * columns.len() as f64;
     format!(
         "<svg xmlns='http://www.w3.org/2000/svg' width='{width}' height='{height}' \
          viewBox='0 0 {width} {height}' font-family='sans-serif' font-size='11'>\n\
@@ -102,7 +123,10 @@ mod tests {
         table.add("put", 0, 2.0);
         table.add("put", 1, 20.0);
         let svg = draw(&[vec![table]]);
-        assert!(svg.contains(&format!("<circle cx='{:.1}' cy='{TOP}'", x_of(10.0))));
+        assert!(svg.contains(&format!(
+            "<circle cx='{:.1}' cy='{FIRST_ROW_Y}'",
+            x_of(10.0)
+        )));
         assert!(svg.contains(&format!(
             "<text x='{:.1}' y='58' text-anchor='middle'>10x",
             x_of(10.0)

@@ -5,7 +5,7 @@ use crate::contenders::Contender;
 use crate::options::{Hosts, Options};
 use std::process::Command;
 
-/// Pins a rank, and so its threads, to its entry in the list of cores `$0`.
+/// A shell script that pins a rank, with its threads, to one core. `$0` lists the core of each rank.
 const PIN: &str = r#"rank=${OMPI_COMM_WORLD_RANK:-${PMI_RANK:?the launcher gave no rank}}
 exec taskset -c "$(echo "$0" | cut -d, -f$((rank + 1)))" "$@""#;
 
@@ -25,22 +25,59 @@ fn two_cores() -> Result<[usize; 2]> {
     Ok(two.ok_or("timing needs two cores, and this process may use one")?)
 }
 
-/// Returns each row's name and microseconds.
-pub fn run(contender: &Contender, hosts: Hosts, options: &Options) -> Result<Vec<(String, f64)>> {
-    let Contender { name, settings, .. } = contender;
+/// The time that one run has measured for one row.
+pub struct Time {
+    pub row: String,
+    pub microseconds: f64,
+}
+
+/// Reads the lines "row NAME MICROSECONDS" of a contender's output.
+fn parse_times(output: &str) -> Result<Vec<Time>> {
+    let mut times = Vec::new();
+    for line in output.lines().filter_map(|line| line.strip_prefix("row ")) {
+        let (row, microseconds) = line.split_once(' ').ok_or("a row has no time")?;
+        times.push(Time {
+            row: row.into(),
+            microseconds: microseconds.parse()?,
+        });
+    }
+    Ok(times)
+}
+
+/// The placement of the ranks, as `tools/mpi-run` takes it.
+fn placement(hosts: Hosts, has_spare_rank: bool) -> &'static str {
+    match hosts {
+        Hosts::One if has_spare_rank => "3",
+        Hosts::One => "2",
+        Hosts::Two if has_spare_rank => "AABB",
+        Hosts::Two => "AB",
+    }
+}
+
+/// The core of each rank, as [`PIN`] takes it.
+///
+/// Every contender gets the same two cores. A spare rank is the last rank of its host, and shares the
+/// core of the rank before it.
+fn cores_of_ranks(hosts: Hosts, has_spare_rank: bool) -> Result<String> {
     let [a, b] = two_cores()?;
-    // Everyone gets the same two cores. A spare rank is the last on its host.
-    let (placement, cores) = match (hosts, settings.spare_rank) {
-        (Hosts::One, false) => ("2", format!("{a},{b}")),
-        (Hosts::One, true) => ("3", format!("{a},{b},{b}")),
-        (Hosts::Two, false) => ("AB", format!("{a},{b}")),
-        (Hosts::Two, true) => ("AABB", format!("{a},{a},{b},{b}")),
-    };
-    let usual = if hosts == Hosts::One { 20 } else { 50 };
-    let milliseconds = options.milliseconds.unwrap_or(usual);
+    Ok(match hosts {
+        Hosts::One if has_spare_rank => format!("{a},{b},{b}"),
+        Hosts::Two if has_spare_rank => format!("{a},{a},{b},{b}"),
+        _ => format!("{a},{b}"),
+    })
+}
+
+pub fn run(contender: &Contender, hosts: Hosts, options: &Options) -> Result<Vec<Time>> {
+    let Contender { name, settings, .. } = contender;
+    let placement = placement(hosts, settings.spare_rank);
+    let cores = cores_of_ranks(hosts, settings.spare_rank)?;
+    let default_milliseconds = if hosts == Hosts::One { 20 } else { 50 };
+    let milliseconds = options.milliseconds.unwrap_or(default_milliseconds);
+    // Two minutes, and a second more for each millisecond that is spent on a row.
+    let time_limit_seconds = 120 + milliseconds;
     let variables = settings.env.iter();
     let output = Command::new("timeout")
-        .args(["--kill-after=10", &(120 + milliseconds).to_string()])
+        .args(["--kill-after=10", &time_limit_seconds.to_string()])
         .arg(harness::root().join("tools/mpi-run"))
         .args([placement, "sh", "-c", PIN, &cores, "env"])
         .arg(format!("HARNESS_PLACEMENT={placement}"))
@@ -51,15 +88,11 @@ pub fn run(contender: &Contender, hosts: Hosts, options: &Options) -> Result<Vec
         .env("MPI_RUN_YIELD", if settings.yields { "1" } else { "0" })
         .env("OPENBLAS_NUM_THREADS", "1")
         .output()?;
-    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|all| String::from_utf8_lossy(all));
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let stderr = String::from_utf8_lossy(&output.stderr);
     if !output.status.success() {
         let status = output.status;
         return Err(format!("{name} failed on {placement} ({status}):\n{stdout}{stderr}").into());
     }
-    let rows = stdout.lines().filter_map(|line| line.strip_prefix("row "));
-    rows.map(|line| {
-        let (row, microseconds) = line.split_once(' ').ok_or("a row has no time")?;
-        Ok((row.into(), microseconds.parse()?))
-    })
-    .collect()
+    parse_times(&stdout)
 }

@@ -1,4 +1,7 @@
 //! Builds the benchmark programs for each contender, runs them in turn, and compares their medians.
+//!
+//! A contender is a library to time, such as ga-rs or Debian's ARMCI-MPI. A row is one timed operation,
+//! and a suite is a set of rows. A table holds one suite's times, with a column for each contender.
 
 #![forbid(unsafe_code)]
 
@@ -22,12 +25,13 @@ fn compare(options: &Options, suite: Suite, hosts: Hosts) -> Result<Table> {
     let names = contenders.iter().map(|each| each.name.clone()).collect();
     let mut table = Table::new(suite, hosts, names);
     for repeat in 0..options.repeats.get() {
-        // Each repeat starts with another contender, so that none always follows the same one.
+        // Each repeat starts with another contender, so that the order of the runs favours no contender.
         for turn in 0..contenders.len() {
             let column = (repeat + turn) % contenders.len();
-            for (row, microseconds) in launch::run(&contenders[column], hosts, options)? {
-                table.add(&row, column, microseconds);
+            for time in launch::run(&contenders[column], hosts, options)? {
+                table.add(&time.row, column, time.microseconds);
             }
+            // `--rows` selects no row of this suite.
             if table.is_empty() {
                 return Ok(table);
             }
@@ -42,11 +46,13 @@ fn save(path: Option<&Path>, text: &str) -> Result<()> {
 }
 
 fn run(options: &Options) -> Result<()> {
-    let (mut csv, mut columns) = (String::from(results::CSV_HEADER), Vec::new());
+    let mut csv = String::from(results::CSV_HEADER);
+    // The chart has one column of tables for each number of hosts.
+    let mut columns = Vec::new();
     for &hosts in &options.hosts {
         let mut column = Vec::new();
         for &suite in &options.suites {
-            if (suite, hosts) == (Suite::Tasks, Hosts::One) {
+            if suite == Suite::Tasks && hosts == Hosts::One {
                 continue;
             }
             let table = compare(options, suite, hosts)?;

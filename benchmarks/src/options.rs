@@ -75,11 +75,15 @@ pub enum Suite {
 /// How a contender is started.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
+    /// The names and values of variables.
     pub env: Vec<(String, String)>,
+    /// Whether the library keeps one rank of each host for itself.
     pub spare_rank: bool,
+    /// Whether MPI yields its core while it waits.
     pub yields: bool,
 }
 
+/// A contender that `--peer` adds.
 #[derive(Clone)]
 pub struct Peer {
     pub name: String,
@@ -96,19 +100,24 @@ fn parse_peer(text: &str) -> Result<Peer, String> {
     }
     let mut words = rest.split(',');
     let prefix = words.next().unwrap_or_default();
-    let path = (prefix != "ga-rs").then(|| std::fs::canonicalize(prefix));
-    let prefix = path
-        .transpose()
-        .map_err(|error| format!("{prefix}: {error}"))?;
+    let prefix = if prefix == "ga-rs" {
+        None
+    } else {
+        Some(std::fs::canonicalize(prefix).map_err(|error| format!("{prefix}: {error}"))?)
+    };
     let mut settings = Settings::default();
     for word in words {
-        match (word, word.split_once('='), settings.env.last_mut()) {
-            ("spare-rank", ..) => settings.spare_rank = true,
-            ("yield", ..) => settings.yields = true,
-            (_, Some((name, value)), _) => settings.env.push((name.into(), value.into())),
+        if word == "spare-rank" {
+            settings.spare_rank = true;
+        } else if word == "yield" {
+            settings.yields = true;
+        } else if let Some((name, value)) = word.split_once('=') {
+            settings.env.push((name.into(), value.into()));
+        } else if let Some((_, last_value)) = settings.env.last_mut() {
             // A value may hold commas, as in OMPI_MCA_osc=sm,pt2pt.
-            (_, None, Some((_, value))) => *value += &format!(",{word}"),
-            _ => return Err(format!("{word} is not spare-rank, yield or VARIABLE=VALUE")),
+            *last_value += &format!(",{word}");
+        } else {
+            return Err(format!("{word} is not spare-rank, yield or VARIABLE=VALUE"));
         }
     }
     Ok(Peer {
@@ -130,7 +139,8 @@ mod tests {
             spare_rank: true,
             yields: true,
         };
-        assert_eq!((peer.name.as_str(), peer.settings), ("pr", settings));
+        assert_eq!(peer.name, "pr");
+        assert_eq!(peer.settings, settings);
         assert_eq!(parse_peer("ours=ga-rs,A=b").unwrap().prefix, None);
         for bad in ["pr", "=/", "a/b=/", "pr=/,spare", "pr=/no/such/folder"] {
             assert!(parse_peer(bad).is_err(), "{bad}");

@@ -30,14 +30,28 @@ pub struct Row {
     times: Vec<Vec<f64>>,
 }
 
+/// One line of the chart.
+pub struct Ratios<'a> {
+    pub label: &'a str,
+    /// For each contender after the first, its time divided by the first contender's time.
+    pub values: Vec<Option<f64>>,
+}
+
 impl Row {
-    pub fn median(&self, column: usize) -> Option<f64> {
-        let times = &self.times[column];
-        let upper = times.get(times.len() / 2)?;
-        Some((times[(times.len() - 1) / 2] + upper) / 2.0)
+    fn is_beside_the_mean(&self) -> bool {
+        BESIDE_THE_MEAN.contains(&self.name.as_str())
     }
 
-    /// How many times faster the first contender is.
+    /// The median time of the contender in `column`, if that contender has run this row.
+    pub fn median(&self, column: usize) -> Option<f64> {
+        let times = &self.times[column];
+        // If the count is odd, the two middle times are the same time.
+        let upper_middle = times.get(times.len() / 2)?;
+        let lower_middle = times[(times.len() - 1) / 2];
+        Some((lower_middle + upper_middle) / 2.0)
+    }
+
+    /// How many times faster the first contender is than the contender in `column`.
     pub fn ratio(&self, column: usize) -> Option<f64> {
         Some(self.median(column)? / self.median(0)?)
     }
@@ -66,12 +80,16 @@ impl Table {
     }
 
     pub fn add(&mut self, name: &str, column: usize, microseconds: f64) {
-        let known = self.rows.iter().position(|row| row.name == name);
-        let index = known.unwrap_or_else(|| {
-            let (name, times) = (name.into(), vec![Vec::new(); self.contenders.len()]);
-            self.rows.push(Row { name, times });
-            self.rows.len() - 1
-        });
+        let index = match self.rows.iter().position(|row| row.name == name) {
+            Some(index) => index,
+            None => {
+                self.rows.push(Row {
+                    name: name.into(),
+                    times: vec![Vec::new(); self.contenders.len()],
+                });
+                self.rows.len() - 1
+            }
+        };
         let times = &mut self.rows[index].times[column];
         times.push(microseconds);
         times.sort_by(f64::total_cmp);
@@ -82,34 +100,45 @@ impl Table {
     }
 
     fn averaged_rows(&self) -> impl Iterator<Item = &Row> {
-        self.timed_rows()
-            .filter(|row| !BESIDE_THE_MEAN.contains(&&*row.name))
+        self.timed_rows().filter(|row| !row.is_beside_the_mean())
     }
 
+    /// The geometric mean of a contender's ratios. `None` if there is no row, or a row has no ratio.
     fn geometric_mean(&self, column: usize) -> Option<f64> {
-        let logarithms = self
-            .averaged_rows()
-            .map(|row| Some(row.ratio(column)?.ln()));
-        let (sum, count) = (
-            logarithms.sum::<Option<f64>>()?,
-            self.averaged_rows().count(),
-        );
-        (count > 0).then(|| (sum / count as f64).exp())
+        let count = self.averaged_rows().count();
+        if count == 0 {
+            return None;
+        }
+        let mut sum_of_logarithms = 0.0;
+        for row in self.averaged_rows() {
+            sum_of_logarithms += row.ratio(column)?.ln();
+        }
+        Some((sum_of_logarithms / count as f64).exp())
     }
 
     pub fn title(&self) -> String {
-        let hosts = ["one host", "two hosts"][self.hosts as usize - 1];
+        let hosts = match self.hosts {
+            Hosts::One => "one host",
+            Hosts::Two => "two hosts",
+        };
         format!("{} rows on {hosts}", self.suite_name())
     }
 
-    /// For each row and then their mean, the ratio of each contender after the first.
-    pub fn ratios(&self) -> Vec<(&str, Vec<Option<f64>>)> {
+    /// The ratios of each row, and then their means.
+    pub fn ratios(&self) -> Vec<Ratios<'_>> {
         let others = || 1..self.contenders.len();
-        let means = others().map(|column| self.geometric_mean(column)).collect();
-        self.timed_rows()
-            .map(|row| (&*row.name, others().map(|i| row.ratio(i)).collect()))
-            .chain([("geometric mean", means)])
-            .collect()
+        let mut lines = Vec::new();
+        for row in self.timed_rows() {
+            lines.push(Ratios {
+                label: &row.name,
+                values: others().map(|column| row.ratio(column)).collect(),
+            });
+        }
+        lines.push(Ratios {
+            label: "geometric mean",
+            values: others().map(|column| self.geometric_mean(column)).collect(),
+        });
+        lines
     }
 
     fn suite_name(&self) -> &'static str {
@@ -120,41 +149,65 @@ impl Table {
         }
     }
 
+    /// One line of the text: a `time` for each contender, and a `ratio` for each contender after the first.
+    fn line(
+        &self,
+        label: &str,
+        time: impl Fn(usize) -> String,
+        ratio: impl Fn(usize) -> String,
+    ) -> String {
+        const LEAST_WIDTH: usize = 11;
+        let names = &self.contenders;
+        let widths = names.iter().map(|name| "  over ".len() + name.len());
+        let width = widths.fold(LEAST_WIDTH, usize::max);
+        let times = (0..names.len()).map(time);
+        let ratios = (1..names.len()).map(ratio);
+        let cells: String = times
+            .chain(ratios)
+            .map(|cell| format!("{cell:>width$}"))
+            .collect();
+        format!("{label:<26}{cells}\n")
+    }
+
+    fn row_line(&self, row: &Row) -> String {
+        let time = |column| figure(row.median(column), "");
+        let ratio = |column| figure(row.ratio(column), "x");
+        self.line(&row.name, time, ratio)
+    }
+
     pub fn text(&self) -> String {
         let names = &self.contenders;
-        let width = names.iter().map(|name| name.len() + 7).fold(11, usize::max);
-        let line =
-            |label: &str, time: &dyn Fn(usize) -> String, ratio: &dyn Fn(usize) -> String| {
-                let cells = (0..names.len())
-                    .map(time)
-                    .chain((1..names.len()).map(ratio));
-                let cells: String = cells.map(|cell| format!("{cell:>width$}")).collect();
-                format!("{label:<26}{cells}\n")
-            };
-        let (title, first) = (self.title(), &names[0]);
+        let title = self.title();
+        let first = &names[0];
         let mut text = format!("{title}: microseconds, and {first}'s speed-up\n");
-        text += &line("", &|i| names[i].clone(), &|i| format!("over {}", names[i]));
-        let row_line = |row: &Row| {
-            let time = |column| figure(row.median(column), "");
-            line(&row.name, &time, &|i| figure(row.ratio(i), "x"))
-        };
-        text.extend(self.averaged_rows().map(row_line));
+        text += &self.line(
+            "",
+            |column| names[column].clone(),
+            |column| format!("over {}", names[column]),
+        );
+        for row in self.averaged_rows() {
+            text += &self.row_line(row);
+        }
         let label = format!("geometric mean of {}", self.averaged_rows().count());
         let mean = |column| figure(self.geometric_mean(column), "x");
-        text += &line(&label, &|_| String::new(), &mean);
-        let beside = |row: &&Row| BESIDE_THE_MEAN.contains(&&*row.name);
-        text.extend(self.rows.iter().filter(beside).map(row_line));
+        text += &self.line(&label, |_| String::new(), mean);
+        for row in self.rows.iter().filter(|row| row.is_beside_the_mean()) {
+            text += &self.row_line(row);
+        }
         text + &self.summary()
     }
 
     pub fn csv(&self) -> String {
-        let (hosts, suite) = (self.hosts as usize, self.suite_name());
+        let hosts = self.hosts as usize;
+        let suite = self.suite_name();
         let mut csv = String::new();
         for row in &self.rows {
             for (column, contender) in self.contenders.iter().enumerate() {
-                let (name, times) = (&row.name, &row.times[column]);
+                let name = &row.name;
+                let times = &row.times[column];
                 if let Some(median) = row.median(column) {
-                    let (least, most) = (times[0], times[times.len() - 1]);
+                    let least = times[0];
+                    let most = times[times.len() - 1];
                     csv += &format!("{hosts},{suite},{name},{contender},{median},{least},{most}\n");
                 }
             }
@@ -181,7 +234,9 @@ mod tests {
             (COMPUTE, 0, &[1122.0]),
             (COMPUTE, 1, &[1020.0]),
         ] {
-            times.iter().for_each(|&time| table.add(row, column, time));
+            for &time in times {
+                table.add(row, column, time);
+            }
         }
         assert!((table.geometric_mean(1).unwrap() - 4.0).abs() < 1e-12);
         assert!(table.text().ends_with("computation: a +10.0%\n"));

@@ -7,57 +7,84 @@ use crate::results::{COMPUTE, Table, figure};
 /// A row is listed if the first contender's speed-up over a library is below this.
 const SLOW: f64 = 0.9;
 
+/// How long the computation of the row [`COMPUTE`] takes if nothing disturbs it.
+const COMPUTE_MICROSECONDS: f64 = 1000.0;
+
 impl Table {
-    fn floor(&self) -> Option<usize> {
+    fn floor_column(&self) -> Option<usize> {
         self.contenders.iter().position(|name| name == FLOOR)
     }
 
-    fn libraries(&self) -> impl Iterator<Item = usize> {
-        (0..self.contenders.len()).filter(|&column| Some(column) != self.floor())
+    /// The columns of all contenders but the floor.
+    fn library_columns(&self) -> impl Iterator<Item = usize> {
+        (0..self.contenders.len()).filter(|&column| Some(column) != self.floor_column())
     }
 
+    /// Lists the rows in which the first contender is clearly slower than the contender in `column`.
     fn slow_rows(&self, column: usize) -> String {
-        let slow = self.timed_rows().filter_map(|row| {
-            let ratio = row.ratio(column).filter(|&ratio| ratio < SLOW);
-            ratio.map(|_| format!("{} {}", row.name, figure(ratio, "x")))
-        });
-        let slow = slow.reduce(|list, next| format!("{list}, {next}"));
-        let (name, slow) = (&self.contenders[column], slow.unwrap_or("none".into()));
-        format!("Rows under {SLOW}x of {name}: {slow}\n")
+        let mut slow = Vec::new();
+        for row in self.timed_rows() {
+            if let Some(ratio) = row.ratio(column)
+                && ratio < SLOW
+            {
+                slow.push(format!("{} {}", row.name, figure(Some(ratio), "x")));
+            }
+        }
+        let list = if slow.is_empty() {
+            "none".into()
+        } else {
+            slow.join(", ")
+        };
+        let name = &self.contenders[column];
+        format!("Rows under {SLOW}x of {name}: {list}\n")
     }
 
+    /// For the suite of tasks, the time that a contender loses in each row, as a multiple of the floor's loss.
     fn losses(&self, column: usize) -> Option<String> {
-        let floor = self.floor().filter(|_| self.suite == Suite::Tasks)?;
-        let each = self.timed_rows().map(|row| {
-            let (theirs, least) = (row.median(column)?, row.median(floor)?);
-            Some(figure(Some(theirs / least), "x"))
-        });
-        let (name, each) = (&self.contenders[column], each.collect::<Option<Vec<_>>>()?);
+        if self.suite != Suite::Tasks {
+            return None;
+        }
+        let floor = self.floor_column()?;
+        let mut multiples = Vec::new();
+        for row in self.timed_rows() {
+            let multiple = row.median(column)? / row.median(floor)?;
+            multiples.push(figure(Some(multiple), "x"));
+        }
+        let name = &self.contenders[column];
         Some(format!(
             "Time lost by {name}, over the floor's: {}\n",
-            each.join(", ")
+            multiples.join(", ")
         ))
     }
 
     /// How much each library slows pure computation, beyond what the floor's run loses.
     fn slowdowns(&self) -> Option<String> {
         let row = self.rows.iter().find(|row| row.name == COMPUTE)?;
-        let alone = self
-            .floor()
-            .map_or(Some(1000.0), |column| row.median(column))?;
-        let each = self.libraries().filter_map(|column| {
-            let percent = (row.median(column)? / alone - 1.0) * 100.0;
-            Some(format!("{} {percent:+.1}%", self.contenders[column]))
-        });
-        let each = each.collect::<Vec<_>>().join(", ");
-        Some(format!("Time added to pure computation: {each}\n"))
+        let without_library = match self.floor_column() {
+            Some(floor) => row.median(floor)?,
+            None => COMPUTE_MICROSECONDS,
+        };
+        let mut slowdowns = Vec::new();
+        for column in self.library_columns() {
+            if let Some(median) = row.median(column) {
+                let percent = (median / without_library - 1.0) * 100.0;
+                slowdowns.push(format!("{} {percent:+.1}%", self.contenders[column]));
+            }
+        }
+        let list = slowdowns.join(", ");
+        Some(format!("Time added to pure computation: {list}\n"))
     }
 
     pub fn summary(&self) -> String {
-        let others = self.libraries().filter(|&column| column != 0);
-        let slow = others.map(|column| self.slow_rows(column));
-        let losses = self.libraries().filter_map(|column| self.losses(column));
-        slow.chain(losses).chain(self.slowdowns()).collect()
+        let mut summary = String::new();
+        for column in self.library_columns().filter(|&column| column != 0) {
+            summary += &self.slow_rows(column);
+        }
+        for column in self.library_columns() {
+            summary.extend(self.losses(column));
+        }
+        summary.extend(self.slowdowns());
+        summary
     }
 }
 
@@ -74,7 +101,9 @@ mod tests {
             ("short", [4.0, 2.0, 4.0, 1.0]),
             ("long", [3.0, 6.0, 2.8, 2.0]),
         ] {
-            (0..4).for_each(|column| table.add(row, column, times[column]));
+            for (column, time) in times.into_iter().enumerate() {
+                table.add(row, column, time);
+            }
         }
         let start = "Rows under 0.9x of b: short 0.500x\nRows under 0.9x of c: none\n\
             Time lost by a, over the floor's: 4.00x, 1.50x\n";

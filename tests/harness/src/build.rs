@@ -11,7 +11,7 @@ pub fn root() -> &'static Path {
     harness.ancestors().nth(2).expect("tests/harness")
 }
 
-/// A folder for build products, beside the running program and so particular to one MPI.
+/// A folder for build products. It lies beside the running program, so each MPI has its own folder.
 pub fn scratch() -> PathBuf {
     let folder = env::current_exe().unwrap().with_file_name("scratch");
     fs::create_dir_all(&folder).unwrap();
@@ -39,7 +39,8 @@ pub fn run_tool(command: &mut Command) -> String {
 pub fn compile(name: &str, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> PathBuf {
     let product = scratch().join(name);
     // Another test may be running the product, so it is replaced in one step.
-    let (process, thread) = (std::process::id(), std::thread::current().id());
+    let process = std::process::id();
+    let thread = std::thread::current().id();
     let draft = scratch().join(format!("{name}.{process}.{thread:?}"));
     let flags = ["-O1", "-g", "-Wall", "-Wextra", "-Werror", "-o"];
     let mut compiler = mpicc();

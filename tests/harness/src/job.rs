@@ -4,24 +4,37 @@ use crate::{Mpi, root, scratch};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::path::Path;
 use std::process::Command;
 use std::{env, thread};
 
-/// Set in the ranks that [`on_ranks`] starts.
+/// A variable that is set in the ranks that [`Job::run_test`] starts, and not in the test runner.
 const INSIDE: &str = "HARNESS_RANK";
+/// Each rank prints this line once it has run a test's body to the end.
 const BODY_RETURNED: &str = "harness: the test's body returned";
+/// The exit code of a Rust program that panics.
+const PANICKED: i32 = 101;
+/// The exit code of `timeout` when the time limit passes.
+const TIMED_OUT: i32 = 124;
 
-/// Runs a rank and records its exit code in the folder `$0`, since launchers report one at most.
-/// A kill is passed on as one, or MPICH's launcher may leave the other hosts running.
+/// A shell script that runs one rank, and records the rank's exit code in a new file in the folder `$0`.
+/// A launcher reports only one exit code for the whole job.
+///
+/// If the rank dies of SIGKILL (code 137), the script kills itself in the same way. Otherwise MPICH's
+/// launcher may leave the other hosts running.
 const RECORD_EXIT: &str = r#""$@"; code=$?; echo $code >"$(mktemp -p "$0")"
 [ $code != 137 ] || kill -9 $$; exit $code"#;
 
 /// How to start a job.
 #[derive(Clone, Debug)]
 pub struct Job {
+    /// A number of ranks, or one letter for each rank's host, as `tools/mpi-run` takes it.
     placement: String,
+    /// The names and values of variables.
     env: Vec<(String, String)>,
+    /// The time limit.
     seconds: u32,
+    /// Whether the job runs in the emulated machine of `tools/rdma-guest`.
     on_verbs: bool,
 }
 
@@ -44,7 +57,8 @@ impl Job {
 
     /// Ranks on pretend hosts, one letter per rank: `"AABB"` is two hosts of two ranks.
     ///
-    /// It is for jobs without the engine, and for tests of the default plan. The others name their channel.
+    /// Use this for jobs without the engine, and for tests of the default plan. Other tests name their
+    /// channel, by [`over_ucx`](Self::over_ucx) or its siblings.
     pub fn hosts(placement: &str) -> Job {
         Job {
             placement: placement.into(),
@@ -92,9 +106,10 @@ impl Job {
 
     /// Lets windows span pretend hosts, which Debian's Open MPI 4 does not as installed.
     pub fn with_tcp_windows(self) -> Job {
-        match Mpi::is_open_mpi_4() {
-            true => self.env("OMPI_MCA_osc", "sm,pt2pt"),
-            false => self,
+        if Mpi::is_open_mpi_4() {
+            self.env("OMPI_MCA_osc", "sm,pt2pt")
+        } else {
+            self
         }
     }
 
@@ -113,15 +128,19 @@ impl Job {
     ///
     /// The ranks find their placement in `HARNESS_PLACEMENT`.
     pub fn run(&self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Outcome {
-        let (process, thread) = (std::process::id(), thread::current().id());
+        let process = std::process::id();
+        let thread = thread::current().id();
         let folder = scratch().join(format!("job.{process}.{thread:?}"));
-        let (codes, log) = (folder.join("codes"), folder.join("log"));
+        let codes = folder.join("codes");
+        let log = folder.join("log");
         fs::create_dir_all(&codes).unwrap();
         let log_file = File::create(&log).unwrap();
-        let guest = [root().join("tools/rdma-guest"), scratch()];
-        let status = Command::new("timeout")
-            .args(["--kill-after=10", &self.seconds.to_string()])
-            .args(guest.iter().filter(|_| self.on_verbs))
+        let mut command = Command::new("timeout");
+        command.args(["--kill-after=10", &self.seconds.to_string()]);
+        if self.on_verbs {
+            command.arg(root().join("tools/rdma-guest")).arg(scratch());
+        }
+        let status = command
             .arg(root().join("tools/mpi-run"))
             .args([&self.placement, "sh", "-c", RECORD_EXIT])
             .arg(&codes)
@@ -137,13 +156,10 @@ impl Job {
             .status()
             .expect("cannot start timeout");
         let output = String::from_utf8_lossy(&fs::read(log).unwrap()).into_owned();
-        let exit_codes = fs::read_dir(codes)
-            .unwrap()
-            .filter_map(|file| fs::read_to_string(file.ok()?.path()).ok())
-            .filter_map(|code| code.trim().parse().ok())
-            .collect();
+        let exit_codes = recorded_exit_codes(&codes);
         fs::remove_dir_all(folder).ok();
-        let timed_out = matches!(status.code(), Some(124) | None);
+        // `timeout` has no exit code if it had to kill the job, and so itself, with SIGKILL.
+        let timed_out = matches!(status.code(), Some(TIMED_OUT) | None);
         assert!(!timed_out, "{self:?} passed its time limit:\n{output}");
         Outcome {
             output,
@@ -160,7 +176,7 @@ impl Job {
             let report = std::panic::take_hook();
             std::panic::set_hook(Box::new(move |panic| {
                 report(panic);
-                std::process::exit(101);
+                std::process::exit(PANICKED);
             }));
             body();
             println!("{BODY_RETURNED}");
@@ -174,6 +190,15 @@ impl Job {
     }
 }
 
+/// Reads the files that [`RECORD_EXIT`] has written in `folder`.
+fn recorded_exit_codes(folder: &Path) -> Vec<i32> {
+    fs::read_dir(folder)
+        .unwrap()
+        .filter_map(|file| fs::read_to_string(file.ok()?.path()).ok())
+        .filter_map(|code| code.trim().parse().ok())
+        .collect()
+}
+
 impl Outcome {
     /// Whether the launcher and every rank exited with 0.
     pub fn succeeded(&self) -> bool {
@@ -183,15 +208,23 @@ impl Outcome {
     /// Panics with the job's output unless it [`succeeded`](Self::succeeded).
     #[track_caller]
     pub fn assert_success(&self) -> &Outcome {
-        let (job, codes, output) = (&self.job, &self.exit_codes, &self.output);
-        assert!(self.succeeded(), "{job:?} ended with {codes:?}:\n{output}");
+        let Outcome {
+            job,
+            exit_codes,
+            output,
+            ..
+        } = self;
+        assert!(
+            self.succeeded(),
+            "{job:?} ended with {exit_codes:?}:\n{output}"
+        );
         self
     }
 
     /// Panics unless the job failed and printed each of `phrases`.
     #[track_caller]
     pub fn assert_failure(&self, phrases: &[&str]) -> &Outcome {
-        let (job, output) = (&self.job, &self.output);
+        let Outcome { job, output, .. } = self;
         assert!(!self.launcher_succeeded, "{job:?} did not fail:\n{output}");
         self.assert_printed(phrases)
     }
@@ -200,10 +233,15 @@ impl Outcome {
     /// Passes those lines on, as [`skip`](crate::skip) does.
     #[track_caller]
     pub fn assert_skips(&self, cases: &[&str]) -> &Outcome {
-        let (job, lines) = (&self.job, self.output.lines());
-        let skips: BTreeMap<_, _> = lines
-            .filter_map(|line| line.split_once("SKIPPED ")?.1.split_once(": "))
-            .collect();
+        let job = &self.job;
+        let mut skips = BTreeMap::new();
+        for line in self.output.lines() {
+            if let Some((_, rest)) = line.split_once("SKIPPED ")
+                && let Some((case, reason)) = rest.split_once(": ")
+            {
+                skips.insert(case, reason);
+            }
+        }
         let skipped: BTreeSet<_> = skips.keys().collect();
         let expected = cases.iter().collect();
         assert_eq!(
@@ -219,7 +257,7 @@ impl Outcome {
     /// Panics unless the job printed each of `phrases`.
     #[track_caller]
     pub fn assert_printed(&self, phrases: &[&str]) -> &Outcome {
-        let (job, output) = (&self.job, &self.output);
+        let Outcome { job, output, .. } = self;
         for phrase in phrases {
             let printed = output.contains(phrase);
             assert!(printed, "{job:?} did not print {phrase:?}:\n{output}");

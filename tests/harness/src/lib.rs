@@ -61,7 +61,9 @@ impl Mpi {
     }
 }
 
-/// Says that a test cannot run here, past the test runner's capture of output.
+/// Says that a test cannot run here.
+///
+/// It writes to standard error directly, because the test runner would hide what `eprintln!` prints.
 pub fn skip(reason: &str) {
     use std::io::Write;
     let thread = std::thread::current();
