@@ -51,10 +51,8 @@ fn lines_of(pipe: PipeReader) -> Receiver<String> {
     receiver
 }
 
-/// The environment that this command was started with.
-///
-/// The command is linked to libarmci, which changes the environment as it loads, to raise MPI's thread
-/// level. The tests must not inherit that change, because each test's own library chooses the level.
+/// The environment that this command was started with. The tests get exactly these variables, whatever
+/// the libraries that are linked to the command may have set since.
 fn environment_at_start() -> io::Result<Vec<(OsString, OsString)>> {
     let block = std::fs::read("/proc/self/environ")?;
     let variables = block.split(|&byte| byte == 0).filter_map(|entry| {
