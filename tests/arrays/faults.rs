@@ -3,7 +3,7 @@
 use crate::files::{FOLDER, new_folder};
 use crate::refusals::refused;
 use ga_core::prelude::*;
-use harness::{Job, on_ranks, root, run_tool};
+use harness::{Job, on_ranks, run_tool};
 use std::{env, fs, process::Command};
 
 /// Runs again in a mount namespace in which the first core has one cache, of level 4.
@@ -119,32 +119,163 @@ fn a_mismatch_names_the_users_call_and_line() {
     assert!(named.contains(&true), "{}", outcome.output);
 }
 
-/// Each function whose doc calls it collective must pass its caller's place to the engine.
+/// Rank 0 makes `call`, which is the collective `name` at `line` of this file. Rank 1 sums `other`
+/// instead. Both ranks must get an error that names rank 0's call and its line.
+fn assert_call_is_named(
+    other: &GlobalArray1<f64>,
+    name: &str,
+    line: u32,
+    call: impl FnOnce() -> ga_core::Result<()>,
+) {
+    let outcome = if other.group().rank() == 0 {
+        call()
+    } else {
+        other.sum().map(drop)
+    };
+    let Err(ga_core::Error::Disagreement { first, .. }) = &outcome else {
+        panic!("{name} did not find that the ranks disagree: {outcome:?}");
+    };
+    let site = format!(" in {name} at {}:{line}:", file!());
+    assert!(first.contains(&site), "{first:?} lacks {site:?}");
+}
+
+/// Every call here finds the mismatch in its first exchange, so the ranks stay in step. The plain
+/// collectives of a group, such as `sync`, end the job on a mismatch, and so cannot be listed.
 #[test]
 fn every_collective_names_itself() {
-    let (mut folders, mut checked) = (vec![root().join("ga-core/src")], 0);
-    while let Some(path) = folders.pop() {
-        let Ok(source) = fs::read_to_string(&path) else {
-            folders.extend(fs::read_dir(path).unwrap().map(|file| file.unwrap().path()));
-            continue;
-        };
-        for item in source.split("\n\n").collect::<Vec<_>>() {
-            let Some((docs, rest)) = item.split_once("pub fn ") else {
-                continue;
+    let folder = new_folder("names");
+    let run = || -> ga_core::Result<()> {
+        let world = ga_core::init()?;
+        let other = GlobalArray1::<f64>::zeros(&world, 4)?;
+        // `a`, `x` and `mask` are only read. `b` and `y` are written to.
+        let a = GlobalArray2::<f64>::eye(&world, 4)?;
+        let mut b = a.duplicate()?;
+        let x = GlobalArray1::<f64>::zeros(&world, 4)?;
+        let mut y = x.duplicate()?;
+        let mask = GlobalArray1::<i32>::zeros(&world, 4)?;
+        let sparse = SparseMatrix::<f64>::from_triplets(&world, (4, 4), [(0, 0, 1.0)])?;
+        let mut counter = world.task_counter(4)?;
+        // No call gets as far as opening this file.
+        let path = folder.join("absent");
+
+        // Each use must fit on one line, because the error must name the line on which the use starts.
+        macro_rules! check {
+            ($name:literal, $call:expr) => {
+                assert_call_is_named(&other, $name, line!(), || $call.map(drop))
             };
-            let name = rest.split(['(', '<']).next().unwrap();
-            if docs.contains(" Collective") && !source.contains("pub(super) struct") {
-                let entered = rest
-                    .split_once("Call::enter(\"")
-                    .and_then(|(_, rest)| rest.split_once('"'));
-                let entered = entered.and_then(|(call, _)| call.rsplit("::").next());
-                let enters = entered == Some(name) || name == "split";
-                assert!(docs.contains("#[track_caller]") && enters, "{name}");
-                checked += 1;
-            }
         }
-    }
-    assert!(checked > 40, "only {checked} were found");
+
+        check!("zeros", GlobalArray1::<f64>::zeros(&world, 4));
+        check!("zeros_like", GlobalArray2::<f64>::zeros_like(&a));
+        check!("from_elem", GlobalArray::from_elem(&world, 4, 1.0));
+        let from_shape_fn = GlobalArray1::<usize>::from_shape_fn;
+        check!("from_shape_fn", from_shape_fn(&world, 4, |i| i));
+        check!("from_array", GlobalArray::from_array(&world, &array![1.0]));
+        check!("eye", GlobalArray2::<f64>::eye(&world, 4));
+        check!("duplicate", a.duplicate());
+        check!("to_shape", a.to_shape(16));
+
+        check!("fill", b.fill(1.0));
+        check!("assign", b.assign(&a));
+        check!("copy", world.copy(Some(&a), Some(&mut b)));
+        check!("scale", b.scale(2.0));
+        check!("scaled_add", b.scaled_add(2.0, &a));
+        check!("assign_sum", b.assign_sum(1.0, &a, 1.0, &a));
+        check!("assign_zip", b.assign_zip(&a, &a, f64::max));
+        check!("mapv", a.mapv(f64::abs));
+        check!("mapv_inplace", b.mapv_inplace(f64::abs));
+        check!("indexed_mapv_inplace", b.indexed_mapv_inplace(|_, v| v));
+        check!("zip_mut_with", b.zip_mut_with(&a, |_, _| ()));
+
+        check!("sum", a.sum());
+        check!("mean", a.mean());
+        check!("min", a.min());
+        check!("max", a.max());
+        check!("dot", x.dot(&x));
+        check!("conj_dot", x.conj_dot(&x));
+        check!("norm_l1", a.norm_l1());
+        check!("norm_l2", a.norm_l2());
+        check!("norm_max", a.norm_max());
+        check!("sum_axis", a.sum_axis(Axis(0)));
+        check!("mean_axis", a.mean_axis(Axis(0)));
+        check!("min_axis", a.min_axis(Axis(0)));
+        check!("max_axis", a.max_axis(Axis(0)));
+        check!("fold_axis", a.fold_axis(Axis(0), 0.0, |sum, v| sum + v));
+        check!("map_axis", a.map_axis(Axis(0), |lane| lane.len()));
+        check!("scan", y.scan(f64::max));
+        check!("scan_segments", y.scan_segments(&mask, f64::max));
+        check!("pack", x.pack(&mask));
+        check!("unpack", y.unpack(&mask, &x));
+
+        check!("diag", a.diag());
+        check!("trace", a.trace());
+        check!("fill_diag", b.fill_diag(1.0));
+        check!("shift_diag", b.shift_diag(1.0));
+        check!("assign_diag", b.assign_diag(&x));
+        check!("add_diag", b.add_diag(&x));
+        check!("scale_rows", b.scale_rows(&x));
+        check!("scale_columns", b.scale_columns(&x));
+        check!("symmetrize", b.symmetrize());
+        check!("gemm", b.gemm(1.0, &a, &a, 0.0));
+        check!("gemv", y.gemv(1.0, &a, &x, 0.0));
+        check!("matmul", a.matmul(&a));
+        check!("contract", b.contract("ik,kj->ij", 1.0, &a, &a, 0.0));
+        check!("add_einsum", b.add_einsum("ik,kj->ij", 1.0, (&a, &a)));
+        check!("einsum", einsum::<GlobalArray2<f64>>("ik,kj->ij", (&a, &a)));
+
+        check!("solve", a.solve(&x));
+        check!("solve_lstsq", a.solve_lstsq(&x));
+        check!("inverse", a.inverse());
+        check!("cholesky", a.cholesky());
+        check!("eigh", a.eigh());
+        check!("eigh_generalized", a.eigh_generalized(&a));
+        check!("qr", a.qr());
+        check!("svd", a.svd());
+        check!("Lu::new", Lu::new(&a));
+        check!("Cholesky::new", Cholesky::new(&a));
+        check!("Qr::new", Qr::new(&a));
+        let lu = Lu::new(&a)?;
+        check!("solve", lu.solve(&x));
+        check!("rcond", lu.rcond());
+        check!("determinant", lu.determinant());
+        check!("log_determinant", lu.log_determinant());
+        let cholesky = Cholesky::new(&a)?;
+        check!("solve", cholesky.solve(&x));
+        check!("rcond", cholesky.rcond());
+        check!("determinant", cholesky.determinant());
+        check!("log_determinant", cholesky.log_determinant());
+        let qr = Qr::new(&a)?;
+        check!("solve", qr.solve(&x));
+        check!("rcond", qr.rcond());
+        check!("determinant", qr.determinant());
+        check!("log_determinant", qr.log_determinant());
+
+        check!("transpose", sparse.transpose());
+        check!("balanced", sparse.balanced());
+        check!("matmul", sparse.matmul(&sparse));
+        check!("spmv", y.spmv(1.0, &sparse, &x, 0.0));
+        check!("spmv_transposed", y.spmv_transposed(1.0, &sparse, &x, 0.0));
+        check!("spmm", b.spmm(1.0, &sparse, &a, 0.0));
+
+        check!("save", a.save(&path));
+        check!("load", GlobalArray2::<f64>::load(&world, &path));
+        check!("load_from", b.load_from(&path));
+        check!("npy_header", world.npy_header(&path));
+        check!("open", NpzReader::open(&world, &path));
+        check!("load_npz", SparseMatrix::<f64>::load_npz(&world, &path));
+
+        check!("local", a.local(|_| ()));
+        check!("local_mut", b.local_mut(|_| ()));
+        check!("update_ghosts", b.update_ghosts());
+        check!("update_ghosts_with", b.update_ghosts_with(|_| Ok(())));
+        check!("mutexes", world.mutexes(1));
+        check!("task_counter", world.task_counter(4));
+        check!("reset", counter.reset());
+        Ok(())
+    };
+    on_ranks([Job::ranks(2).env(FOLDER, folder.display())], || {
+        run().unwrap()
+    });
 }
 
 #[test]
