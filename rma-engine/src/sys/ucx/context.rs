@@ -1,22 +1,32 @@
 //! A process's UCX resources, the memory registered with them, and unfinished operations.
 
-use super::library::{ContextParams, IN_PROGRESS, Library, Pointer, Status};
+use super::abi::{self, Pointer, Status, UCS_ERR_LAST, UCS_INPROGRESS};
+use super::library::{Library, OLDEST, Version};
 use crate::sys::cards;
 use std::env;
 use std::ffi::CString;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-/// A setting of UCX's, whose variable is `UCX_`, the prefix and the name.
+/// A new value for one of UCX's settings. The setting's variable is `UCX_`, then the prefix, then the name.
 struct Change {
     prefix: &'static str,
     name: &'static str,
     value: &'static str,
 }
 
-/// Over TCP, UCX's defaults cut a message into pieces of 8 KiB, copy too much, and ask the receiver too
-/// early. A rank that makes no change receives pieces of up to 64 KiB and does not say so, so none may
-/// be longer. A connection that blocks would stall the start for minutes behind a firewall.
+/// From this release on, `ucp_config_modify` counts the prefix as part of a setting's name.
+const NAMES_HAVE_PREFIX: Version = Version {
+    major: 1,
+    minor: 17,
+};
+
+/// Better settings for TCP.
+///
+/// - By default UCX cuts a message into pieces of 8 KiB. Pieces cannot be longer than 64 KiB, because a
+///   rank that keeps the defaults cannot receive longer pieces, and does not tell its peers.
+/// - A blocking connect would stall the start for minutes behind a firewall.
+/// - By default UCX copies too much, and waits for the receiver (a rendezvous) from too small a size.
 #[rustfmt::skip]
 const FOR_TCP: [Change; 5] = [
     Change { prefix: "TCP_", name: "TX_SEG_SIZE", value: "64k" },
@@ -26,15 +36,21 @@ const FOR_TCP: [Change; 5] = [
     Change { prefix: "", name: "RNDV_THRESH", value: "300k" },
 ];
 
-/// None unless TCP is all that there is, or if the user has set any of them.
+/// The changes to make. There are none if UCX may use a fast card or may not use TCP, or if the user has
+/// set any of the variables.
 fn changes() -> &'static [Change] {
     let is_set =
         |Change { prefix, name, .. }: &Change| env::var_os(format!("UCX_{prefix}{name}")).is_some();
-    let allows_tcp = |list: String| list == "all" || list.starts_with('^') != list.contains("tcp");
-    let only_tcp = env::var("UCX_TLS").map_or(true, allows_tcp) && !cards::any();
-    match only_tcp && !FOR_TCP.iter().any(is_set) {
-        true => &FOR_TCP,
-        false => &[],
+    // `UCX_TLS` lists the transports to use, or after `^` the transports to avoid.
+    let allows_tcp = match env::var("UCX_TLS") {
+        Ok(list) if list.starts_with('^') => !list.contains("tcp"),
+        Ok(list) => list == "all" || list.contains("tcp"),
+        Err(_) => true,
+    };
+    if allows_tcp && !cards::any() && !FOR_TCP.iter().any(is_set) {
+        &FOR_TCP
+    } else {
+        &[]
     }
 }
 
@@ -51,27 +67,29 @@ unsafe impl Sync for Context {}
 impl Context {
     /// `peers` is how many processes a worker may talk to.
     pub fn new(peers: usize) -> Result<Arc<Context>, String> {
-        const FEATURES_SHARED_ENDPOINTS: u64 = 1 | 1 << 5 | 1 << 6;
-        // UCX keeps to transports that can wake a thread only if tags are asked for too.
-        const TAG_RMA_WAKEUP_AM: u64 = 1 | 1 << 1 | 1 << 4 | 1 << 6;
-        let (ucx, mut config, mut raw) = (Library::get()?, null_mut(), null_mut());
-        let (mask, features, unused) = (FEATURES_SHARED_ENDPOINTS, TAG_RMA_WAKEUP_AM, [0; 4]);
-        let params = ContextParams {
-            mask,
-            features,
-            unused,
-            workers_shared: 1,
-            endpoints: peers,
+        let ucx = Library::get()?;
+        let params = abi::ucp_params_t {
+            field_mask: abi::UCP_PARAM_FIELD_FEATURES
+                | abi::UCP_PARAM_FIELD_MT_WORKERS_SHARED
+                | abi::UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
+            // The engine uses no tags. But UCX keeps to transports that can wake a thread only if tags
+            // are asked for too.
+            features: abi::UCP_FEATURE_TAG
+                | abi::UCP_FEATURE_RMA
+                | abi::UCP_FEATURE_WAKEUP
+                | abi::UCP_FEATURE_AM,
+            mt_workers_shared: 1,
+            estimated_num_eps: peers,
+            ..Default::default()
         };
+        let mut config = null_mut();
+        let mut raw = null_mut();
         // SAFETY: the configuration is used only between its reading and its release.
         let status = unsafe {
-            ucx.check(
-                "reading its settings",
-                (ucx.ucp_config_read)(null_mut(), null_mut(), &mut config),
-            )?;
+            let status = (ucx.ucp_config_read)(null_mut(), null_mut(), &mut config);
+            ucx.check("reading its settings", status)?;
             for change in changes() {
-                // Only from 1.17 does the prefix count as part of the name.
-                let prefix = if ucx.version() >= [1, 17] {
+                let prefix = if ucx.version() >= NAMES_HAVE_PREFIX {
                     change.prefix
                 } else {
                     ""
@@ -80,12 +98,13 @@ impl Context {
                 let value = CString::new(change.value).expect("no zero byte");
                 (ucx.ucp_config_modify)(config, name.as_ptr(), value.as_ptr());
             }
-            let status = (ucx.ucp_init_version)(1, 12, &params, config, &mut raw);
+            let status =
+                (ucx.ucp_init_version)(OLDEST.major, OLDEST.minor, &params, config, &mut raw);
             (ucx.ucp_config_release)(config);
             status
         };
-        ucx.check("ucp_init", status)
-            .map(|()| Arc::new(Context { ucx, raw }))
+        ucx.check("ucp_init", status)?;
+        Ok(Arc::new(Context { ucx, raw }))
     }
 
     /// Lets the holders of a key read and write a range. Returns that key too.
@@ -97,21 +116,25 @@ impl Context {
         base: usize,
         len: usize,
     ) -> Result<(Registration, Vec<u8>), String> {
-        let (ucx, mut raw, mut key, mut bytes) = (self.ucx, null_mut(), null_mut(), 0);
+        let ucx = self.ucx;
+        let params = abi::ucp_mem_map_params_t {
+            field_mask: abi::UCP_MEM_MAP_PARAM_FIELD_ADDRESS | abi::UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+            address: base as Pointer,
+            length: len,
+        };
+        let mut raw = null_mut();
+        let mut key = null_mut();
+        let mut bytes = 0;
         // SAFETY: the mask names the address and the length, and the key is copied before its release.
         unsafe {
-            ucx.check(
-                "ucp_mem_map",
-                (ucx.ucp_mem_map)(self.raw, &[0b11, base, len], &mut raw),
-            )?;
+            let status = (ucx.ucp_mem_map)(self.raw, &params, &mut raw);
+            ucx.check("ucp_mem_map", status)?;
             let registration = Registration {
                 context: self.clone(),
                 raw,
             };
-            ucx.check(
-                "ucp_rkey_pack",
-                (ucx.ucp_rkey_pack)(self.raw, raw, &mut key, &mut bytes),
-            )?;
+            let status = (ucx.ucp_rkey_pack)(self.raw, raw, &mut key, &mut bytes);
+            ucx.check("ucp_rkey_pack", status)?;
             let packed = std::slice::from_raw_parts(key, bytes).to_vec();
             (ucx.ucp_rkey_buffer_release)(key);
             Ok((registration, packed))
@@ -126,12 +149,13 @@ impl Drop for Context {
     }
 }
 
+/// Keeps a range of memory registered, until it is dropped.
 pub struct Registration {
     context: Arc<Context>,
     raw: Pointer,
 }
 
-// SAFETY: it belongs to the context, which any thread may use.
+// SAFETY: a registration belongs to the context, which any thread may use.
 unsafe impl Send for Registration {}
 
 impl Drop for Registration {
@@ -141,10 +165,11 @@ impl Drop for Registration {
     }
 }
 
-/// What UCX returns for an operation: null if it is complete, a small negative status if it has
-/// failed, and otherwise a request. It is used only by the holder of its worker, while that lives.
+/// An operation that has been started. Only the thread that holds the operation's worker may use this,
+/// and only while the worker lives.
 pub struct Request {
     pub(super) ucx: &'static Library,
+    /// Null if the operation is complete, a small negative status if it has failed, and otherwise a handle.
     pub(super) raw: Pointer,
 }
 
@@ -152,23 +177,21 @@ pub struct Request {
 unsafe impl Send for Request {}
 
 impl Request {
-    /// Whether it is complete. This makes no progress.
+    /// Whether the operation is complete. This makes no progress.
     pub fn is_complete(&mut self) -> Result<bool, String> {
-        let status = match self.raw as isize {
-            status @ -100..=0 => status as Status,
-            // SAFETY: the request is live until it is freed here, after which only its status is kept.
-            _ => match unsafe { (self.ucx.ucp_request_check_status)(self.raw) } {
-                IN_PROGRESS => return Ok(false),
-                // SAFETY: it is complete, and is not used again.
-                status => unsafe {
-                    (self.ucx.ucp_request_free)(std::mem::replace(
-                        &mut self.raw,
-                        status as isize as Pointer,
-                    ));
-                    status
-                },
-            },
-        };
-        self.ucx.check("an operation failed", status).map(|()| true)
+        let holds_status = (isize::from(UCS_ERR_LAST)..=0).contains(&(self.raw as isize));
+        if !holds_status {
+            // SAFETY: the handle is live until it is freed below.
+            let status = unsafe { (self.ucx.ucp_request_check_status)(self.raw) };
+            if status == UCS_INPROGRESS {
+                return Ok(false);
+            }
+            let handle = std::mem::replace(&mut self.raw, status as isize as Pointer);
+            // SAFETY: the operation is over, and only its status is kept.
+            unsafe { (self.ucx.ucp_request_free)(handle) };
+        }
+        self.ucx
+            .check("an operation failed", self.raw as isize as Status)?;
+        Ok(true)
     }
 }

@@ -3,8 +3,13 @@
 //! Every `unsafe` function here requires that the endpoint's worker is alive and that this thread has
 //! it to itself, and that the buffers are kept until the request is complete.
 
+use super::abi::{Pointer, RequestParams, UCP_AM_SEND_FLAG_EAGER};
 use super::context::Request;
-use super::library::{Library, Pointer, RequestParams};
+use super::library::Library;
+use std::ffi::c_uint;
+
+/// UCX picks the handler of an active message by this number. A worker has only one handler.
+pub(super) const MESSAGE_ID: c_uint = 0;
 
 #[derive(Clone, Copy)]
 pub struct Endpoint {
@@ -32,20 +37,15 @@ impl Endpoint {
         }
     }
 
-    /// Sends an active message. An `eager` one brings its data along.
+    /// Sends an active message. An `eager` message brings its data along. UCX may send any other as an offer.
     pub unsafe fn send(self, header: &[u8], data: *const u8, bytes: usize, eager: bool) -> Request {
-        const HAS_FLAGS: u32 = 1 << 4;
-        let (ucx, flags) = (self.ucx, u32::from(eager) << 1);
-        let params = RequestParams {
-            mask: HAS_FLAGS,
-            flags,
-            ..Default::default()
-        };
+        let ucx = self.ucx;
+        let params = RequestParams::with_flags(if eager { UCP_AM_SEND_FLAG_EAGER } else { 0 });
         // SAFETY: the header and the data are both kept until the request is complete.
         let raw = unsafe {
             (ucx.ucp_am_send_nbx)(
                 self.raw,
-                0,
+                MESSAGE_ID,
                 header.as_ptr(),
                 header.len(),
                 data,
@@ -56,7 +56,9 @@ impl Endpoint {
         Request { ucx, raw }
     }
 
-    /// The transport of each of its lanes, such as `tcp` or `rc_mlx5`. Before 1.14, UCX only prints them.
+    /// The transport of each lane of the endpoint, such as `tcp` or `rc_mlx5`.
+    ///
+    /// Before 1.14, UCX has no call that returns the transports, so this parses what UCX prints.
     pub unsafe fn transports(self) -> Vec<String> {
         let mut printed = vec![0_u8; 64 << 10];
         // SAFETY: the stream writes within the buffer, and is closed before that is read.
@@ -68,8 +70,10 @@ impl Endpoint {
         }
         // A lane reads `lane[0]:  1:tcp/lo.0 md[1] -> ...`.
         let transport = |line: &str| {
-            let lane = line.split_once("lane[")?.1.split_once('/')?.0;
-            Some(lane.rsplit_once(':')?.1.to_string())
+            let (_, after_lane) = line.split_once("lane[")?;
+            let (before_device, _) = after_lane.split_once('/')?;
+            let (_, name) = before_device.rsplit_once(':')?;
+            Some(name.to_string())
         };
         String::from_utf8_lossy(&printed)
             .lines()
@@ -77,13 +81,14 @@ impl Endpoint {
             .collect()
     }
 
-    /// `key` is that of a registration of the worker at the other end.
+    /// `key` comes from a registration in the process at the other end.
     pub unsafe fn unpack(self, key: &[u8]) -> Result<RemoteKey, String> {
-        let (ucx, mut raw) = (self.ucx, std::ptr::null_mut());
+        let ucx = self.ucx;
+        let mut raw = std::ptr::null_mut();
         // SAFETY: UCX packed these bytes.
         let status = unsafe { (ucx.ucp_ep_rkey_unpack)(self.raw, key.as_ptr(), &mut raw) };
-        ucx.check("unpacking a key", status)
-            .map(|()| RemoteKey { ucx, raw })
+        ucx.check("unpacking a key", status)?;
+        Ok(RemoteKey { ucx, raw })
     }
 
     pub unsafe fn get(self, into: *mut u8, bytes: usize, remote: u64, key: &RemoteKey) -> Request {
@@ -93,7 +98,7 @@ impl Endpoint {
         })
     }
 
-    /// Its request means only that the source is free.
+    /// A complete request means only that the source may be reused. The data may not have arrived.
     pub unsafe fn put(
         self,
         data: *const u8,

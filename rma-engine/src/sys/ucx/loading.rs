@@ -1,4 +1,4 @@
-//! Finding the UCX that MPI has loaded, or loading one that leaves the process as it was.
+//! Finding the UCX that MPI has loaded, or else loading UCX in a way that does not disturb the process.
 
 use libloading::os::unix::{Library, RTLD_LAZY};
 use std::ffi::{CStr, c_char};
@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 
 const NAME: &str = "libucp.so.0";
 
-/// UCX's constructors would replace MPI's memory hooks, so that MPI's registration cache keeps freed
-/// pages, and they would take over signals. Only the environment stops them.
-const AS_A_GUEST: [&CStr; 3] = [
+/// Without these variables, UCX's constructors would take over signals and replace MPI's memory hooks.
+/// MPI's registration cache would then keep freed pages. Only the environment can prevent this.
+const NO_HOOKS: [&CStr; 3] = [
     c"UCX_MEM_EVENTS=no",
     c"UCX_HANDLE_ERRORS=none",
     c"UCX_DEBUG_SIGNO=0",
@@ -31,11 +31,12 @@ pub fn was_loaded_by_others() -> bool {
 }
 
 pub(super) fn load() -> Result<Library, libloading::Error> {
-    already_loaded().map(Ok).unwrap_or_else(|| {
-        LOADED_HERE.store(true, Ordering::Relaxed);
-        // SAFETY: with those variables, UCX's constructors only read its settings.
-        with_variables(&AS_A_GUEST, || unsafe { Library::new(NAME) })
-    })
+    if let Some(library) = already_loaded() {
+        return Ok(library);
+    }
+    LOADED_HERE.store(true, Ordering::Relaxed);
+    // SAFETY: with those variables, UCX's constructors only read its settings.
+    with_variables(&NO_HOOKS, || unsafe { Library::new(NAME) })
 }
 
 /// Puts `variables` first in the environment during `work`.

@@ -7,6 +7,7 @@ mod context;
 
 mod library;
 
+mod abi;
 mod loading;
 
 pub use context::{Context, Registration, Request};
@@ -14,7 +15,7 @@ pub use endpoint::{Endpoint, RemoteKey};
 pub use loading::was_loaded_by_others;
 pub use worker::{Data, Message, Rendezvous, Worker};
 
-/// Whether the process has a UCX that was built with threads. This loads none.
+/// Whether MPI or the program has loaded a UCX that was built with threads. This never loads UCX.
 pub fn is_known_to_have_threads() -> bool {
     was_loaded_by_others() && library::Library::get().is_ok_and(|ucx| ucx.has_threads())
 }

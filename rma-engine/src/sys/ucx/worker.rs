@@ -1,11 +1,8 @@
 //! A UCX worker: the progress engine of one thread at a time, and the messages that reach it.
 
+use super::abi::{self, Pointer, RequestParams, Status, UCS_INPROGRESS, UCS_OK};
 use super::context::{Context, Request};
-use super::endpoint::Endpoint;
-use super::library::{
-    EndpointParams, HandlerParams, IN_PROGRESS, OK, Pointer, Received, RequestParams, Status,
-    ThreadMode,
-};
+use super::endpoint::{Endpoint, MESSAGE_ID};
 use std::cell::Cell;
 use std::os::fd::BorrowedFd;
 use std::ptr::{NonNull, null_mut, slice_from_raw_parts};
@@ -23,12 +20,13 @@ pub enum Data<'a> {
     Offered(Rendezvous),
 }
 
+/// A sender's offer of data, which [`Worker::fetch`] accepts.
 pub struct Rendezvous {
     descriptor: usize,
     pub bytes: usize,
 }
 
-/// It returns whether it has kept the message's [`Rendezvous`].
+/// Takes a message that has arrived. Returns whether it has kept the message's [`Rendezvous`].
 type Handler<'a> = &'a mut dyn FnMut(Message) -> bool;
 
 /// What UCX passes to [`on_message`] and [`on_error`].
@@ -45,7 +43,7 @@ pub struct Worker {
     dispatch: NonNull<Dispatch>,
 }
 
-// SAFETY: it is made in UCX's serialised mode, and its methods take it exclusively.
+// SAFETY: a worker is made in UCX's serialised mode, and the methods that drive it take `&mut self`.
 unsafe impl Send for Worker {}
 
 unsafe extern "C" fn on_message(
@@ -54,37 +52,31 @@ unsafe extern "C" fn on_message(
     header_bytes: usize,
     data: *mut u8,
     bytes: usize,
-    received: *const Received,
+    received: *const abi::ucp_am_recv_param_t,
 ) -> Status {
-    const IS_RENDEZVOUS: u64 = 1 << 17;
     // SAFETY: UCX passes the worker's dispatch, and calls only from within `ucp_worker_progress`, during
     // which the handler is alive. The header and any data are valid for this call.
     unsafe {
         let dispatch = &*dispatch.cast::<Dispatch>();
-        let attributes = (*received).attributes;
+        let is_rendezvous = (*received).recv_attr & abi::UCP_AM_RECV_ATTR_FLAG_RNDV != 0;
         let bytes_at =
             |start: *const u8, len| slice_from_raw_parts(start, len).as_ref().unwrap_or(&[]);
-        let data = match attributes & IS_RENDEZVOUS {
-            0 => Data::Here(bytes_at(data, bytes)),
-            _ => Data::Offered(Rendezvous {
+        let data = if is_rendezvous {
+            Data::Offered(Rendezvous {
                 descriptor: data as usize,
                 bytes,
-            }),
+            })
+        } else {
+            Data::Here(bytes_at(data, bytes))
         };
         let message = Message {
             header: bytes_at(header, header_bytes),
             data,
         };
-        match dispatch
-            .handler
-            .get()
-            .cast::<Handler>()
-            .as_mut()
-            .is_some_and(|handler| handler(message))
-        {
-            true => IN_PROGRESS,
-            false => OK,
-        }
+        let handler = dispatch.handler.get().cast::<Handler>().as_mut();
+        let is_kept = handler.is_some_and(|handler| handler(message));
+        // "In progress" tells UCX to keep the descriptor of the rendezvous.
+        if is_kept { UCS_INPROGRESS } else { UCS_OK }
     }
 }
 
@@ -96,49 +88,53 @@ unsafe extern "C" fn on_error(dispatch: Pointer, _endpoint: Pointer, status: Sta
 
 impl Worker {
     pub fn new(context: &Arc<Context>) -> Result<Worker, String> {
-        const SERIALIZED: ThreadMode = ThreadMode { mask: 1, mode: 1 };
-        const WHOLE_MESSAGES: u32 = 1;
-        let (ucx, mut raw) = (context.ucx, null_mut());
+        let ucx = context.ucx;
+        let params = abi::ucp_worker_params_t {
+            field_mask: abi::UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+            thread_mode: abi::UCS_THREAD_MODE_SERIALIZED,
+        };
+        let mut raw = null_mut();
         // SAFETY: the context is live, and the mask names the one field that the structure has.
-        ucx.check("ucp_worker_create", unsafe {
-            (ucx.ucp_worker_create)(context.raw, &SERIALIZED, &mut raw)
-        })?;
+        let status = unsafe { (ucx.ucp_worker_create)(context.raw, &params, &mut raw) };
+        ucx.check("ucp_worker_create", status)?;
         let dispatch = Dispatch {
             context: context.clone(),
             handler: Cell::new(null_mut()),
-            failure: Cell::new(OK),
+            failure: Cell::new(UCS_OK),
         };
         let worker = Worker {
             raw,
             dispatch: Box::leak(Box::new(dispatch)).into(),
         };
-        let argument = worker.dispatch.as_ptr().cast();
-        let params = HandlerParams {
-            mask: 0b1111,
-            id: 0,
-            flags: WHOLE_MESSAGES,
-            callback: on_message,
-            argument,
+        let params = abi::ucp_am_handler_param_t {
+            field_mask: abi::UCP_AM_HANDLER_PARAM_FIELD_ID
+                | abi::UCP_AM_HANDLER_PARAM_FIELD_FLAGS
+                | abi::UCP_AM_HANDLER_PARAM_FIELD_CB
+                | abi::UCP_AM_HANDLER_PARAM_FIELD_ARG,
+            id: MESSAGE_ID,
+            flags: abi::UCP_AM_FLAG_WHOLE_MSG,
+            cb: on_message,
+            arg: worker.dispatch.as_ptr().cast(),
         };
         // SAFETY: the dispatch is freed only after the worker.
         let status = unsafe { (ucx.ucp_worker_set_am_recv_handler)(raw, &params) };
-        ucx.check("setting a message handler", status)
-            .map(|()| worker)
+        ucx.check("setting a message handler", status)?;
+        Ok(worker)
     }
 
     fn dispatch(&self) -> &Dispatch {
-        // SAFETY: it lives as long as the worker, and is only ever shared.
+        // SAFETY: the dispatch lives as long as the worker, and is only ever shared.
         unsafe { self.dispatch.as_ref() }
     }
 
     pub fn address(&mut self) -> Result<Vec<u8>, String> {
-        let (ucx, mut address, mut bytes) = (self.dispatch().context.ucx, null_mut(), 0);
+        let ucx = self.dispatch().context.ucx;
+        let mut address = null_mut();
+        let mut bytes = 0;
         // SAFETY: the address is copied before its release.
         unsafe {
-            ucx.check(
-                "ucp_worker_get_address",
-                (ucx.ucp_worker_get_address)(self.raw, &mut address, &mut bytes),
-            )?;
+            let status = (ucx.ucp_worker_get_address)(self.raw, &mut address, &mut bytes);
+            ucx.check("ucp_worker_get_address", status)?;
             let copy = std::slice::from_raw_parts(address, bytes).to_vec();
             (ucx.ucp_worker_release_address)(self.raw, address);
             Ok(copy)
@@ -148,19 +144,22 @@ impl Worker {
     /// # Safety
     /// `address` is what [`address`](Self::address) gave for some worker.
     pub unsafe fn connect(&mut self, address: &[u8]) -> Result<Endpoint, String> {
-        let (ucx, mut raw) = (self.dispatch().context.ucx, null_mut());
-        const ADDRESS_AND_ERROR_HANDLER: u64 = 1 | 1 << 2;
-        let params = EndpointParams {
-            mask: ADDRESS_AND_ERROR_HANDLER,
+        let ucx = self.dispatch().context.ucx;
+        let params = abi::ucp_ep_params_t {
+            field_mask: abi::UCP_EP_PARAM_FIELD_REMOTE_ADDRESS
+                | abi::UCP_EP_PARAM_FIELD_ERR_HANDLER,
             address: address.as_ptr(),
-            error_mode: 0,
-            on_error,
-            argument: self.dispatch.as_ptr().cast(),
+            err_mode: abi::UCP_ERR_HANDLING_MODE_NONE,
+            err_handler: abi::ucp_err_handler_t {
+                cb: on_error,
+                arg: self.dispatch.as_ptr().cast(),
+            },
         };
+        let mut raw = null_mut();
         // SAFETY: UCX can parse the address, and the dispatch is freed only after the worker.
         let status = unsafe { (ucx.ucp_ep_create)(self.raw, &params, &mut raw) };
-        ucx.check("connecting", status)
-            .map(|()| Endpoint { ucx, raw })
+        ucx.check("connecting", status)?;
+        Ok(Endpoint { ucx, raw })
     }
 
     /// Fails once a connection that this worker made has been lost.
@@ -179,10 +178,13 @@ impl Worker {
         events != 0
     }
 
+    /// Starts to receive the data of an offer.
+    ///
     /// # Safety
     /// The offer came to this worker. `into` has room, and is kept until the request is complete.
     pub unsafe fn fetch(&mut self, offer: Rendezvous, into: *mut u8) -> Request {
-        let (ucx, descriptor) = (self.dispatch().context.ucx, offer.descriptor as Pointer);
+        let ucx = self.dispatch().context.ucx;
+        let descriptor = offer.descriptor as Pointer;
         // SAFETY: the descriptor was kept for this call, and is used once.
         let raw = unsafe {
             (ucx.ucp_am_recv_data_nbx)(
@@ -196,23 +198,23 @@ impl Worker {
         Request { ucx, raw }
     }
 
-    /// What becomes readable at the next event after [`arm`](Self::arm).
+    /// A file descriptor that becomes readable at the next event after [`arm`](Self::arm).
     pub fn descriptor(&self) -> Result<BorrowedFd<'_>, String> {
-        let (ucx, mut descriptor) = (self.dispatch().context.ucx, -1);
+        let ucx = self.dispatch().context.ucx;
+        let mut descriptor = -1;
         // SAFETY: the worker keeps the descriptor open for as long as it lives.
         unsafe {
-            ucx.check(
-                "ucp_worker_get_efd",
-                (ucx.ucp_worker_get_efd)(self.raw, &mut descriptor),
-            )?;
+            let status = (ucx.ucp_worker_get_efd)(self.raw, &mut descriptor);
+            ucx.check("ucp_worker_get_efd", status)?;
             Ok(BorrowedFd::borrow_raw(descriptor))
         }
     }
 
-    /// Follows a [`progress`](Self::progress) that found nothing. False if there is more to do after all.
+    /// Prepares to sleep on the [`descriptor`](Self::descriptor), after a [`progress`](Self::progress) that
+    /// found nothing. Returns false if there is more to do after all.
     pub fn arm(&mut self) -> bool {
         // SAFETY: the worker is live, and this thread has it to itself.
-        unsafe { (self.dispatch().context.ucx.ucp_worker_arm)(self.raw) == OK }
+        unsafe { (self.dispatch().context.ucx.ucp_worker_arm)(self.raw) == UCS_OK }
     }
 }
 
