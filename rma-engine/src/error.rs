@@ -7,7 +7,15 @@ use crate::{Address, Rank};
 /// The result of a call into the engine.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call failed. A call that fails has changed nothing.
+/// Why a call failed.
+///
+/// A transfer is checked whole before any byte moves, so a transfer that is refused for its arguments
+/// has changed nothing. Some other failures do leave a trace:
+///
+/// - A transfer that fails with [`Stopped`](Self::Stopped) may have been carried out in part.
+/// - A failed allocation may have released dropped allocations, and returned free pages to the host.
+/// - A failed `free` has consumed its value, which then counts as dropped.
+/// - A [`subgroup`](crate::Group::subgroup) whose list is refused still counts as this rank's call.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs)]
