@@ -15,7 +15,7 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    /// That of the outermost call on this thread.
+    /// The site of the outermost call on this thread.
     pub fn current() -> Option<Site> {
         CURRENT.get()
     }
@@ -32,9 +32,10 @@ impl fmt::Display for Site {
 
 thread_local!(static CURRENT: Cell<Option<Site>> = const { Cell::new(None) });
 
-/// Names the application's call on this thread until it is dropped. The outermost name holds.
+/// Names the application's call on this thread until it is dropped. Where calls nest, the outermost
+/// name counts.
 ///
-/// A front end enters one in each collective, so that a mismatch is reported in the user's terms.
+/// A front end enters a `Call` in each collective, so that a mismatch is reported in the user's terms.
 #[derive(Debug)]
 #[must_use]
 pub struct Call {

@@ -13,7 +13,9 @@
 //! let memory = world.allocate(8)?;
 //! let next = (world.member() + 1) % world.size();
 //! let mut value = 7_u64;
-//! let (local, target, remote) = ((&raw mut value).cast(), world.ranks()[next], memory.address(next));
+//! let local = (&raw mut value).cast();
+//! let target = world.ranks()[next];
+//! let remote = memory.address(next);
 //! // SAFETY: `value` holds 8 bytes, and no reference to the allocation exists.
 //! unsafe { runtime.transfer(Op::Put, local, target, remote, Shape::bytes(8), None)? };
 //! world.sync()?;
@@ -25,7 +27,7 @@
 //! # Promises
 //!
 //! 1. **Order.** One rank's blocking operations on one target take effect in program order. A
-//!    nonblocking operation sees the blocking ones before it, and counts as one once it is complete.
+//!    nonblocking operation sees the blocking ones before it, and counts as blocking once it is complete.
 //! 2. **Completion.** [`Runtime::wait`] means that the local buffer is free, and a write then lands
 //!    with no further call. [`Runtime::fence`] means that it has landed.
 //! 3. **Atomicity.** Accumulates and read-modify-writes are atomic per element against each other.

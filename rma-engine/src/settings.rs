@@ -1,4 +1,4 @@
-//! Every setting, in one table. Each is an environment variable.
+//! Every setting, in one table. Each setting is an environment variable.
 
 #![forbid(unsafe_code)]
 
@@ -21,7 +21,7 @@ pub struct Setting {
     pub help: &'static str,
 }
 
-/// `docs/settings.md` describes these, and a test holds it to this table.
+/// `docs/settings.md` describes these, and a test compares that page with this table.
 const TABLE: [Setting; 10] = [
     Setting {
         name: "GA_RS_ROUTE",
@@ -131,7 +131,7 @@ pub(crate) struct Settings {
     pub watchdog: WatchdogChoice,
 }
 
-/// Each setting's value in its one spelling, or empty if it is unset, in the order of the table.
+/// Each setting's value in its standard spelling, or empty if it is unset, in the order of the table.
 type Values = Vec<OsString>;
 
 fn seconds(text: &str) -> Option<Duration> {
@@ -139,14 +139,20 @@ fn seconds(text: &str) -> Option<Duration> {
 }
 
 impl Setting {
-    /// Case, spaces, a carriage return and quotes are passed over, as job scripts leave them in.
+    /// The standard spelling of a value. Case does not matter. Surrounding spaces, a carriage return and
+    /// quotes are ignored, because job scripts often leave them in.
     fn parse(&self, text: &OsStr) -> Result<OsString, String> {
         let text = OsStr::from_bytes(match text.as_bytes().trim_ascii() {
             [b'"', inside @ .., b'"'] | [b'\'', inside @ .., b'\''] => inside.trim_ascii(),
             bare => bare,
         });
-        let (name, word) = (self.name, text.to_string_lossy());
-        let is_among = |words: [&str; 4]| words.iter().any(|one| one.eq_ignore_ascii_case(&word));
+        let name = self.name;
+        let word = text.to_string_lossy();
+        let is_among = |spellings: [&str; 4]| {
+            spellings
+                .iter()
+                .any(|spelling| spelling.eq_ignore_ascii_case(&word))
+        };
         match self.values {
             _ if text.is_empty() => Ok(text.into()),
             "0|1" | "1|0" | "FILE" | "SECONDS" if is_among(["0", "off", "no", "false"]) => {
@@ -172,7 +178,7 @@ impl Setting {
     }
 }
 
-/// Warns of each variable that looks like a setting and is none.
+/// The error is a warning about each variable that looks like a setting but is not one.
 fn check_names() -> Result<(), String> {
     let names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
     let unknown: Vec<_> = names
@@ -180,16 +186,32 @@ fn check_names() -> Result<(), String> {
         .filter(|name| TABLE.iter().all(|setting| setting.name != name))
         .map(|name| format!("{name} is not a setting, and has no effect."))
         .collect();
-    let known = TABLE.map(|setting| setting.name).join(", ");
-    match unknown.join(" ") {
-        none if none.is_empty() => Ok(()),
-        unknown => Err(format!("{unknown} The settings are {known}.")),
+    if unknown.is_empty() {
+        return Ok(());
     }
+    let unknown = unknown.join(" ");
+    let known = TABLE.map(|setting| setting.name).join(", ");
+    Err(format!("{unknown} The settings are {known}."))
+}
+
+/// Fails if this rank has set a variable to another value than the one in `agreed`.
+fn check_no_clash(agreed: &Values, mine: &Values) -> Result<(), String> {
+    for (setting, (agreed, mine)) in TABLE.iter().zip(agreed.iter().zip(mine)) {
+        if !mine.is_empty() && agreed != mine {
+            return Err(format!(
+                "{} is {} on one rank and {} on another: give all the same",
+                setting.name,
+                agreed.display(),
+                mine.display()
+            ));
+        }
+    }
+    Ok(())
 }
 
 impl Settings {
-    /// Collective. Launchers often pass a variable to some hosts only, so one that any rank has set
-    /// holds for all.
+    /// Collective. Launchers often pass a variable to some hosts only, so a variable that any rank has set
+    /// holds for all ranks.
     pub fn agreed(mut comm: Comm) -> Result<Settings, Fault> {
         if let Err((first, warning)) = comm.agree(check_names())
             && first == comm.me()
@@ -197,21 +219,17 @@ impl Settings {
             report(warning);
         }
         let mine = comm.agree(local_values())?;
-        let first_given = |value: &OsString| {
+        let mut agreed = Values::new();
+        for value in &mine {
             let given = (!value.is_empty()).then(|| value.as_bytes().to_vec());
-            OsString::from_vec(comm.first(given).unwrap_or_default().1)
-        };
-        let all: Values = mine.iter().map(first_given).collect();
-        let mut pairs = TABLE.iter().zip(all.iter().zip(&mine));
-        let clash = pairs.find(|(_, (first, mine))| !mine.is_empty() && first != mine);
-        let clash = clash.map(|(Setting { name, .. }, (one, other))| {
-            let (one, other) = (one.display(), other.display());
-            format!("{name} is {one} on one rank and {other} on another: give all the same")
-        });
-        comm.agree(clash.map_or(Ok(Settings::of(&all)), Err))
+            let first_given = comm.first(given).map(|first| first.bytes);
+            agreed.push(OsString::from_vec(first_given.unwrap_or_default()));
+        }
+        comm.agree(check_no_clash(&agreed, &mine))?;
+        Ok(Settings::of(&agreed))
     }
 
-    /// This rank's own, before there is an MPI to agree with the others.
+    /// This rank's own settings, for use before the ranks can agree through MPI.
     pub fn local() -> Result<Settings, String> {
         local_values().map(|values| Settings::of(&values))
     }
@@ -263,28 +281,42 @@ fn local_values() -> Result<Values, String> {
 mod tests {
     use super::*;
 
-    fn parse(index: usize, text: &str) -> Result<OsString, String> {
-        TABLE[index].parse(text.as_ref())
+    fn parse(name: &str, text: &str) -> Result<OsString, String> {
+        let setting = TABLE.iter().find(|setting| setting.name == name);
+        setting.unwrap().parse(text.as_ref())
     }
 
     #[test]
     fn values_are_read_as_people_type_them() {
         for text in ["rma", "RMA", " rma\r", "\"rma\"", "'Rma'\n"] {
-            assert_eq!(parse(0, text), Ok("rma".into()), "{text:?}");
+            assert_eq!(parse("GA_RS_ROUTE", text), Ok("rma".into()), "{text:?}");
         }
-        assert_eq!(parse(0, " "), Ok("".into()));
+        assert_eq!(parse("GA_RS_ROUTE", " "), Ok("".into()));
         assert_eq!(
-            parse(0, "serve").unwrap_err(),
+            parse("GA_RS_ROUTE", "serve").unwrap_err(),
             "GA_RS_ROUTE=\"serve\" is not a choice: use one of auto, served, rma"
         );
-        assert_eq!(parse(4, "'My Run.json'\r"), Ok("My Run.json".into()));
-        for (index, text) in [(3, "OFF"), (3, "no"), (4, "0"), (4, "false"), (5, "off")] {
-            assert_eq!(parse(index, text), Ok("0".into()), "{text:?}");
+        assert_eq!(
+            parse("GA_RS_PROFILE", "'My Run.json'\r"),
+            Ok("My Run.json".into())
+        );
+        for (name, text) in [
+            ("GA_RS_CHECK", "OFF"),
+            ("GA_RS_CHECK", "no"),
+            ("GA_RS_PROFILE", "0"),
+            ("GA_RS_PROFILE", "false"),
+            ("GA_RS_WATCHDOG", "off"),
+        ] {
+            assert_eq!(parse(name, text), Ok("0".into()), "{text:?}");
         }
-        assert_eq!(parse(3, "True"), Ok("1".into()));
-        assert_eq!(parse(5, " 060.0 "), Ok("60".into()));
+        assert_eq!(parse("GA_RS_CHECK", "True"), Ok("1".into()));
+        assert_eq!(parse("GA_RS_WATCHDOG", " 060.0 "), Ok("60".into()));
         for text in ["-1", "inf", "NaN", "60s", "1,5", "1e300"] {
-            assert!(parse(5, text).unwrap_err().contains("number of seconds"));
+            assert!(
+                parse("GA_RS_WATCHDOG", text)
+                    .unwrap_err()
+                    .contains("number of seconds")
+            );
         }
     }
 

@@ -38,15 +38,20 @@ impl Shape<'static> {
 /// Rows at equal distances: the unit that kernels and messages work on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Plane {
+    /// The bytes in one row.
     pub row: usize,
+    /// The number of rows.
     pub rows: usize,
+    /// Bytes from one row to the next in the local buffer.
     pub local: isize,
+    /// Bytes from one row to the next in global memory.
     pub remote: isize,
 }
 
-/// The bytes that one side of a transfer spans: `len` of them, from `low` before or at its start.
+/// The bytes that one side of a transfer spans.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Extent {
+    /// The offset of the lowest byte from the start of the first row. It is 0 unless a stride is negative.
     pub low: isize,
     pub len: usize,
 }
@@ -104,16 +109,17 @@ impl Plane {
         rows: usize,
         mut visit: impl FnMut(Plane, isize, isize),
     ) {
-        let step = (bytes / self.row).clamp(1, rows);
-        for first in (0..self.rows).step_by(step) {
-            let (local, remote) = (first as isize * self.local, first as isize * self.remote);
+        let rows_per_part = (bytes / self.row).clamp(1, rows);
+        for first_row in (0..self.rows).step_by(rows_per_part) {
+            let local = first_row as isize * self.local;
+            let remote = first_row as isize * self.remote;
             for cut in (0..self.row).step_by(bytes) {
-                let (row, rows) = (bytes.min(self.row - cut), step.min(self.rows - first));
-                visit(
-                    Plane { row, rows, ..*self },
-                    local + cut as isize,
-                    remote + cut as isize,
-                );
+                let part = Plane {
+                    row: bytes.min(self.row - cut),
+                    rows: rows_per_part.min(self.rows - first_row),
+                    ..*self
+                };
+                visit(part, local + cut as isize, remote + cut as isize);
             }
         }
     }
@@ -125,8 +131,8 @@ impl<'a> Strided<'a> {
         Strided { plane, outer: &[] }
     }
 
-    /// Drops levels that repeat once and joins those that continue the one below. `None` if the
-    /// shape is empty.
+    /// Drops each level that repeats once, and joins to the plane each level that only continues it. The
+    /// remaining levels are stored in `kept`. Returns `None` if the shape is empty.
     pub fn simplify(
         shape: Shape,
         kept: &'a mut [Level; MAX_LEVELS],
@@ -140,7 +146,8 @@ impl<'a> Strided<'a> {
         if shape.row == 0 || shape.levels.iter().any(|level| level.count == 0) {
             return Ok(None);
         }
-        let (mut plane, mut depth) = (Plane::one_row(shape.row), 0);
+        let mut plane = Plane::one_row(shape.row);
+        let mut depth = 0;
         for &level in shape.levels.iter().filter(|level| level.count > 1) {
             if plane.rows == 1 {
                 plane = Plane::new(plane.row, level);
@@ -157,7 +164,7 @@ impl<'a> Strided<'a> {
         }))
     }
 
-    /// The innermost level and the others.
+    /// All levels, innermost first. The first is the level of the plane's rows.
     #[inline(always)]
     pub fn levels(&self) -> impl Iterator<Item = Level> {
         let Plane {
@@ -177,18 +184,17 @@ impl<'a> Strided<'a> {
     /// The span of the side whose strides `side` picks. `None` if it passes `isize::MAX`.
     #[inline(always)]
     pub fn extent(&self, side: impl Fn(Level) -> isize) -> Option<Extent> {
-        let row = isize::try_from(self.plane.row).ok()?;
-        let (low, len) = self
-            .levels()
-            .try_fold((0_isize, row), |(low, len), level| {
-                let reach = isize::try_from(level.count - 1)
-                    .ok()?
-                    .checked_mul(side(level))?;
-                Some((
-                    low.checked_add(reach.min(0))?,
-                    len.checked_add(reach.checked_abs()?)?,
-                ))
-            })?;
+        let mut low = 0_isize;
+        let mut len = isize::try_from(self.plane.row).ok()?;
+        self.levels().try_for_each(|level| {
+            // The distance from the level's first repeat to its last.
+            let reach = isize::try_from(level.count - 1)
+                .ok()?
+                .checked_mul(side(level))?;
+            low = low.checked_add(reach.min(0))?;
+            len = len.checked_add(reach.checked_abs()?)?;
+            Some(())
+        })?;
         Some(Extent {
             low,
             len: len as usize,
@@ -205,14 +211,17 @@ impl<'a> Strided<'a> {
     /// Calls `visit` with the local and remote offset of each plane, in order.
     #[inline(always)]
     pub fn for_each_plane(&self, mut visit: impl FnMut(isize, isize)) {
+        // The indices count like an odometer: a level that reaches its count returns to 0, and carries.
         let mut index = [0; MAX_LEVELS];
-        let (mut local, mut remote) = (0, 0);
+        let mut local = 0;
+        let mut remote = 0;
         'planes: loop {
             visit(local, remote);
             for (level, index) in self.outer.iter().zip(&mut index) {
                 if *index + 1 < level.count {
                     *index += 1;
-                    (local, remote) = (local + level.local, remote + level.remote);
+                    local += level.local;
+                    remote += level.remote;
                     continue 'planes;
                 }
                 local -= *index as isize * level.local;
@@ -228,11 +237,12 @@ impl Plane {
     /// The number of rows after `level`, if its repeats go on at this plane's strides.
     fn continued_by(&self, level: Level) -> Option<usize> {
         let rows = isize::try_from(self.rows).ok()?;
-        let next = (
-            rows.checked_mul(self.local)?,
-            rows.checked_mul(self.remote)?,
-        );
-        (next == (level.local, level.remote)).then(|| self.rows.checked_mul(level.count))?
+        let next_local = rows.checked_mul(self.local)?;
+        let next_remote = rows.checked_mul(self.remote)?;
+        if level.local != next_local || level.remote != next_remote {
+            return None;
+        }
+        self.rows.checked_mul(level.count)
     }
 }
 

@@ -85,15 +85,17 @@ pub enum Rmw<T> {
 /// An [`Rmw`] of either width.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Update {
+    /// Whether `operand` replaces the integer. Otherwise it is added.
     pub swap: bool,
+    /// The width of the integer: 4 or 8.
     pub bytes: usize,
     pub operand: i64,
 }
 
 /// Names nonblocking operations: any number of them, to any targets.
 ///
-/// It owns nothing, so there is no limit on handles, and one may be copied, abandoned, or waited for
-/// again. Any bits are a valid handle. The default names no operation.
+/// It owns nothing, so there is no limit on handles, and a handle may be copied, abandoned, or
+/// waited for again. Any bits are a valid handle. The default names no operation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Handle(pub(crate) u64);

@@ -1,4 +1,4 @@
-//! Reporting waits that last long. A thread does it, so that a wait inside MPI is seen too.
+//! Reporting waits that last long. A thread of its own watches them, so a wait inside MPI is seen too.
 
 #![forbid(unsafe_code)]
 
@@ -26,7 +26,7 @@ pub enum Awaited {
     Members,
     /// The server or the MPI of a target.
     Answer(Rank),
-    /// The holder of a mutex that is kept by this rank.
+    /// The holder of a mutex that the given rank owns.
     MutexOf(Rank),
     /// The other end of a plain message.
     Message,
@@ -50,20 +50,22 @@ struct Wait {
     call: Option<Site>,
     awaited: Awaited,
     since: Instant,
-    /// How long it had lasted when it was last reported.
+    /// How long the wait had lasted when it was last reported.
     reported_at: Option<Duration>,
 }
 
-/// A thread's inner wait comes after its outer one.
+/// The waits that are under way. A wait within another wait of the same thread is later in the list.
 static WAITS: Mutex<Vec<Wait>> = Mutex::new(Vec::new());
 
 /// Shows a wait of this thread to the watchdog, until it is dropped.
 #[derive(Debug)]
 #[must_use]
-pub struct Watch(u32);
+pub struct Watch {
+    thread: u32,
+}
 
 impl Watch {
-    /// This takes a lock, so a wait that is usually short calls it only once it has lasted.
+    /// This takes a lock, so a wait that is usually short should call this only after it has lasted a while.
     pub fn begin(awaited: Awaited) -> Watch {
         let thread = thread::number();
         WAITS.lock().push(Wait {
@@ -73,12 +75,16 @@ impl Watch {
             since: Instant::now(),
             reported_at: None,
         });
-        Watch(thread)
+        Watch { thread }
     }
 
-    /// The same wait goes on, for something else.
+    /// Changes what the wait is for, without restarting its clock.
     pub(crate) fn update(&self, awaited: Awaited) {
-        if let Some(wait) = WAITS.lock().iter_mut().rfind(|wait| wait.thread == self.0) {
+        if let Some(wait) = WAITS
+            .lock()
+            .iter_mut()
+            .rfind(|wait| wait.thread == self.thread)
+        {
             wait.awaited = awaited;
         }
     }
@@ -87,7 +93,7 @@ impl Watch {
 impl Drop for Watch {
     fn drop(&mut self) {
         let mut waits = WAITS.lock();
-        if let Some(index) = waits.iter().rposition(|wait| wait.thread == self.0) {
+        if let Some(index) = waits.iter().rposition(|wait| wait.thread == self.thread) {
             waits.remove(index);
         }
     }
@@ -95,16 +101,18 @@ impl Drop for Watch {
 
 /// Starts the thread that reports waits, unless it is turned off.
 pub(crate) fn start(choice: WatchdogChoice) -> Option<io::Result<Background>> {
-    let (mut patience, repeats) = match choice {
+    let mut patience = match choice {
         WatchdogChoice::Off => return None,
-        WatchdogChoice::VeryLongWaits => (VERY_LONG, false),
-        WatchdogChoice::After(patience) => (patience, true),
+        WatchdogChoice::VeryLongWaits => VERY_LONG,
+        WatchdogChoice::After(patience) => patience,
     };
+    // With a time that the user chose, a wait is reported again whenever its length has doubled.
+    let repeats = matches!(choice, WatchdogChoice::After(_));
     Some(Background::start("ga-rs watchdog", move || {
         let mut reports = Vec::new();
         let mut threads = BTreeSet::new();
         for wait in WAITS.lock().iter_mut() {
-            // A thread's outermost wait speaks for those within it.
+            // Only a thread's outermost wait is reported.
             if !threads.insert(wait.thread) {
                 continue;
             }
@@ -121,7 +129,10 @@ pub(crate) fn start(choice: WatchdogChoice) -> Option<io::Result<Background>> {
         if !repeats && !reports.is_empty() {
             patience *= 2;
         }
-        reports.into_iter().for_each(report);
+        for text in reports {
+            report(text);
+        }
+        // Look again soon enough that a report is at most an eighth late.
         (patience / 8).max(Duration::from_millis(10))
     }))
 }

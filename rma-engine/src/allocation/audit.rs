@@ -1,7 +1,7 @@
-//! Check mode's account of allocations: those never freed, and freed ones that are written to.
+//! Check mode's account of allocations. It finds leaks, and writes to memory that has been freed.
 
 use super::record::Record;
-use crate::heap::{Heap, HeapOffset, split};
+use crate::heap::{Heap, HeapOffset, offset_in_segment};
 use crate::mpi::{fatal, report};
 use std::collections::{BTreeMap, VecDeque};
 
@@ -9,11 +9,21 @@ use std::collections::{BTreeMap, VecDeque};
 pub(super) const QUARANTINED: usize = 4096;
 const QUARANTINED_BYTES: usize = 128 << 20;
 
+/// The report of leaks lists the sizes of this many allocations.
+const LISTED_LEAKS: usize = 8;
+
+/// A block in quarantine.
+struct FreedBlock {
+    at: HeapOffset,
+    bytes: usize,
+}
+
 #[derive(Default)]
 pub(super) struct Audit {
     /// The live allocations whose first member is this rank, by id, with their bytes on all members.
     live: BTreeMap<u64, u64>,
-    freed: VecDeque<(HeapOffset, usize)>,
+    /// Oldest first.
+    freed: VecDeque<FreedBlock>,
     freed_bytes: usize,
 }
 
@@ -28,9 +38,11 @@ impl Audit {
     /// Called in place of giving this rank's block back to the heap.
     pub fn quarantine(&mut self, heap: &mut Heap, record: &Record) {
         self.live.remove(&record.id);
-        if let (at, bytes @ 1..) = (record.own, record.own_bytes()) {
-            heap.segment(at).poison(split(at).1, bytes);
-            self.freed.push_back((at, bytes));
+        let at = record.own;
+        let bytes = record.own_bytes();
+        if bytes != 0 {
+            heap.segment(at).poison(offset_in_segment(at), bytes);
+            self.freed.push_back(FreedBlock { at, bytes });
             self.freed_bytes += bytes;
             self.give_back(heap, QUARANTINED);
         }
@@ -40,12 +52,16 @@ impl Audit {
         self.give_back(heap, 0);
     }
 
-    /// Gives back the oldest blocks, until at most `kept` are left.
+    /// Gives back the oldest blocks, until at most `kept` blocks and [`QUARANTINED_BYTES`] are left.
+    /// Ends the job if a block has been written to.
     fn give_back(&mut self, heap: &mut Heap, kept: usize) {
         while (self.freed.len() > kept || self.freed_bytes > QUARANTINED_BYTES)
-            && let Some((at, bytes)) = self.freed.pop_front()
+            && let Some(FreedBlock { at, bytes }) = self.freed.pop_front()
         {
-            if let Some(offset) = heap.segment(at).first_unpoisoned(split(at).1, bytes) {
+            if let Some(offset) = heap
+                .segment(at)
+                .first_unpoisoned(offset_in_segment(at), bytes)
+            {
                 fatal(format_args!(
                     "check: byte {offset} of this rank's {bytes} bytes of an allocation was written \
                      after the allocation was freed"
@@ -66,7 +82,7 @@ impl Audit {
                 "check: allocations never freed: {}, of {} bytes in all; the oldest have {:?} bytes",
                 sizes.len(),
                 sizes.iter().sum::<u64>(),
-                &sizes[..sizes.len().min(8)],
+                &sizes[..sizes.len().min(LISTED_LEAKS)],
             ));
         }
     }

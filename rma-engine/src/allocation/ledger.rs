@@ -14,17 +14,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub(super) struct Ledger {
     pub heap: Heap,
-    /// Counts allocations, to name them.
-    pub made: u64,
-    /// Those that the program names by address, by id, and their ids by this rank's address.
+    /// The attempts at an allocation that this rank has joined. Ids are made from this count.
+    pub attempts: u64,
+    /// The kept allocations, by id. The program has given them to the runtime, and names them by address.
     pub kept: BTreeMap<u64, Arc<Record>>,
+    /// The ids of the kept allocations, by the address of this rank's slice, unless that is empty.
     pub kept_ids: BTreeMap<Address, u64>,
     /// The arenas that are in windows, by their members.
     pub arenas: BTreeMap<Vec<Rank>, WindowedArena>,
-    /// In check mode.
+    /// Present only in check mode.
     pub audit: Option<Audit>,
-    /// The bytes in this rank's live slices, and the most there have been.
+    /// The bytes in this rank's live slices.
     bytes: usize,
+    /// The greatest value that `bytes` has had.
     pub peak_bytes: usize,
 }
 
@@ -39,6 +41,7 @@ pub(super) struct WindowedArena {
 pub(super) struct Transaction<'t, 'c> {
     pub collective: &'t mut Collective<'c>,
     pub ledger: MutexGuard<'t, Ledger>,
+    /// Completes all of this rank's one-sided operations.
     pub complete: &'t dyn Fn(),
     pub memory: &'t NodeMemory,
     pub network: &'t Network,
@@ -48,48 +51,54 @@ pub(super) struct Transaction<'t, 'c> {
 
 impl Ledger {
     pub fn new(heap: Heap, checking: bool) -> Ledger {
-        let ((kept, kept_ids, arenas), audit) = (Default::default(), checking.then(Audit::default));
         Ledger {
             heap,
-            made: 0,
-            kept,
-            kept_ids,
-            arenas,
-            audit,
+            attempts: 0,
+            kept: BTreeMap::new(),
+            kept_ids: BTreeMap::new(),
+            arenas: BTreeMap::new(),
+            audit: checking.then(Audit::default),
             bytes: 0,
             peak_bytes: 0,
         }
     }
 
+    /// Accounts for a new allocation. If it spans nodes, it also gets a slot in `table`.
     pub fn enter(&mut self, table: &RemoteTable, record: Record) -> Arc<Record> {
         self.bytes += record.own_bytes();
         self.peak_bytes = self.peak_bytes.max(self.bytes);
-        self.audit.iter_mut().for_each(|audit| audit.enter(&record));
-        match record.members.spans_nodes() {
-            true => table.enter(record, self.audit.as_ref().map_or(0, |_| QUARANTINED)),
-            false => Arc::new(record),
+        if let Some(audit) = &mut self.audit {
+            audit.enter(&record);
         }
+        if !record.members.spans_nodes() {
+            return Arc::new(record);
+        }
+        let resting_slots = if self.audit.is_some() { QUARANTINED } else { 0 };
+        table.enter(record, resting_slots)
     }
 
     /// Takes out an allocation that no member uses any more.
     pub fn release(&mut self, table: &RemoteTable, record: &Record) {
-        record.slot.inspect(|&slot| table.vacate(slot));
+        if let Some(slot) = record.slot {
+            table.vacate(slot);
+        }
         if self.kept.remove(&record.id).is_some() {
             self.kept_ids.remove(&record.own_address());
         }
-        self.bytes -= record.own_bytes();
-        match (&mut self.audit, record.own_bytes()) {
-            (Some(audit), _) => audit.quarantine(&mut self.heap, record),
-            (None, 0) => {}
-            (None, bytes) => self.heap.give(record.own, bytes),
+        let bytes = record.own_bytes();
+        self.bytes -= bytes;
+        if let Some(audit) = &mut self.audit {
+            audit.quarantine(&mut self.heap, record);
+        } else if bytes != 0 {
+            self.heap.give(record.own, bytes);
         }
     }
 
     /// Gives the heap every block that check mode has kept out of use.
     pub fn empty_quarantine(&mut self) {
-        self.audit
-            .iter_mut()
-            .for_each(|audit| audit.empty(&mut self.heap));
+        if let Some(audit) = &mut self.audit {
+            audit.empty(&mut self.heap);
+        }
     }
 }
 
@@ -97,13 +106,14 @@ impl Ledger {
 #[derive(Default)]
 pub(super) struct Drops {
     state: Mutex<Dropped>,
+    /// Whether `state` has any record. A barrier reads this without taking the lock.
     any: AtomicBool,
 }
 
 #[derive(Default)]
 struct Dropped {
     records: BTreeMap<u64, Arc<Record>>,
-    /// The fingerprints of the groups that have tried to release them since the latest drop.
+    /// The fingerprints of the groups that have tried to release the records since the latest drop.
     offered_to: Vec<u64>,
 }
 
@@ -126,7 +136,8 @@ impl Drops {
             && !self.state.lock().offered_to.contains(&group.fingerprint)
     }
 
-    /// Those whose members are all in `group`, by id.
+    /// The dropped allocations whose members are all in `group`, sorted by id. The drops then no longer
+    /// count as [new](Self::are_new_to) to the group.
     pub fn offer_to(&self, group: &Members) -> Vec<Arc<Record>> {
         let mut state = self.state.lock();
         if !state.records.is_empty() && !state.offered_to.contains(&group.fingerprint) {

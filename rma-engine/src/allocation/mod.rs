@@ -5,6 +5,13 @@
 mod make;
 mod release;
 
+mod attempt;
+
+mod budget;
+
+mod exchange;
+mod refusal;
+
 mod windows;
 
 mod ledger;
@@ -15,18 +22,32 @@ mod table;
 mod record;
 
 pub(crate) use record::Record;
-pub(crate) use table::{RemoteTable, is_remote};
+pub(crate) use table::{Location, RemoteTable, is_remote};
 
 use crate::collective::Collective;
 use crate::heap::{Heap, NodeMemory};
 use crate::transport::Network;
 use crate::{Address, Error, Result};
+use bytemuck::{Pod, Zeroable};
 use ledger::{Drops, Ledger, Transaction};
 use parking_lot::Mutex;
+use record::IdVote;
 use std::sync::Arc;
 
-/// A rank keeps at most this many freed bytes, and a machine's ranks a sixteenth of its free memory.
+/// A rank keeps at most this many bytes of freed pages for its next allocations.
 const WARM_LIMIT: u64 = 256 << 20;
+
+/// Together, the ranks of a machine keep at most its free memory divided by this number.
+const WARM_DIVISOR: u64 = 16;
+
+/// What a member says when the group looks for a kept allocation. The members' votes are merged.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct FindVote {
+    allocation: IdVote,
+    /// 1 if the member's address is in no kept allocation.
+    unknown_address: u64,
+}
 
 /// Each collective method takes `complete`, which completes all of this rank's operations.
 pub(crate) struct Allocator {
@@ -39,7 +60,7 @@ pub(crate) struct Allocator {
 
 impl Allocator {
     pub fn new(memory: Arc<NodeMemory>, network: Arc<Network>, checking: bool) -> Allocator {
-        let share = memory.node.available() / 16 / memory.node.machine.ranks.len() as u64;
+        let share = memory.node.available() / WARM_DIVISOR / memory.node.machine.ranks.len() as u64;
         let heap = Heap::new(memory.clone(), WARM_LIMIT.min(share) as usize);
         let ledger = Mutex::new(Ledger::new(heap, checking));
         Allocator {
@@ -96,21 +117,30 @@ impl Allocator {
         let mut transaction = self.begin(collective, complete);
         let ledger = &transaction.ledger;
         let named = ledger.kept_ids.get(&own).map(|id| ledger.kept[id].clone());
-        let unknown = own != 0 && named.is_none();
-        transaction.free(named, unknown)
+        let unknown_address = own != 0 && named.is_none();
+        transaction.free(named, unknown_address)
     }
 
-    /// The [kept](Self::keep) allocation in whose slices the members' addresses lie, unless they are 0.
+    /// Collective. Finds a [kept](Self::keep) allocation. Each member passes an address within its own
+    /// slice, or 0.
     pub fn find_kept(&self, collective: &mut Collective, within: Address) -> Result<Arc<Record>> {
         let ledger = collective.lock(&self.ledger);
-        let before = ledger.kept_ids.range(..=within).next_back();
-        let named = before.filter(|&(start, id)| within - start < ledger.kept[id].own_bytes());
-        let [id, complement] = named.map_or([0, 0], |(_, &id)| [id, !id]);
-        let mut votes = [id, complement, (within != 0 && named.is_none()).into()];
-        collective.merge(&mut votes);
-        // Two different ids would have left some bit set in both words.
-        let agreed = (votes[0] == !votes[1] && votes[2] == 0).then_some(votes[0]);
-        (agreed.and_then(|id| ledger.kept.get(&id).cloned()))
+        let nearest_below = ledger.kept_ids.range(..=within).next_back();
+        let named = nearest_below
+            .filter(|&(start, id)| within - start < ledger.kept[id].own_bytes())
+            .map(|(_, &id)| id);
+        let mut vote = FindVote {
+            allocation: IdVote::new(named),
+            unknown_address: (within != 0 && named.is_none()).into(),
+        };
+        collective.merge(std::slice::from_mut(&mut vote));
+        let agreed = if vote.unknown_address == 0 {
+            vote.allocation.agreed_id()
+        } else {
+            None
+        };
+        agreed
+            .and_then(|id| ledger.kept.get(&id).cloned())
             .filter(|record| record.members.same_as(&collective.members))
             .ok_or(Error::Mismatch(
                 "the addresses are not of one allocation of this group",
@@ -124,8 +154,9 @@ impl Allocator {
 
     /// Takes over an allocation that the program will name by address. Local.
     pub fn keep(&self, record: Arc<Record>) {
-        let (mut ledger, own) = (self.ledger.lock(), record.own_address());
-        // No address names an allocation that is empty everywhere, and it holds no memory.
+        let mut ledger = self.ledger.lock();
+        let own = record.own_address();
+        // An allocation that is empty on every member has no address by which to free it later.
         if record.slices.iter().all(|slice| slice.len == 0) {
             return ledger.release(&self.table, &record);
         }
@@ -152,7 +183,8 @@ impl Allocator {
     /// The start of a member's slice, or 0 if it is empty.
     #[inline]
     pub fn address(&self, record: &Record, member: usize) -> Address {
-        let (slice, rank) = (record.slices[member], record.members.ranks[member]);
+        let slice = record.slices[member];
+        let rank = record.members.ranks[member];
         match record.slot {
             Some(slot) if slice.len != 0 && !self.memory.node.holds(rank) => table::address(slot),
             _ => slice.start as Address,
@@ -172,9 +204,9 @@ impl Allocator {
             peak_bytes,
             ..
         } = &mut *self.ledger.lock();
-        audit
-            .iter_mut()
-            .for_each(|audit| audit.close(heap, |id| self.drops.holds(id)));
+        if let Some(audit) = audit {
+            audit.close(heap, |id| self.drops.holds(id));
+        }
         *peak_bytes
     }
 }

@@ -9,22 +9,26 @@ use crate::mpi::{Comm, Request, ThreadLevel};
 use bytemuck::{Pod, Zeroable, bytes_of, pod_read_unaligned};
 use std::time::{Duration, Instant};
 
-/// No other message of the collectives has it.
+/// The tag of probes. No other message of the collectives has this tag.
 const TAG: i32 = 32766;
-/// A wait sends a probe after this long, and again whenever it has doubled.
+/// A wait sends a probe after this long, and again whenever the length of the wait has doubled.
 const FIRST_PROBE: Duration = Duration::from_secs(1);
+/// A wait looks at the clock and at arriving probes once in this many rounds.
 const ROUNDS_BETWEEN_LOOKS: u32 = 256;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Probe {
-    /// The rank and the wait that it started from.
+    /// The rank that the probe started from, and the number of that rank's wait.
     origin: u32,
     origin_wait: u32,
+    /// How often the probe has been passed on.
     hops: u32,
+    /// The rank that sent the probe on its latest hop.
     sender: u32,
-    /// The context that the sender waits in, and how many messages it has had from the addressee.
+    /// The context that the sender waits in.
     context: u64,
+    /// The number of messages that the sender has received from the rank that it sends the probe to.
     received: u64,
 }
 
@@ -33,8 +37,9 @@ pub(super) struct Stall {
     peer: Rank,
     context: u64,
     rounds: u32,
-    /// It is set at the first look, so that a short wait never reads the clock.
+    /// The time of the first look. It is not set at the start, so that a short wait never reads the clock.
     since: Option<Instant>,
+    /// The length of the wait at which the next probe is due.
     next_probe: Duration,
     /// Tells this rank's waits apart, once they send probes.
     number: Option<u32>,
@@ -71,7 +76,9 @@ struct Traffic {
 pub(super) struct Detector {
     /// By rank.
     traffic: Vec<Traffic>,
+    /// The number of this rank's waits that have sent probes.
     numbered_waits: u32,
+    /// The unfinished sends, each with its buffer.
     sending: Vec<(Request, Box<Probe>)>,
 }
 
@@ -96,7 +103,10 @@ impl Detector {
         *received = received.wrapping_add(1);
     }
 
-    /// Follows a look for the awaited message that found none, under the same lock.
+    /// Sends this wait's probe if it is due, and passes on the probes of other ranks. Returns true if this
+    /// wait's own probe has come back.
+    ///
+    /// The caller has just looked for the awaited message in vain, and has held the links' lock since.
     #[cold]
     pub fn finds_cycle(&mut self, comm: Comm, stall: &mut Stall, threads: ThreadLevel) -> bool {
         let lasted = stall.since.get_or_insert_with(Instant::now).elapsed();
@@ -122,10 +132,14 @@ impl Detector {
         }
         while let Some(arrival) = comm.probe(None, TAG) {
             let probe: Probe = pod_read_unaligned(&arrival.into_bytes());
-            let has_had_all = probe.received == u64::from(self.traffic[probe.sender as usize].sent);
+            // The sender is stuck on this rank only if no message from this rank is still on its way.
+            let sent = self.traffic[probe.sender as usize].sent;
+            let sender_has_all_messages = probe.received == u64::from(sent);
             // This thread holds its own context. Another thread could still send in another context.
             let cannot_send = probe.context == stall.context || threads.is_only_caller();
-            if !has_had_all || !cannot_send || probe.hops as usize > self.traffic.len() {
+            // With more hops than there are ranks, the probe is in a circle that its origin is not part of.
+            let is_lost = probe.hops as usize > self.traffic.len();
+            if !sender_has_all_messages || !cannot_send || is_lost {
                 continue;
             }
             if probe.origin == me && probe.origin_wait == number {
@@ -152,13 +166,18 @@ impl Detector {
 
     /// Collective. Receives the probes that are left, which a later communicator could otherwise get.
     pub fn close(&mut self, comm: Comm) {
-        let discard = || drop(comm.probe(None, TAG).map(|arrival| arrival.into_bytes()));
+        let discard = || {
+            if let Some(arrival) = comm.probe(None, TAG) {
+                arrival.into_bytes();
+            }
+        };
         for (mut request, _probe) in self.sending.drain(..) {
             while !request.test() {
                 discard();
                 std::thread::yield_now();
             }
         }
+        // This serves as a barrier: other ranks may still be waiting for this rank to take their probes.
         comm.minimum_while(0, discard);
     }
 }

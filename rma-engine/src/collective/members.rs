@@ -10,11 +10,13 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// A sequence of collectives. Those of different contexts may run at once, and never mix.
+/// A sequence of collectives. Collectives of different contexts may run at once, and their messages
+/// never mix.
 #[derive(Default)]
 pub(crate) struct Context {
     /// The same on all members. It is 0 for the context that the world is in.
     pub id: u64,
+    /// The number of subgroups made in this context so far.
     subgroups: AtomicU64,
     /// Held for the whole of a collective.
     pub(super) scratch: Mutex<Scratch>,
@@ -31,7 +33,9 @@ pub(super) struct Scratch {
 impl Context {
     /// The context of the next subgroup, which all members of the parent derive alike.
     pub fn next_child(&self) -> Context {
-        let id = hash((self.id, self.subgroups.fetch_add(1, Ordering::Relaxed))) | 1;
+        let child = self.subgroups.fetch_add(1, Ordering::Relaxed);
+        // The low bit is set so that no subgroup has the world's id, which is 0.
+        let id = hash((self.id, child)) | 1;
         Context {
             id,
             ..Context::default()
@@ -49,8 +53,23 @@ pub(crate) struct Subset {
     pub me: Option<usize>,
 }
 
+impl Subset {
+    /// Those of `ranks` that `is_wanted` picks, in their order.
+    fn new(ranks: &[Rank], me: Rank, mut is_wanted: impl FnMut(Rank) -> bool) -> Subset {
+        let ranks: Vec<Rank> = ranks
+            .iter()
+            .copied()
+            .filter(|&rank| is_wanted(rank))
+            .collect();
+        let me = ranks.iter().position(|&rank| rank == me);
+        Subset { ranks, me }
+    }
+}
+
+/// The ranks of a group, one of which is this rank.
 pub(crate) struct Members {
     pub ranks: Vec<Rank>,
+    /// This rank's position in `ranks`.
     pub me: usize,
     /// Positions, sorted by rank.
     by_rank: Vec<u32>,
@@ -58,6 +77,7 @@ pub(crate) struct Members {
     pub(super) local: Subset,
     /// The first member on each node.
     pub(super) leaders: Subset,
+    /// A hash of `ranks`.
     pub fingerprint: u64,
 }
 
@@ -81,17 +101,18 @@ impl Members {
         {
             return Err(bad(rank_at(pair[0]), "is listed twice"));
         }
-        let position = |ranks: &[Rank]| ranks.iter().position(|&rank| rank == me);
-        let subset = |wanted: &mut dyn FnMut(Rank) -> bool| {
-            let ranks: Vec<Rank> = ranks.iter().copied().filter(|&rank| wanted(rank)).collect();
-            let me = position(&ranks);
-            Subset { ranks, me }
+        let Some(own_position) = ranks.iter().position(|&rank| rank == me) else {
+            return Err(bad(me, "cannot make a group that it is not in"));
         };
-        let mut nodes = BTreeSet::new();
+        let local = Subset::new(&ranks, me, |rank| {
+            topology.leader(rank) == topology.leader(me)
+        });
+        let mut nodes_seen = BTreeSet::new();
+        let leaders = Subset::new(&ranks, me, |rank| nodes_seen.insert(topology.leader(rank)));
         Ok(Arc::new(Members {
-            me: position(&ranks).ok_or(bad(me, "cannot make a group that it is not in"))?,
-            local: subset(&mut |rank| topology.leader(rank) == topology.leader(me)),
-            leaders: subset(&mut |rank| nodes.insert(topology.leader(rank))),
+            me: own_position,
+            local,
+            leaders,
             fingerprint: hash(&ranks),
             by_rank,
             ranks,
@@ -100,6 +121,7 @@ impl Members {
 
     #[inline]
     pub fn position(&self, rank: Rank) -> Option<usize> {
+        // In the world, each rank is at its own index, so no search is needed.
         if self.ranks.get(rank.index()) == Some(&rank) {
             return Some(rank.index());
         }
@@ -117,6 +139,7 @@ impl Members {
         std::ptr::eq(self, other) || self.ranks == other.ranks
     }
 
+    /// Whether every member is also a member of `other`.
     pub fn is_within(&self, other: &Members) -> bool {
         self.same_as(other)
             || self

@@ -1,4 +1,6 @@
 //! Barriers, reductions and broadcasts: within each node first, then between the nodes' leaders.
+//!
+//! `links` carries the messages, and `sync::butterfly` says which members exchange them.
 
 mod links;
 
@@ -28,12 +30,20 @@ const PIECE: usize = 1 << 20;
 /// Data of less than this size travel in the messages of their collective's barrier.
 const SMALL: usize = 1 << 10;
 
+/// 2^64 divided by the golden ratio. Multiplying by it mixes every bit of a word into the high bits.
+const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// After failing to get their locks together, members sleep for a random number of microseconds. That
+/// number has this many bits.
+const RETRY_DELAY_BITS: u32 = 9;
+
 /// What all of a rank's collectives share.
 pub(crate) struct Collectives {
     memory: Arc<NodeMemory>,
     network: Arc<Network>,
     links: Links,
-    /// Whether there is more than one context. All ranks learn that at one point of the world's.
+    /// Whether a subgroup has been made, so that two threads may be in collectives at once. All ranks set
+    /// this between the same two collectives of the world, so the members of a collective agree on it.
     pub concurrent: AtomicBool,
 }
 
@@ -53,9 +63,11 @@ pub(crate) enum Kind {
 /// One collective call, which may take several steps.
 pub(crate) struct Collective<'a> {
     shared: &'a Collectives,
-    /// Some of them may take steps of their own, for which they put themselves here.
+    /// The members that take the next step. When a smaller group takes a step of its own within the
+    /// call, the caller puts that group here, and restores the whole group afterwards.
     pub members: Cow<'a, Arc<Members>>,
     context: u64,
+    /// The context's lock, which keeps the context's other collectives out.
     scratch: MutexGuard<'a, Scratch>,
     kind: Kind,
 }
@@ -72,6 +84,7 @@ impl Collectives {
         }
     }
 
+    /// Starts a collective, once no other thread of this rank is in a collective of `context`.
     #[inline]
     pub fn begin<'a>(
         &'a self,
@@ -79,23 +92,23 @@ impl Collectives {
         context: &'a Context,
         kind: Kind,
     ) -> Result<Collective<'a>> {
-        let (scratch, threads) = (context.scratch.lock(), self.network.threads);
+        let scratch = context.scratch.lock();
         if self.network.is_stopping() {
             return Err(Error::Stopped);
-        } else if !threads.may_call() {
+        }
+        if !self.network.threads.may_call() {
             return Err(Error::ThreadLevel);
         }
-        let (members, context) = (Cow::Borrowed(members), context.id);
         Ok(Collective {
             shared: self,
-            members,
-            context,
+            members: Cow::Borrowed(members),
+            context: context.id,
             scratch,
             kind,
         })
     }
 
-    /// Collective, after the last of the others.
+    /// Collective over the world. No collective may follow.
     pub fn close(&self) {
         self.links.close();
     }
@@ -107,7 +120,7 @@ impl Collective<'_> {
     pub fn reduce<T: Pod>(&mut self, data: &mut [T], combine: impl Fn(T, T) -> T) {
         let label = self.label(size_of_val(data));
         let unit = size_of::<T>().max(1);
-        self.reduce_bytes(label, cast_slice_mut(data), unit, &of_bytes(combine));
+        self.reduce_bytes(label, cast_slice_mut(data), unit, &on_bytes(combine));
     }
 
     /// Whether `flag` is set on any member.
@@ -117,48 +130,58 @@ impl Collective<'_> {
         flag[0] != 0
     }
 
-    /// Fills in a table of which each member has written its own part, and left the rest zero.
+    /// Waits until every member has arrived.
+    pub fn barrier(&mut self) {
+        self.any(false);
+    }
+
+    /// Combines `table` over all members by bitwise or. So if each member writes its own part and leaves
+    /// the rest zero, every member gets the whole table.
     pub fn merge<T: Pod>(&mut self, table: &mut [T]) {
         self.reduce::<u8>(cast_slice_mut(table), |a, b| a | b);
     }
 
-    /// A [`reduce`](Self::reduce) that acts as if a barrier came first.
+    /// A [`reduce`](Self::reduce) that acts as if a barrier came first. So the data include what other
+    /// members wrote to them before the call.
     #[inline]
-    pub fn meet_and_reduce<T: Pod>(&mut self, data: &mut [T], combine: impl Fn(T, T) -> T) {
+    pub fn barrier_and_reduce<T: Pod>(&mut self, data: &mut [T], combine: impl Fn(T, T) -> T) {
         let label = self.label(size_of_val(data));
         if size_of_val(data) >= SMALL {
-            self.meet(label);
+            self.labelled_barrier(label);
             return self.reduce(data, combine);
         }
         let data = cast_slice_mut(data);
-        let result = self.meet_with(label, data, &of_bytes(combine));
+        let result = self.barrier_with_data(label, data, &on_bytes(combine));
         data.copy_from_slice(result);
     }
 
     /// A broadcast that acts as if a barrier came first. The root's data are only read.
-    pub fn meet_and_broadcast(&mut self, root: usize, data: &mut [u8]) {
+    pub fn barrier_and_broadcast(&mut self, root: usize, data: &mut [u8]) {
         let label = self.broadcast_label(root, data.len());
-        let or = of_bytes(|a: u8, b| a | b);
+        // Small data are broadcast as a bitwise or, to which all members but the root contribute zeros.
+        let or = on_bytes(|a: u8, b| a | b);
         if data.len() >= SMALL {
-            self.meet(label);
+            self.labelled_barrier(label);
             self.broadcast(root, data);
         } else if self.members.me == root {
-            self.meet_with(label, data, &or);
+            self.barrier_with_data(label, data, &or);
         } else {
             let zeros = &[0; SMALL][..data.len()];
-            data.copy_from_slice(self.meet_with(label, zeros, &or));
+            data.copy_from_slice(self.barrier_with_data(label, zeros, &or));
         }
     }
 
-    fn meet(&mut self, label: Label) {
+    /// A barrier whose messages carry `label`.
+    fn labelled_barrier(&mut self, label: Label) {
         self.reduce_bytes(label, &mut [0], 1, &|_, _| {});
     }
 
     /// A barrier whose messages carry and combine small data.
     ///
-    /// Data that lie in global memory may still be receiving other members' writes. A last byte says
-    /// whether any member's do, and all then take their data afresh for a second exchange.
-    fn meet_with(
+    /// Data that lie in global memory may still be receiving other members' writes until the barrier is
+    /// over. So the message ends in a byte that says whether the member's data lie there. If any member's
+    /// data do, all members read their data again and exchange them a second time.
+    fn barrier_with_data(
         &mut self,
         label: Label,
         data: &[u8],
@@ -187,26 +210,33 @@ impl Collective<'_> {
         &self.scratch.message[..len]
     }
 
-    /// Takes a lock that every member has one of, and keeps it over further steps.
+    /// Each member takes its own `lock`, to hold over further steps of this collective.
     ///
-    /// Two threads' collectives could each get it on one rank and wait for ever on another. So where
-    /// that can happen, the members first all arrive, and then take it together or not at all.
+    /// If two threads are in different collectives, one collective could get the lock on one rank and the
+    /// other collective on another rank, and both would wait for ever. So where subgroups exist, the
+    /// members first all arrive. Then they all try their locks, and keep them only if all succeeded.
     pub fn lock<'l, T>(&mut self, lock: &'l Mutex<T>) -> MutexGuard<'l, T> {
         if !self.shared.concurrent.load(Relaxed) {
             return lock.lock();
         }
-        let mut dice = self.context | 1;
+        // The delays differ between contexts, so that two collectives do not keep colliding.
+        let mut random = self.context | 1;
         loop {
-            self.any(false);
+            self.barrier();
             let guard = lock.try_lock();
-            if let (false, Some(guard)) = (self.any(guard.is_none()), guard) {
-                return guard;
+            let any_failed = self.any(guard.is_none());
+            match guard {
+                Some(guard) if !any_failed => return guard,
+                // The lock must be free while this thread sleeps.
+                guard => drop(guard),
             }
-            dice = dice.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            std::thread::sleep(Duration::from_micros(dice >> 55));
+            random = random.wrapping_mul(MIXER);
+            let microseconds = random >> (u64::BITS - RETRY_DELAY_BITS);
+            std::thread::sleep(Duration::from_micros(microseconds));
         }
     }
 
+    /// Reduces elements of `unit` bytes. `combine` folds its second argument into its first.
     fn reduce_bytes(
         &mut self,
         label: Label,
@@ -223,12 +253,14 @@ impl Collective<'_> {
             combine,
             scratch,
         };
-        let [mut local, mut leaders] = self.shared.exchanges(members, label);
+        let mut local = self.shared.exchanges(&members.local, label);
+        let mut leaders = self.shared.exchanges(&members.leaders, label);
         for data in data.chunks_mut(piece) {
             if !members.spans_nodes() {
                 reduction.all(&mut local, data);
                 continue;
             }
+            // Each node reduces onto its leader, the leaders reduce, and each leader tells its node.
             reduction.onto_first(&mut local, data);
             if members.leaders.me.is_some() {
                 reduction.all(&mut leaders, data);
@@ -238,22 +270,29 @@ impl Collective<'_> {
     }
 
     fn broadcast_label(&self, root: usize, bytes: usize) -> Label {
-        self.label(bytes ^ root << 40)
+        // The root goes above the bits that a length is likely to use.
+        self.label(bytes ^ (root << 40))
     }
 
+    /// The label of a step's messages. `arguments` stands for what all members must pass alike.
     #[inline]
-    fn label(&self, detail: usize) -> Label {
-        let mixed = self.members.fingerprint ^ (detail as u64) << 3 ^ self.kind as u64;
+    fn label(&self, arguments: usize) -> Label {
+        /// Enough bits to number every [`Kind`].
+        const KIND_BITS: u32 = 3;
+        let call = ((arguments as u64) << KIND_BITS) ^ self.kind as u64;
+        let hash = (self.members.fingerprint ^ call).wrapping_mul(MIXER);
+        // A mailbox keeps 32 bits of a stamp, and the high half of the hash is the better mixed.
         Label {
             context: self.context,
-            stamp: mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32,
+            stamp: hash >> 32,
         }
     }
 }
 
-/// Combines two lists of `T`, which need not be aligned, into the first.
+/// Turns a function that combines two elements into a function that folds one run of bytes into
+/// another. The bytes need not be aligned.
 #[inline]
-fn of_bytes<T: Pod>(combine: impl Fn(T, T) -> T) -> impl Fn(&mut [u8], &[u8]) {
+fn on_bytes<T: Pod>(combine: impl Fn(T, T) -> T) -> impl Fn(&mut [u8], &[u8]) {
     let unit = size_of::<T>().max(1);
     move |low, high| {
         for (low, high) in low.chunks_exact_mut(unit).zip(high.chunks_exact(unit)) {
@@ -264,17 +303,16 @@ fn of_bytes<T: Pod>(combine: impl Fn(T, T) -> T) -> impl Fn(&mut [u8], &[u8]) {
 }
 
 impl Collectives {
-    /// Among the members on this node, and among the nodes' leaders.
+    /// The means to exchange messages with `label` among the ranks of `subset`.
     #[inline]
-    fn exchanges<'a>(&'a self, members: &'a Members, label: Label) -> [Exchanges<'a>; 2] {
-        let (links, node, network) = (&self.links, &self.memory.node, &*self.network);
-        [&members.local, &members.leaders].map(|subset| Exchanges {
-            links,
-            node,
-            network,
+    fn exchanges<'a>(&'a self, subset: &'a Subset, label: Label) -> Exchanges<'a> {
+        Exchanges {
+            links: &self.links,
+            node: &self.memory.node,
+            network: &self.network,
             subset,
             label,
-        })
+        }
     }
 }
 
@@ -290,8 +328,10 @@ impl Agree for Collective<'_> {
     }
 
     fn broadcast(&mut self, root: usize, data: &mut [u8]) {
-        let (members, label) = (&*self.members, self.broadcast_label(root, data.len()));
-        let (topology, root) = (&self.shared.memory.node.topology, members.ranks[root]);
+        let members = &*self.members;
+        let label = self.broadcast_label(root, data.len());
+        let topology = &self.shared.memory.node.topology;
+        let root = members.ranks[root];
         let find = |subset: &Subset, wanted: &dyn Fn(Rank) -> bool| {
             subset.ranks.iter().position(|&rank| wanted(rank))
         };
@@ -299,7 +339,9 @@ impl Agree for Collective<'_> {
         let root_leader = find(&members.leaders, &|rank| {
             topology.leader(rank) == topology.leader(root)
         });
-        let [mut local, mut leaders] = self.shared.exchanges(members, label);
+        let mut local = self.shared.exchanges(&members.local, label);
+        let mut leaders = self.shared.exchanges(&members.leaders, label);
+        // The data go to the root's node, from there to the other leaders, and then to their nodes.
         for data in data.chunks_mut(PIECE) {
             if let Some(root) = root_here {
                 butterfly::broadcast(&mut local, root, data);

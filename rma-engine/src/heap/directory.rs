@@ -9,17 +9,25 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::{io, ptr};
 
-// All processes find the same lock for a byte, and no two segments start in one period.
+// Segments are mapped at multiples of the period of the stripe locks. So all processes find the same
+// lock for a byte, and no two segments start in the same period.
 const _: () = assert!(ALIGNMENT.is_multiple_of(PERIOD));
 
-/// Two levels of this many entries, each for one lock period, cover 48 bits of address.
+/// Addresses are looked up in a tree of two levels, with this many entries in each node. An entry of a
+/// leaf stands for one [`PERIOD`], so the tree covers 48 bits of address.
 const FAN: usize = 1 << 13;
 type Leaf = [AtomicPtr<Segment>; FAN];
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct SegmentKey {
+    local_rank: usize,
+    number: usize,
+}
+
 pub struct Directory {
     leaves: Box<[AtomicPtr<Leaf>; FAN]>,
-    /// By local rank and number. Owns what the leaves point to.
-    segments: Mutex<BTreeMap<(usize, usize), Arc<Segment>>>,
+    /// Owns the segments that the leaves point to.
+    segments: Mutex<BTreeMap<SegmentKey, Arc<Segment>>>,
 }
 
 fn nulls<T>() -> Box<[AtomicPtr<T>; FAN]> {
@@ -60,20 +68,21 @@ impl Directory {
     }
 
     pub fn for_each(&self, visit: impl Fn(&Segment)) {
-        self.segments
-            .lock()
-            .values()
-            .for_each(|segment| visit(segment));
+        for segment in self.segments.lock().values() {
+            visit(segment);
+        }
     }
 
+    /// The segment `number` of the rank `local_rank`. Calls `map` if the segment is not mapped yet.
     pub fn get_or_map(
         &self,
         local_rank: usize,
         number: usize,
         map: impl FnOnce() -> io::Result<Segment>,
     ) -> io::Result<Arc<Segment>> {
+        let key = SegmentKey { local_rank, number };
         let mut segments = self.segments.lock();
-        if let Some(segment) = segments.get(&(local_rank, number)) {
+        if let Some(segment) = segments.get(&key) {
             return Ok(segment.clone());
         }
         let segment = Arc::new(map()?);
@@ -82,32 +91,33 @@ impl Directory {
                 "Linux chose an address of more than 48 bits",
             ));
         }
-        self.point(&segment, Arc::as_ptr(&segment));
-        segments.insert((local_rank, number), segment.clone());
+        self.set_entries(&segment, Arc::as_ptr(&segment));
+        segments.insert(key, segment.clone());
         Ok(segment)
     }
 
-    /// Unmaps the segments that `doomed` picks, which hold no live allocation.
-    pub fn remove(&self, doomed: impl Fn(&Identity) -> bool) {
+    /// Unmaps the segments that `is_discarded` picks, which hold no live allocation.
+    pub fn remove(&self, is_discarded: impl Fn(&Identity) -> bool) {
         self.segments.lock().retain(|_, segment| {
-            if doomed(&segment.id) {
-                self.point(segment, ptr::null());
+            if !is_discarded(&segment.id) {
+                return true;
             }
-            !doomed(&segment.id)
+            self.set_entries(segment, ptr::null());
+            false
         });
     }
 
-    /// Called with the lock held.
-    fn point(&self, segment: &Segment, at: *const Segment) {
+    /// Stores `value` in the entry of each period that `segment` covers. The caller holds the lock.
+    fn set_entries(&self, segment: &Segment, value: *const Segment) {
         let base = segment.mapping.base();
         for period in base / PERIOD..(base + segment.len).div_ceil(PERIOD) {
             let entry = &self.leaves[period / FAN];
             if entry.load(Ordering::Relaxed).is_null() {
                 entry.store(Box::into_raw(nulls()), Ordering::Release);
             }
-            // SAFETY: the leaf exists now, and lives as long as the directory.
+            // SAFETY: the leaf has been made, and lives as long as the directory.
             let leaf = unsafe { &*entry.load(Ordering::Relaxed) };
-            leaf[period % FAN].store(at.cast_mut(), Ordering::Release);
+            leaf[period % FAN].store(value.cast_mut(), Ordering::Release);
         }
     }
 }
@@ -120,7 +130,7 @@ impl Drop for Directory {
             .map(|leaf| *leaf.get_mut())
             .filter(|leaf| !leaf.is_null())
         {
-            // SAFETY: `point` made it with `Box::into_raw`.
+            // SAFETY: `set_entries` made the leaf with `Box::into_raw`.
             drop(unsafe { Box::from_raw(leaf) });
         }
     }

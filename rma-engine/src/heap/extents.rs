@@ -9,7 +9,9 @@ use std::ops::Range;
 /// Ranges of different segments never touch, because a segment is smaller than its share of the offsets.
 #[derive(Default)]
 pub struct Extents {
+    /// The length of each range, by its start.
     by_start: BTreeMap<HeapOffset, u64>,
+    /// The same ranges as pairs of length and start, so that the shortest comes first.
     by_len: BTreeSet<(u64, HeapOffset)>,
 }
 
@@ -24,11 +26,12 @@ impl Extents {
         Some(start)
     }
 
-    /// Returns the free range that the bytes are now part of.
+    /// Adds `len` free bytes at `start`. Returns the range that they form with their free neighbours.
     pub fn give(&mut self, mut start: HeapOffset, len: u64) -> Range<HeapOffset> {
-        let end = start + len + self.remove(start + len);
-        if let Some((&before, &len)) = self.by_start.range(..start).next_back()
-            && before + len == start
+        let len_after = self.remove(start + len);
+        let end = start + len + len_after;
+        if let Some((&before, &len_before)) = self.by_start.range(..start).next_back()
+            && before + len_before == start
         {
             start -= self.remove(before);
         }

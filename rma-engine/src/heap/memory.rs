@@ -7,7 +7,7 @@ use super::segment::{Identity, Segment};
 use super::{PLAIN, WindowId};
 use crate::Rank;
 use crate::kernel::{Kernels, Locks};
-use crate::node::Node;
+use crate::node::{ListedSegment, Node};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,8 +16,8 @@ pub(crate) struct NodeMemory {
     pub node: Node,
     pub directory: Directory,
     pub kernels: Kernels,
-    /// The node's count of releases, as of the last sweep.
-    swept: AtomicU64,
+    /// The node's count of releases, when this process last dropped its stale registrations.
+    seen_releases: AtomicU64,
 }
 
 impl NodeMemory {
@@ -26,7 +26,7 @@ impl NodeMemory {
             node,
             directory: Directory::new(),
             kernels: Kernels::best(),
-            swept: 0.into(),
+            seen_releases: 0.into(),
         }
     }
 
@@ -38,12 +38,12 @@ impl NodeMemory {
         }
     }
 
-    /// A segment of a rank of this node, which is mapped now if it has not been yet.
+    /// The segment `number` of `owner`, which is a rank of this node. Maps the segment on first use.
     pub fn attach(&self, owner: Rank, number: usize, window: WindowId) -> io::Result<Arc<Segment>> {
         let local_rank = self.node.topology.local_rank(owner);
         self.directory.get_or_map(local_rank, number, || {
             let listed = self.node.control.listed_segment(local_rank, number);
-            let (offset, len) =
+            let ListedSegment { offset, len } =
                 listed.ok_or_else(|| io::Error::other("there is no such segment"))?;
             let file = self.node.files.get(local_rank).map(|file| (file, offset));
             let in_window = window.arena != PLAIN;
@@ -73,13 +73,13 @@ impl NodeMemory {
             .counters()
             .releases
             .load(Ordering::Acquire);
-        if self.swept.load(Ordering::Acquire) != releases {
+        if self.seen_releases.load(Ordering::Acquire) != releases {
             self.directory.for_each(|segment| {
                 if segment.id.owner != self.node.rank {
                     segment.invalidate_released();
                 }
             });
-            self.swept.fetch_max(releases, Ordering::Release);
+            self.seen_releases.fetch_max(releases, Ordering::Release);
         }
     }
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 pub(super) struct Pages {
     pub segment: Arc<Segment>,
+    /// For each granule, whether it has pages.
     committed: Vec<bool>,
     size: PageSize,
 }
@@ -34,6 +35,7 @@ impl Pages {
         }
     }
 
+    /// The bytes in those of `granules` that have pages, or that have none.
     fn count(&self, granules: Range<usize>, committed: bool) -> usize {
         let flags = self.committed[granules].iter();
         flags.filter(|&&flag| flag == committed).count() * GRANULE
@@ -41,7 +43,8 @@ impl Pages {
 
     /// The maximal runs of granules within `range` that have pages, or that have none.
     fn runs(&self, range: Range<usize>, committed: bool) -> Vec<Range<usize>> {
-        let (mut found, mut start) = (Vec::new(), range.start);
+        let mut found = Vec::new();
+        let mut start = range.start;
         for run in self.committed[range].chunk_by(|a, b| a == b) {
             if run[0] == committed {
                 found.push(start..start + run.len());
@@ -61,7 +64,8 @@ impl Pages {
         self.count(covered(bytes), true)
     }
 
-    /// Gives a range its pages. They count as taken even if that fails, so that they are given back.
+    /// Gives a range its pages. The pages count as taken even after a failure, because Linux may have
+    /// given some of them, and those must be released later.
     pub fn commit(&mut self, bytes: Range<usize>) -> io::Result<()> {
         let runs = self.runs(touched(bytes.clone()), false);
         self.committed[touched(bytes)].fill(true);
@@ -79,14 +83,16 @@ impl Pages {
         outcome
     }
 
-    /// Gives back about `most` bytes from the top of a range, and returns how many that were.
+    /// Gives back about `most` bytes from the top of a range, and returns the bytes given back.
     ///
     /// # Safety
     /// No block lies in the range.
     pub unsafe fn release(&mut self, free: Range<usize>, most: usize) -> usize {
+        let wanted = most.div_ceil(GRANULE);
         let mut released = 0;
         for run in self.runs(covered(free), true).into_iter().rev() {
-            let run = run.end - run.len().min(most.div_ceil(GRANULE) - released)..run.end;
+            let granules = run.len().min(wanted - released);
+            let run = run.end - granules..run.end;
             if !run.is_empty() {
                 // SAFETY: the granules lie wholly inside the free range.
                 unsafe { self.segment.release(run.clone()) };

@@ -28,10 +28,8 @@ number!(f32, f64, Complex<f32>, Complex<f64> => |y, a, x| y + a * x);
 unsafe fn block<T: Number, const N: usize>(y: *mut T, x: *const T, a: T, at: usize) -> usize {
     // SAFETY: the caller's row has `N` elements from `at`. No alignment is assumed.
     unsafe {
-        let (y, x) = (
-            y.add(at).cast::<[T; N]>(),
-            x.add(at).cast::<[T; N]>().read_unaligned(),
-        );
+        let y = y.add(at).cast::<[T; N]>();
+        let x = x.add(at).cast::<[T; N]>().read_unaligned();
         let mut sum = y.read_unaligned();
         for lane in 0..N {
             sum[lane] = sum[lane].add_scaled(a, x[lane]);
@@ -47,6 +45,7 @@ pub(super) unsafe fn add_one(y: *mut u8, x: *const u8, a: f64) {
     unsafe { block::<f64, 1>(y.cast(), x.cast(), a, 0) };
 }
 
+/// Updates one row of `len` elements.
 #[inline(always)]
 unsafe fn row<T: Number>(y: *mut T, x: *const T, a: T, len: usize) {
     let mut at = 0;
@@ -75,6 +74,7 @@ unsafe fn row<T: Number>(y: *mut T, x: *const T, a: T, len: usize) {
 unsafe fn rows<T: Number>(walk: impl Walk, a: T) {
     // SAFETY: the rows are valid and apart.
     unsafe {
+        // With a constant length, the compiler drops the tests of `row` for the shortest rows.
         match walk.row() / size_of::<T>() {
             1 => walk.for_each(
                 #[inline(always)]

@@ -1,7 +1,7 @@
 //! Operations on memory that is mapped here, for this rank and for the ranks that it serves.
 //!
-//! A write ends in a full fence and a read in an acquiring one, so each takes effect before the
-//! caller's next operation, and a fence has nothing left to do.
+//! A write ends in a full fence and a read in an acquiring fence. So each operation takes effect before
+//! the caller's next operation, and `Runtime::fence` has nothing left to do for shared memory.
 //!
 //! Every function requires that both sides are valid for its plane, and that they do not overlap.
 
@@ -19,9 +19,9 @@ use std::sync::atomic::{Ordering, fence};
 const HOLD_BYTES: usize = 64 << 10;
 const HOLD_ROWS: usize = 1024;
 
-/// Towards the remote side.
+/// The rows of `plane`, with the local side as their source.
 #[inline(always)]
-fn outward(plane: &Plane, local: usize, remote: usize) -> Rows {
+fn local_to_remote(plane: &Plane, local: usize, remote: usize) -> Rows {
     let Plane {
         row,
         rows,
@@ -49,6 +49,7 @@ fn reversed(rows: Rows) -> Rows {
     }
 }
 
+/// Runs `operation` between the fences that order it with the caller's other operations.
 #[inline(always)]
 fn ordered(op: Op, operation: impl FnOnce()) {
     fence(Ordering::Release);
@@ -66,6 +67,7 @@ pub(crate) struct Locks<'a> {
     pub oversubscribed: bool,
 }
 
+/// Runs `update` under the stripe locks that `set` picks, or with no lock if there are no `locks`.
 #[inline(always)]
 fn locked<T>(locks: Option<Locks>, set: impl FnOnce() -> u64, update: impl FnOnce() -> T) -> T {
     let Some(locks) = locks else { return update() };
@@ -79,6 +81,10 @@ pub(crate) fn dense_starts(first: usize, bytes: usize, count: usize) -> Vec<usiz
 }
 
 impl Kernels {
+    /// Carries out a strided transfer. `locks` is called only for an accumulate.
+    ///
+    /// Here and below, `&{ value }` passes a copy to a function that is not inlined. The original can
+    /// then stay in registers on the paths that do not make that call.
     #[inline(always)]
     pub(crate) unsafe fn apply<'a>(
         &self,
@@ -114,11 +120,9 @@ impl Kernels {
         remote: usize,
         strided: &Strided,
     ) {
-        strided.for_each_plane(|here, there| {
-            let (local, remote) = (
-                local.wrapping_add_signed(here),
-                remote.wrapping_add_signed(there),
-            );
+        strided.for_each_plane(|local_offset, remote_offset| {
+            let local = local.wrapping_add_signed(local_offset);
+            let remote = remote.wrapping_add_signed(remote_offset);
             // SAFETY: the sides are valid and apart, as this module requires.
             unsafe { self.plane(op, locks, local, remote, &strided.plane) }
         });
@@ -133,7 +137,7 @@ impl Kernels {
         remote: usize,
         plane: &Plane,
     ) {
-        let rows = outward(plane, local, remote);
+        let rows = local_to_remote(plane, local, remote);
         // SAFETY: the sides are valid and apart, as this module requires.
         unsafe {
             match op {
@@ -163,6 +167,7 @@ impl Kernels {
 
     #[inline(always)]
     unsafe fn add(&self, scale: &Scale, locks: Option<Locks>, rows: Rows) {
+        // The distance from the first row to the last. It is negative if the stride is.
         let reach = (rows.rows - 1) as isize * rows.to_stride;
         let set = || {
             covering(
@@ -174,7 +179,9 @@ impl Kernels {
         locked(locks, set, || unsafe {
             match *scale {
                 // One double is not worth a call.
-                Scale::F64(a) if (rows.row, rows.rows) == (8, 1) => add_one(rows.to, rows.from, a),
+                Scale::F64(a) if rows.row == size_of::<f64>() && rows.rows == 1 => {
+                    add_one(rows.to, rows.from, a)
+                }
                 _ => (self.add_rows)(&{ rows }, &{ *scale }),
             }
         });
@@ -189,15 +196,19 @@ impl Kernels {
         remote: usize,
         plane: Plane,
     ) {
-        plane.for_each_part(HOLD_BYTES, HOLD_ROWS, |part, here, there| {
-            let rows = outward(
-                &part,
-                local.wrapping_add_signed(here),
-                remote.wrapping_add_signed(there),
-            );
-            // SAFETY: the sides are valid and apart, as this module requires.
-            unsafe { self.add(scale, locks, rows) }
-        });
+        plane.for_each_part(
+            HOLD_BYTES,
+            HOLD_ROWS,
+            |part, local_offset, remote_offset| {
+                let rows = local_to_remote(
+                    &part,
+                    local.wrapping_add_signed(local_offset),
+                    remote.wrapping_add_signed(remote_offset),
+                );
+                // SAFETY: the sides are valid and apart, as this module requires.
+                unsafe { self.add(scale, locks, rows) }
+            },
+        );
     }
 
     /// Applies `op` to the plane at each pair of starts, in order.
@@ -224,25 +235,30 @@ impl Kernels {
                     row,
                 }),
                 Op::Accumulate(scale) if plane.rows == 1 && row <= HOLD_BYTES => {
-                    let run = (HOLD_BYTES / row).min(HOLD_ROWS);
-                    for (to, from) in remotes.chunks(run).zip(locals.chunks(run)) {
+                    let rows_per_hold = (HOLD_BYTES / row).min(HOLD_ROWS);
+                    for (to, from) in remotes
+                        .chunks(rows_per_hold)
+                        .zip(locals.chunks(rows_per_hold))
+                    {
                         let set = || self.locks(to, row);
                         locked(locks, set, || {
                             (self.add_pairs)(&Pairs { to, from, row }, &scale)
                         });
                     }
                 }
-                _ => locals
-                    .iter()
-                    .zip(remotes)
-                    .for_each(|(&local, &remote)| self.plane(op, locks, local, remote, plane)),
+                _ => {
+                    for (&local, &remote) in locals.iter().zip(remotes) {
+                        self.plane(op, locks, local, remote, plane);
+                    }
+                }
             }
         });
     }
 
     #[inline(always)]
     pub(crate) unsafe fn update(&self, locks: Locks, address: Address, update: Update) -> i64 {
-        // The lock's line and the cell's are often both with the last rank that drew a ticket.
+        // The cache lines of the lock and of the cell are often both with the rank that last updated the
+        // cell. The prefetch lets the two lines travel at the same time.
         prefetch_for_writing(address);
         // The lock only acquires, so on Arm earlier loads and stores could otherwise pass the update.
         fence(Ordering::Release);

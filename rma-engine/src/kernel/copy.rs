@@ -7,16 +7,15 @@ use std::ptr;
 /// Up to this size, a loop of vector moves beats a call to `memcpy`.
 const INLINE_UP_TO: usize = 512;
 
-/// Copies `N` to `2 * N` bytes. Both loads come first, so the sides may overlap.
+/// Copies a row of between `N` and `2 * N` bytes, as its first `N` bytes and its last `N` bytes.
+/// Both loads come first, so the sides may overlap.
 #[inline(always)]
 unsafe fn ends<const N: usize>(to: *mut u8, from: *const u8, row: usize) {
     type Block<const N: usize> = MaybeUninit<[u8; N]>;
     // SAFETY: the caller's row holds at least `N` bytes, and a `Block` has alignment 1.
     unsafe {
-        let (head, tail) = (
-            from.cast::<Block<N>>().read(),
-            from.add(row - N).cast::<Block<N>>().read(),
-        );
+        let head = from.cast::<Block<N>>().read();
+        let tail = from.add(row - N).cast::<Block<N>>().read();
         to.cast::<Block<N>>().write(head);
         to.add(row - N).cast::<Block<N>>().write(tail);
     }
@@ -31,7 +30,8 @@ pub(crate) unsafe fn copy_bytes(to: *mut u8, from: *const u8, row: usize) {
     // SAFETY: `row` bytes are valid on both sides, and each arm gets a size that it can handle.
     unsafe {
         match row {
-            // One store each, so that a flag which its reader resets at once is not set again.
+            // These sizes may be flags, and take exactly one store. `memmove` may store twice, and the
+            // second store would set a flag again that its reader has already reset.
             8 => ends::<8>(to, from, 8),
             4 => ends::<4>(to, from, 4),
             16 => ends::<16>(to, from, 16),
@@ -51,13 +51,15 @@ const STREAM_FROM: usize = 12 << 20;
 #[inline(never)]
 unsafe fn stream(to: *mut u8, from: *const u8, row: usize) {
     use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
-    let head = to.addr().wrapping_neg() % 64;
-    let tail = row - (row - head) % 64;
+    const LINE: usize = 64;
+    // The offsets `head..tail` are the whole cache lines of the destination.
+    let head = to.addr().wrapping_neg() % LINE;
+    let tail = row - (row - head) % LINE;
     // SAFETY: the caller's sides hold `row` bytes and are apart. The stores are aligned, and are
     // fenced before anything else touches their bytes.
     unsafe {
         ptr::copy(from, to, head);
-        for line in (head..tail).step_by(64) {
+        for line in (head..tail).step_by(LINE) {
             for at in [line, line + 16, line + 32, line + 48] {
                 _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast()));
             }

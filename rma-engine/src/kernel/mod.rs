@@ -51,7 +51,9 @@ pub(crate) fn prefetch_for_writing(_address: usize) {
 
 /// The rows that a kernel visits.
 trait Walk: Copy {
+    /// The bytes in each row.
     fn row(&self) -> usize;
+    /// Calls `visit` with the destination and the source of each row.
     fn for_each(self, visit: impl Fn(*mut u8, *const u8));
 }
 
@@ -63,7 +65,8 @@ impl Walk for Rows {
 
     #[inline(always)]
     fn for_each(self, visit: impl Fn(*mut u8, *const u8)) {
-        let (mut to, mut from) = (self.to, self.from);
+        let mut to = self.to;
+        let mut from = self.from;
         for _ in 0..self.rows {
             visit(to, from);
             keep_rounds_apart();
@@ -99,12 +102,13 @@ pub(crate) struct Kernels {
     pub copy_pairs: unsafe fn(&Pairs),
     pub add_rows: unsafe fn(&Rows, &Scale),
     pub add_pairs: unsafe fn(&Pairs, &Scale),
-    /// The least and greatest of some addresses. Safe to call.
+    /// The least and greatest of some addresses. It is unsafe only because it needs the SIMD level.
     bounds: unsafe fn(&[usize]) -> (usize, usize),
-    /// The stripe locks of some rows. Safe to call.
+    /// The stripe locks of some rows. It too is unsafe only because it needs the SIMD level.
     locks: unsafe fn(&[usize], usize) -> u64,
 }
 
+/// Compiles every kernel with the given features of the processor.
 macro_rules! kernels {
     ($name:literal $(, $feature:literal)*) => {{
         $(#[target_feature(enable = $feature)])*
@@ -117,12 +121,15 @@ macro_rules! kernels {
             // SAFETY: the rows are valid and apart, as `Kernels` requires.
             unsafe { add::add(*walk, scale) }
         }
-        // Loops, since a closure here would get the features too, and not be inlined into `fold`.
+        // The next two functions use plain loops. A closure here would get the features too, and then
+        // could not be inlined into an iterator's `fold`.
         $(#[target_feature(enable = $feature)])*
         fn bounds(addresses: &[usize]) -> (usize, usize) {
-            let (mut low, mut high) = (usize::MAX, 0);
+            let mut low = usize::MAX;
+            let mut high = 0;
             for &at in addresses {
-                (low, high) = (low.min(at), high.max(at));
+                low = low.min(at);
+                high = high.max(at);
             }
             (low, high)
         }
@@ -166,12 +173,13 @@ impl Kernels {
         Kernels::available().next().expect("the portable level")
     }
 
+    /// The least and the greatest of `addresses`, in that order.
     pub fn bounds(&self, addresses: &[usize]) -> (usize, usize) {
         // SAFETY: `available` offers only levels that the processor has.
         unsafe { (self.bounds)(addresses) }
     }
 
-    /// `row` is at most one stripe long.
+    /// The stripe locks of the rows of `row` bytes at `starts`. `row` is at most one stripe long.
     pub fn locks(&self, starts: &[usize], row: usize) -> u64 {
         // SAFETY: `available` offers only levels that the processor has.
         unsafe { (self.locks)(starts, row) }

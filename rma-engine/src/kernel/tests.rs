@@ -6,7 +6,8 @@ use num_complex::Complex;
 
 /// Runs both walks over three rows, and compares all bytes with those that `model` leaves.
 fn check(source: &[u8], scale: Option<Scale>, row: usize, model: impl Fn(&mut [u8], &[u8])) {
-    let (source, stride) = (&source[..4 * row + 48], row + 16);
+    let source = &source[..4 * row + 48];
+    let stride = row + 16;
     let mut expected = source.to_vec();
     for index in 0..3 {
         model(
@@ -17,7 +18,8 @@ fn check(source: &[u8], scale: Option<Scale>, row: usize, model: impl Fn(&mut [u
     for kernels in Kernels::available() {
         for by_pairs in [false, true] {
             let mut buffer = [&[0], source].concat();
-            let (to, from) = (buffer[1..].as_mut_ptr(), source[row..].as_ptr());
+            let to = buffer[1..].as_mut_ptr();
+            let from = source[row..].as_ptr();
             let rows = Rows {
                 to,
                 to_stride: stride as isize,
@@ -88,7 +90,8 @@ fn sums_have_the_bits_of_a_plain_loop() {
     check_add(Scale::F32(0.3), |n| n as f32 / 7.0, |y, x| y + 0.3 * x);
     check_add(Scale::F64(0.3), |n| n as f64 / 7.0, |y, x| y + 0.3 * x);
     for im in [0.0, -1.7] {
-        let (a, b) = (Complex::new(0.3, im as f32), Complex::new(0.3, im));
+        let a = Complex::new(0.3, im as f32);
+        let b = Complex::new(0.3, im);
         check_add(
             Scale::C32(a),
             |n| Complex::new(n as f32 / 7.0, 1.1),
@@ -111,7 +114,9 @@ fn bounds_find_both_ends() {
         *addresses.iter().min().unwrap(),
         *addresses.iter().max().unwrap(),
     );
-    Kernels::available().for_each(|kernels| assert_eq!(kernels.bounds(&addresses), expected));
+    for kernels in Kernels::available() {
+        assert_eq!(kernels.bounds(&addresses), expected);
+    }
 }
 
 #[test]

@@ -8,6 +8,9 @@ use mpi::{ffi, raw::FromRaw, topology::SimpleCommunicator};
 use std::ffi::c_int;
 use std::mem::{ManuallyDrop, MaybeUninit};
 
+/// The tag of the messages of [`Comm::collect_at_first`].
+const COLLECT_TAG: c_int = 0;
+
 fn count(bytes: usize) -> c_int {
     c_int::try_from(bytes).expect("messages are cut below 2 GiB")
 }
@@ -52,7 +55,8 @@ impl Comm {
 
     /// Collective. The ranks that MPI places on this rank's machine, in their order.
     pub fn split_by_machine(self) -> Comm {
-        let (mut machine, kind) = (self.0, constant!(RSMPI_COMM_TYPE_SHARED));
+        let mut machine = self.0;
+        let kind = constant!(RSMPI_COMM_TYPE_SHARED);
         // SAFETY: the communicator is live.
         unsafe {
             call!(MPI_Comm_split_type(
@@ -87,11 +91,14 @@ impl Comm {
 
     /// Collective and blocking, so for start-up only.
     pub fn all_gather<T: Pod>(self, mine: T) -> Vec<T> {
-        let (mut size, bytes, byte) = (0, count(size_of::<T>()), constant!(RSMPI_UINT8_T));
+        let mut size = 0;
+        let bytes = count(size_of::<T>());
+        let byte = constant!(RSMPI_UINT8_T);
         // SAFETY: the communicator is live.
         unsafe { call!(MPI_Comm_size(self.0, &mut size)) };
         let mut all = vec![mine; size as usize];
-        let (from, into) = ((&raw const mine).cast(), all.as_mut_ptr().cast());
+        let from = (&raw const mine).cast();
+        let into = all.as_mut_ptr().cast();
         // SAFETY: `all` holds one `T` for each rank, and any bytes are a valid `T`.
         unsafe { call!(MPI_Allgather(from, bytes, byte, into, bytes, byte, self.0)) };
         all
@@ -99,18 +106,17 @@ impl Comm {
 
     /// Collective and blocking, so for start-up only. The ranks' lengths may differ.
     pub fn all_gather_bytes(self, mine: &[u8]) -> Vec<Vec<u8>> {
-        let (counts, byte, mut total) = (
-            self.all_gather(count(mine.len())),
-            constant!(RSMPI_UINT8_T),
-            0,
-        );
+        let counts = self.all_gather(count(mine.len()));
+        let byte = constant!(RSMPI_UINT8_T);
+        let mut total = 0;
         let mut starts = Vec::new();
         for &bytes in &counts {
             starts.push(count(total));
             total += bytes as usize;
         }
         let mut all = vec![0_u8; total];
-        let (from, into) = (mine.as_ptr().cast(), all.as_mut_ptr().cast());
+        let from = mine.as_ptr().cast();
+        let into = all.as_mut_ptr().cast();
         // SAFETY: `all` has room for each rank's count from its start.
         unsafe {
             call!(MPI_Allgatherv(
@@ -132,10 +138,12 @@ impl Comm {
 
     /// Collective. The least of the ranks' values. It calls `meanwhile` until all have arrived.
     pub fn minimum_while(self, mine: i32, mut meanwhile: impl FnMut()) -> i32 {
-        let (word, op) = (constant!(RSMPI_INT32_T), constant!(RSMPI_MIN));
+        let word = constant!(RSMPI_INT32_T);
+        let op = constant!(RSMPI_MIN);
         let mut least = 0;
         let mut request = Request(constant!(RSMPI_REQUEST_NULL));
-        let (from, into) = ((&raw const mine).cast(), (&raw mut least).cast());
+        let from = (&raw const mine).cast();
+        let into = (&raw mut least).cast();
         // SAFETY: each buffer is one `i32`, and outlives the request.
         unsafe {
             call!(MPI_Iallreduce(
@@ -155,17 +163,17 @@ impl Comm {
         least
     }
 
-    /// Collective and blocking, so for shutdown only. Rank 0 must take all that this yields: each
-    /// rank's bytes in turn.
+    /// Collective and blocking, so for shutdown only. On rank 0 the result yields each rank's bytes in
+    /// turn, and must be run to its end. On the other ranks it is empty.
     pub fn collect_at_first(self, mine: Vec<u8>, ranks: usize) -> impl Iterator<Item = Vec<u8>> {
         let is_first = self.rank() == Rank(0);
         if !is_first {
             // SAFETY: `mine` outlives the wait.
-            unsafe { self.send(mine.as_ptr(), mine.len(), Rank(0), 0) }.wait();
+            unsafe { self.send(mine.as_ptr(), mine.len(), Rank(0), COLLECT_TAG) }.wait();
         }
         let others = (1..ranks as u32).map(move |rank| {
             loop {
-                match self.probe(Rank(rank), 0) {
+                match self.probe(Rank(rank), COLLECT_TAG) {
                     Some(arrival) => return arrival.into_bytes(),
                     None => std::thread::yield_now(),
                 }
@@ -178,8 +186,11 @@ impl Comm {
     /// # Safety
     /// The bytes stay allocated until the request is complete.
     pub unsafe fn send(self, data: *const u8, bytes: usize, to: Rank, tag: c_int) -> Request {
-        let (mut request, byte) = (constant!(RSMPI_REQUEST_NULL), constant!(RSMPI_UINT8_T));
-        let (data, bytes, to) = (data.cast(), count(bytes), to.0 as c_int);
+        let mut request = constant!(RSMPI_REQUEST_NULL);
+        let byte = constant!(RSMPI_UINT8_T);
+        let data = data.cast();
+        let bytes = count(bytes);
+        let to = to.0 as c_int;
         // SAFETY: the caller keeps the buffer.
         unsafe { call!(MPI_Isend(data, bytes, byte, to, tag, self.0, &mut request)) };
         Request(request)
@@ -190,8 +201,11 @@ impl Comm {
     /// # Safety
     /// The bytes stay allocated until the request is complete.
     pub unsafe fn send_matched(self, data: &[u8], to: Rank, tag: c_int) -> Request {
-        let (mut request, byte) = (constant!(RSMPI_REQUEST_NULL), constant!(RSMPI_UINT8_T));
-        let (data, bytes, to) = (data.as_ptr().cast(), count(data.len()), to.0 as c_int);
+        let mut request = constant!(RSMPI_REQUEST_NULL);
+        let byte = constant!(RSMPI_UINT8_T);
+        let bytes = count(data.len());
+        let data = data.as_ptr().cast();
+        let to = to.0 as c_int;
         // SAFETY: the caller keeps the buffer.
         unsafe { call!(MPI_Issend(data, bytes, byte, to, tag, self.0, &mut request)) };
         Request(request)
@@ -206,8 +220,11 @@ impl Comm {
         from: Option<Rank>,
         tag: c_int,
     ) -> Request {
-        let (mut request, byte) = (constant!(RSMPI_REQUEST_NULL), constant!(RSMPI_UINT8_T));
-        let (data, bytes, from) = (data.cast(), count(bytes), source(from));
+        let mut request = constant!(RSMPI_REQUEST_NULL);
+        let byte = constant!(RSMPI_UINT8_T);
+        let data = data.cast();
+        let bytes = count(bytes);
+        let from = source(from);
         // SAFETY: the caller keeps the buffer.
         unsafe {
             call!(MPI_Irecv(
@@ -226,7 +243,9 @@ impl Comm {
     /// Takes the next message with `tag` from a rank, or from any.
     pub fn probe(self, from: impl Into<Option<Rank>>, tag: c_int) -> Option<Arrival> {
         let source = source(from.into());
-        let (mut found, mut bytes, mut message) = (0, 0, constant!(RSMPI_MESSAGE_NULL));
+        let mut found = 0;
+        let mut bytes = 0;
+        let mut message = constant!(RSMPI_MESSAGE_NULL);
         let mut status = MaybeUninit::zeroed();
         // SAFETY: MPI writes only to these locals, and a status is plain integers.
         unsafe {
@@ -250,9 +269,10 @@ impl Comm {
 
     /// Lets MPI work on whatever is pending, the application's own messages included.
     pub fn progress(self) {
-        /// No message carries it. A probe that finds a message need not make progress.
+        /// No message has this tag. That matters, because a probe that finds a message need not make progress.
         const UNUSED_TAG: c_int = 32767;
-        let (any, ignore) = (constant!(RSMPI_ANY_SOURCE), constant!(RSMPI_STATUS_IGNORE));
+        let any = constant!(RSMPI_ANY_SOURCE);
+        let ignore = constant!(RSMPI_STATUS_IGNORE);
         // SAFETY: the communicator is live.
         unsafe { call!(MPI_Iprobe(any, UNUSED_TAG, self.0, &mut 0, ignore)) };
     }
@@ -265,16 +285,21 @@ impl Agree for Comm {
     }
 
     fn minimum(&mut self, mine: i32) -> i32 {
-        let (mut least, word, op) = (0, constant!(RSMPI_INT32_T), constant!(RSMPI_MIN));
-        let (from, into) = ((&raw const mine).cast(), (&raw mut least).cast());
+        let mut least = 0;
+        let word = constant!(RSMPI_INT32_T);
+        let op = constant!(RSMPI_MIN);
+        let from = (&raw const mine).cast();
+        let into = (&raw mut least).cast();
         // SAFETY: each buffer is one `i32`.
         unsafe { call!(MPI_Allreduce(from, into, 1, word, op, self.0)) };
         least
     }
 
     fn broadcast(&mut self, root: usize, data: &mut [u8]) {
-        let (bytes, byte) = (count(data.len()), constant!(RSMPI_UINT8_T));
-        let (data, root) = (data.as_mut_ptr().cast(), root as c_int);
+        let bytes = count(data.len());
+        let byte = constant!(RSMPI_UINT8_T);
+        let data = data.as_mut_ptr().cast();
+        let root = root as c_int;
         // SAFETY: the buffer has the length given.
         unsafe { call!(MPI_Bcast(data, bytes, byte, root, self.0)) };
     }
@@ -284,8 +309,11 @@ impl Arrival {
     /// # Safety
     /// As for [`Comm::receive`].
     pub unsafe fn receive(mut self, into: *mut u8, room: usize) -> Request {
-        let (mut request, byte) = (constant!(RSMPI_REQUEST_NULL), constant!(RSMPI_UINT8_T));
-        let (into, room, message) = (into.cast(), count(room), &mut self.message);
+        let mut request = constant!(RSMPI_REQUEST_NULL);
+        let byte = constant!(RSMPI_UINT8_T);
+        let into = into.cast();
+        let room = count(room);
+        let message = &mut self.message;
         // SAFETY: the caller keeps the buffer, and the message is received once.
         unsafe { call!(MPI_Imrecv(into, room, byte, message, &mut request)) };
         Request(request)
@@ -303,12 +331,13 @@ impl Arrival {
 impl Request {
     /// Takes a complete receive out of `requests`. Returns the index that it had, its source and its size.
     pub fn take_any(requests: &mut Vec<Request>) -> Option<(usize, Rank, usize)> {
-        let (mut index, mut done, mut bytes, mut status) = (0, 0, 0, MaybeUninit::zeroed());
-        let (len, handles, status) = (
-            count(requests.len()),
-            requests.as_mut_ptr().cast(),
-            status.as_mut_ptr(),
-        );
+        let mut index = 0;
+        let mut done = 0;
+        let mut bytes = 0;
+        let mut status = MaybeUninit::zeroed();
+        let len = count(requests.len());
+        let handles = requests.as_mut_ptr().cast();
+        let status = status.as_mut_ptr();
         // SAFETY: a `Request` is its handle, MPI writes only to locals, and a status is plain integers.
         let source = unsafe {
             call!(MPI_Testany(len, handles, &mut index, &mut done, status));
@@ -335,7 +364,7 @@ impl Request {
         }
     }
 
-    /// Whether the request is complete. It may be asked again afterwards.
+    /// Whether the request is complete. A complete request may be tested again.
     pub fn test(&mut self) -> bool {
         if self.0 == constant!(RSMPI_REQUEST_NULL) {
             return true;

@@ -11,7 +11,8 @@ pub(crate) struct FinalizeHook(c_int);
 
 impl FinalizeHook {
     pub fn install(action: impl FnOnce() + Send + 'static) -> FinalizeHook {
-        let (mut key, none) = (0, std::ptr::null_mut());
+        let mut key = 0;
+        let extra_state = std::ptr::null_mut();
         let value = Box::into_raw(Box::new(Box::new(action) as Action)).cast();
         // SAFETY: both callbacks have MPI's signatures, and `run` takes the box back.
         unsafe {
@@ -19,14 +20,14 @@ impl FinalizeHook {
                 Some(never_copy),
                 Some(run),
                 &mut key,
-                none
+                extra_state
             ));
             call!(MPI_Comm_set_attr(constant!(RSMPI_COMM_SELF), key, value));
         }
         FinalizeHook(key)
     }
 
-    /// Runs the action now, and not in `MPI_Finalize`. The action has not run yet.
+    /// Runs the action now, instead of in `MPI_Finalize`. The action must not have run yet.
     pub fn run_now(mut self) {
         // SAFETY: the attribute is still set, so MPI is running and the key is live.
         unsafe {

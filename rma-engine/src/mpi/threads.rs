@@ -9,8 +9,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 static SERIALIZED: AtomicBool = AtomicBool::new(false);
 
-/// Keeps other threads out of the engine's MPI calls while it is held, where MPI does not see to that:
-/// under `MPI_THREAD_SERIALIZED`, and if the engine may have to stop inside an unlocked `MPI_Finalize`.
+/// Keeps other threads out of the engine's MPI calls while the result is held.
+///
+/// The lock is taken only where MPI's own locking is not enough. That is under `MPI_THREAD_SERIALIZED`,
+/// and under an MPI that turns its locks off in `MPI_Finalize`, where the engine may still have to stop.
 #[inline]
 pub(crate) fn serialize() -> Option<ReentrantMutexGuard<'static, ()>> {
     static CALLS: ReentrantMutex<()> = ReentrantMutex::new(());
@@ -35,7 +37,8 @@ pub(crate) struct ThreadLevel {
 
 impl ThreadLevel {
     pub fn query() -> ThreadLevel {
-        let (level, starter) = (mpi::environment::threading_support(), thread::number());
+        let level = mpi::environment::threading_support();
+        let starter = thread::number();
         let needs_lock =
             level == Threading::Serialized || Limits::of_this_mpi().finalize_stops_locking;
         SERIALIZED.store(needs_lock, Ordering::Relaxed);

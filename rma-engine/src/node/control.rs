@@ -13,23 +13,36 @@ pub const MAX_SEGMENTS: usize = 512;
 pub struct Counters {
     /// The bytes that the node's ranks are about to take from the machine.
     pub promised: AtomicU64,
-    /// The bytes that they have taken.
+    /// The bytes that the node's ranks have taken.
     pub committed: AtomicU64,
-    /// How often any of them has given pages back.
+    /// How often any rank of the node has given pages back.
     pub releases: AtomicU64,
+}
+
+/// Where a segment lies in its owner's file.
+pub struct ListedSegment {
+    pub offset: usize,
+    pub len: usize,
+}
+
+/// A [`ListedSegment`] in shared memory. A `len` of 0 means that there is no such segment.
+#[repr(C)]
+struct Listing {
+    offset: AtomicUsize,
+    len: AtomicUsize,
 }
 
 #[repr(C)]
 struct PerRank {
     stripes: Stripes,
-    /// Each segment's offset in the rank's file, and its size.
-    segments: [[AtomicUsize; 2]; MAX_SEGMENTS],
+    /// By segment number.
+    segments: [Listing; MAX_SEGMENTS],
 }
 
 const HEADER: usize = size_of::<Counters>();
 
 /// The [`Counters`], a [`PerRank`] for each local rank, and a [`Mailbox`] for each ordered pair.
-/// Only the pairs that talk ever touch theirs.
+/// A mailbox gets pages only if its pair of ranks ever uses it.
 pub struct Control {
     mapping: Mapping,
     ranks: usize,
@@ -80,17 +93,25 @@ impl Control {
         unsafe { self.at(first + (to * self.ranks + from) * size_of::<Mailbox>()) }
     }
 
-    /// Tells the node where in its owner's file a segment of `len` bytes is. 0 bytes withdraw it.
+    /// Tells the node that segment `number` of the local rank `owner` is at `offset` in that rank's file.
     pub fn list_segment(&self, owner: usize, number: usize, offset: usize, len: usize) {
-        let [start, size] = &self.rank(owner).segments[number];
-        start.store(offset, Ordering::Relaxed);
-        size.store(len, Ordering::Release);
+        let listing = &self.rank(owner).segments[number];
+        listing.offset.store(offset, Ordering::Relaxed);
+        listing.len.store(len, Ordering::Release);
     }
 
-    /// The segment's offset and size.
-    pub fn listed_segment(&self, owner: usize, number: usize) -> Option<(usize, usize)> {
-        let [start, size] = self.rank(owner).segments.get(number)?;
-        let len = size.load(Ordering::Acquire);
-        (len != 0).then(|| (start.load(Ordering::Relaxed), len))
+    /// Tells the node that the segment no longer exists.
+    pub fn unlist_segment(&self, owner: usize, number: usize) {
+        self.list_segment(owner, number, 0, 0);
+    }
+
+    pub fn listed_segment(&self, owner: usize, number: usize) -> Option<ListedSegment> {
+        let listing = self.rank(owner).segments.get(number)?;
+        let len = listing.len.load(Ordering::Acquire);
+        if len == 0 {
+            return None;
+        }
+        let offset = listing.offset.load(Ordering::Relaxed);
+        Some(ListedSegment { offset, len })
     }
 }

@@ -13,8 +13,16 @@ use std::os::unix::net::UnixStream;
 
 const PASSING: &str = "passing memory over a Unix socket";
 
-/// Collective. The files by local rank, and the control block, with which the first file starts.
-pub(super) fn share(comm: Comm, ranks: usize) -> Result<(Vec<File>, Control), String> {
+/// The memory that the ranks of a node share.
+pub(super) struct SharedMemory {
+    /// By local rank.
+    pub files: Vec<File>,
+    /// The control block, which lies at the start of the first file.
+    pub control: Control,
+}
+
+/// Collective over the `ranks` ranks of one machine. Fails on all of them, or on none.
+pub(super) fn share(comm: Comm, ranks: usize) -> Result<SharedMemory, String> {
     let me = comm.me();
     let own =
         create_file().and_then(|file| extend_file(&file, Control::bytes(ranks)).map(|()| file));
@@ -24,10 +32,11 @@ pub(super) fn share(comm: Comm, ranks: usize) -> Result<(Vec<File>, Control), St
     let next = agree(comm, PASSING, next)?;
     let previous = agree(comm, PASSING, descriptors::accept(&listener, invitation))?;
     let mut files = agree(comm, PASSING, circulate(own, previous, next, ranks))?;
+    // Reversed, the list starts with the next rank's file. Rotated, it starts with the file of rank 0.
     files.reverse();
     files.rotate_right((me + 1) % ranks);
     let control = agree(comm, "mapping memory", Control::map(files.first(), ranks))?;
-    Ok((files, control))
+    Ok(SharedMemory { files, control })
 }
 
 /// This rank's file, then that of the rank before it, and so on. A rank that fails closes its

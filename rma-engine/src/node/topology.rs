@@ -4,35 +4,50 @@
 
 use crate::Rank;
 
+/// Where a rank is.
+#[derive(Clone, Copy)]
+struct Position {
+    /// The leader of the rank's node.
+    leader: Rank,
+    /// The rank's position on its node.
+    local_rank: u32,
+}
+
 /// A node is a set of ranks that share memory. Its leader is its lowest rank.
 pub(crate) struct Topology {
-    /// Each rank's leader, and its local rank: its position on its node.
-    positions: Box<[(Rank, u32)]>,
+    /// By rank.
+    positions: Box<[Position]>,
     /// The number of ranks on this rank's node.
     pub node_size: usize,
+    /// The number of ranks in each domain. A domain is what ARMCI reports as sharing memory.
     pub domain_size: usize,
     /// For each rank, the rank whose server takes the operations on it.
     pub servers: Box<[Rank]>,
 }
 
 impl Topology {
-    /// Global Arrays assumes that domains are consecutive ranks of equal number. So their size is
-    /// the greatest that divides every run of consecutive ranks on one node.
+    /// `leaders` gives each rank's leader. Each leader starts out as the server of its node.
+    ///
+    /// Global Arrays assumes that all domains are runs of consecutive ranks, of equal size. So that size
+    /// is the greatest number that divides every run of consecutive ranks on one node.
     pub fn new(leaders: &[Rank], me: Rank, one_rank_domains: bool) -> Topology {
-        let mut counts = vec![0; leaders.len()];
-        let mut count = |leader: Rank| {
-            counts[leader.index()] += 1;
-            counts[leader.index()] - 1
-        };
-        let positions = leaders
-            .iter()
-            .map(|&leader| (leader, count(leader)))
-            .collect();
+        // By leader.
+        let mut node_sizes = vec![0; leaders.len()];
+        let mut positions = Vec::with_capacity(leaders.len());
+        for &leader in leaders {
+            let local_rank = node_sizes[leader.index()];
+            positions.push(Position { leader, local_rank });
+            node_sizes[leader.index()] += 1;
+        }
         let runs = leaders.chunk_by(|a, b| a == b).map(<[Rank]>::len);
-        let domain_size = runs.fold(usize::from(one_rank_domains), gcd);
+        let domain_size = if one_rank_domains {
+            1
+        } else {
+            runs.fold(0, gcd)
+        };
         Topology {
-            positions,
-            node_size: counts[leaders[me.index()].index()] as usize,
+            positions: positions.into(),
+            node_size: node_sizes[leaders[me.index()].index()] as usize,
             domain_size,
             servers: leaders.into(),
         }
@@ -45,12 +60,12 @@ impl Topology {
 
     #[inline]
     pub fn leader(&self, rank: Rank) -> Rank {
-        self.positions[rank.index()].0
+        self.positions[rank.index()].leader
     }
 
     #[inline]
     pub fn local_rank(&self, rank: Rank) -> usize {
-        self.positions[rank.index()].1 as usize
+        self.positions[rank.index()].local_rank as usize
     }
 
     #[inline]
@@ -66,21 +81,18 @@ impl Topology {
 }
 
 /// The most ranks that share a server.
-const RANKS_PER_SERVER: usize = 16;
+pub(super) const RANKS_PER_SERVER: usize = 16;
 
-/// The local rank that serves the local rank `me`, given each one's memory domain. A domain's ranks
-/// are cut into equal shares, and the first of each serves it.
+/// The local rank that serves the local rank `me`, given each local rank's memory domain (NUMA node).
+/// The ranks of a memory domain are cut into equal shares, and the first rank of a share serves the share.
 pub(super) fn local_server(domains: &[u32], me: usize) -> usize {
-    let fellows: Vec<_> = (0..domains.len())
+    let same_domain: Vec<_> = (0..domains.len())
         .filter(|&rank| domains[rank] == domains[me])
         .collect();
-    let share = fellows
-        .len()
-        .div_ceil(fellows.len().div_ceil(RANKS_PER_SERVER));
-    fellows
-        .chunks(share)
-        .find(|ranks| ranks.contains(&me))
-        .expect("it is in one")[0]
+    let servers = same_domain.len().div_ceil(RANKS_PER_SERVER);
+    let mut shares = same_domain.chunks(same_domain.len().div_ceil(servers));
+    let own_share = shares.find(|share| share.contains(&me));
+    own_share.expect("it is in one")[0]
 }
 
 fn gcd(a: usize, b: usize) -> usize {

@@ -36,10 +36,11 @@ pub(super) fn check_row(op: Op, row: usize) -> Result<(), Flaw> {
         Op::Accumulate(scale) => scale.element_bytes(),
         _ => 1,
     };
-    match row & (element - 1) {
-        0 => Ok(()),
-        _ => Err(Flaw::Ragged { row, element }),
+    // Every element's size is a power of two, so a mask gives the remainder without a division.
+    if row & (element - 1) != 0 {
+        return Err(Flaw::Ragged { row, element });
     }
+    Ok(())
 }
 
 #[inline(always)]
@@ -55,7 +56,7 @@ pub(super) fn check_local(local: usize) -> Result<(), Flaw> {
 pub(super) struct Bounds {
     pub start: Address,
     pub len: usize,
-    /// Whether the local side may lie among them.
+    /// Whether the local side may lie among those bytes.
     pub may_overlap: bool,
 }
 
@@ -63,15 +64,17 @@ impl Bounds {
     #[inline(always)]
     pub fn of(op: Op, local: usize, remote: Address, strided: &Strided) -> Result<Bounds, Flaw> {
         check_row(op, strided.plane.row)?;
-        let here = strided.extent(|level| level.local).ok_or(Flaw::TooLarge)?;
-        let there = strided.extent(|level| level.remote).ok_or(Flaw::TooLarge)?;
+        let local_extent = strided.extent(|level| level.local).ok_or(Flaw::TooLarge)?;
+        let remote_extent = strided.extent(|level| level.remote).ok_or(Flaw::TooLarge)?;
         check_local(local)?;
-        let low = local.wrapping_add_signed(here.low);
-        let (start, len) = (remote.wrapping_add_signed(there.low), there.len);
+        let local_start = local.wrapping_add_signed(local_extent.low);
+        let start = remote.wrapping_add_signed(remote_extent.low);
+        let len = remote_extent.len;
         Ok(Bounds {
             start,
             len,
-            may_overlap: low < start.wrapping_add(len) && start < low.wrapping_add(here.len),
+            may_overlap: local_start < start.wrapping_add(len)
+                && start < local_start.wrapping_add(local_extent.len),
         })
     }
 }

@@ -7,7 +7,7 @@ mod route;
 
 mod bounds;
 
-pub(crate) use route::Path;
+pub(crate) use route::{Path, Run};
 pub use staging::copy_local;
 
 use crate::allocation::RemoteTable;
@@ -36,8 +36,16 @@ pub(crate) struct Transfer<'a> {
     pub shape: Shape<'a>,
 }
 
+/// What the checks of a strided transfer have found.
+pub(crate) struct Checked {
+    path: Path,
+    /// Whether the local side may lie among the remote bytes.
+    may_overlap: bool,
+}
+
 impl Operations {
-    /// Carries out a transfer if that is a simple matter of shared memory, and says whether it did.
+    /// The fast path. Carries out a valid transfer through shared memory, if its shape has at most one
+    /// level and its sides cannot overlap. Returns false, having done nothing, for any other transfer.
     ///
     /// # Safety
     /// As for `Runtime::transfer`.
@@ -85,16 +93,14 @@ impl Operations {
     /// As for `Runtime::transfer`.
     #[inline(never)]
     pub unsafe fn transfer(&self, transfer: Transfer, handle: Option<&mut Handle>) -> Result<()> {
-        let (
-            Transfer {
-                op, local, remote, ..
-            },
-            mut levels,
-        ) = (transfer, Default::default());
+        let Transfer {
+            op, local, remote, ..
+        } = transfer;
+        let mut levels = Default::default();
         let Some(strided) = &Strided::simplify(transfer.shape, &mut levels)? else {
             return self.memory.node.check_rank(transfer.target);
         };
-        let (path, may_overlap) = self.check(transfer, strided)?;
+        let Checked { path, may_overlap } = self.check(transfer, strided)?;
         // SAFETY: `check` checked the remote side, and `local` is the caller's or a staging buffer.
         let send = |local, strided: &Strided, handle: Option<&mut Handle>| unsafe {
             match path {
@@ -106,20 +112,18 @@ impl Operations {
             }
             Ok(())
         };
-        match may_overlap && staging::is_needed(op, local, remote, strided) {
+        if may_overlap && staging::is_needed(op, local, remote, strided) {
+            let send_and_wait = |local, strided: &Strided| send(local, strided, None);
             // SAFETY: the caller answers for the local side.
-            true => unsafe {
-                staging::strided(&self.memory, op, local, strided, |local, strided| {
-                    send(local, strided, None)
-                })
-            },
-            false => send(local, strided, handle),
+            unsafe { staging::strided(&self.memory, op, local, strided, send_and_wait) }
+        } else {
+            send(local, strided, handle)
         }
     }
 
-    /// The path of a transfer, and whether its local side may lie among its remote bytes.
+    /// Checks both sides of a transfer, and finds its path.
     #[inline]
-    pub fn check(&self, transfer: Transfer, strided: &Strided) -> Result<(Path, bool)> {
+    pub fn check(&self, transfer: Transfer, strided: &Strided) -> Result<Checked> {
         let Transfer {
             op,
             local,
@@ -128,10 +132,10 @@ impl Operations {
             ..
         } = transfer;
         let bounds = Bounds::of(op, local, remote, strided)?;
-        Ok((
-            self.route(target, bounds.start, bounds.len, op.is_atomic())?,
-            bounds.may_overlap,
-        ))
+        Ok(Checked {
+            path: self.route(target, bounds.start, bounds.len, op.is_atomic())?,
+            may_overlap: bounds.may_overlap,
+        })
     }
 
     /// # Safety
@@ -178,9 +182,10 @@ impl Operations {
 
     #[inline(always)]
     pub fn fence(&self, target: Option<Rank>) -> Result<()> {
-        let is_remote =
+        // Where windows are required, atomic operations use the network even within a node.
+        let uses_network =
             |rank| self.network.windows() == WindowUse::Required || !self.memory.node.holds(rank);
-        if self.network.route() == Route::Shared || !target.is_none_or(is_remote) {
+        if self.network.route() == Route::Shared || !target.is_none_or(uses_network) {
             return Ok(());
         }
         self.network.progress_now_and_then();

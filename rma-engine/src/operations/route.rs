@@ -1,9 +1,10 @@
 //! The one place that checks a remote range and picks shared memory or the transport for it.
 
 use super::Operations;
+use crate::allocation::Location;
 use crate::heap::heap_offset;
 use crate::transport::{Destination, WindowUse};
-use crate::{Address, Error, Rank, Result};
+use crate::{Address, Error, IoVector, Rank, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Path {
@@ -14,11 +15,18 @@ pub(crate) enum Path {
     Network(Destination),
 }
 
+/// Consecutive pieces of a vector transfer that all take one path.
+#[derive(Clone, Copy)]
+pub(crate) struct Run<'a> {
+    pub path: Path,
+    pub vector: IoVector<'a>,
+}
+
 impl Operations {
     /// The path to `bytes` bytes from `address`, which must lie in one allocation of `target`.
     ///
-    /// CPU locks are not atomic against MPI's accumulates. So where any rank must use those, every
-    /// `atomic` operation on that memory does.
+    /// CPU locks are not atomic against MPI's accumulates. So if any rank must use MPI to reach some
+    /// memory, every `atomic` operation on that memory goes through MPI, even from the same node.
     #[inline(always)]
     pub fn route(
         &self,
@@ -53,34 +61,42 @@ impl Operations {
     #[inline(never)]
     fn destination(&self, target: Rank, address: Address, bytes: usize) -> Result<Destination> {
         self.memory.node.check_rank(target)?;
-        let found = if self.memory.node.holds(target) {
-            // SAFETY: as in `shared_owner`.
-            let segment = unsafe { self.memory.directory.find(address) };
-            segment
-                .filter(|segment| segment.id.owner == target)
-                .map(|segment| {
-                    let (id, offset) = (segment.id, address - segment.mapping.base());
-                    (
-                        id.window,
-                        heap_offset(id.number, offset),
-                        segment.room(offset),
-                    )
-                })
+        let location = if self.memory.node.holds(target) {
+            self.locate_on_node(target, address)
         } else {
             self.table.resolve(target, address)
         };
-        match found {
-            None | Some((_, _, 0)) => Err(Error::UnknownAddress { target, address }),
-            Some((_, _, room)) if room < bytes => Err(Error::Overrun {
+        let Some(Location { window, at, room }) = location else {
+            return Err(Error::UnknownAddress { target, address });
+        };
+        if room < bytes {
+            return Err(Error::Overrun {
                 target,
                 address,
                 bytes,
                 room,
-            }),
-            Some((window, at, _)) => self
-                .network
-                .check()
-                .map(|()| Destination::new(target, window, address, at)),
+            });
         }
+        self.network.check()?;
+        Ok(Destination::new(target, window, address, at))
+    }
+
+    /// Looks up an address of `target`, which is a rank of this node.
+    fn locate_on_node(&self, target: Rank, address: Address) -> Option<Location> {
+        // SAFETY: as in `shared_owner`.
+        let segment = unsafe { self.memory.directory.find(address) }?;
+        if segment.id.owner != target {
+            return None;
+        }
+        let offset = address - segment.mapping.base();
+        let room = segment.room(offset);
+        if room == 0 {
+            return None;
+        }
+        Some(Location {
+            window: segment.id.window,
+            at: heap_offset(segment.id.number, offset),
+            room,
+        })
     }
 }

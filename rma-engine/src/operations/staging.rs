@@ -1,7 +1,8 @@
-//! Transfers whose local side lies among their remote bytes. The source is read first.
+//! Transfers whose local side lies among their remote bytes. They go through a buffer, so that the
+//! whole source is read before any of it is overwritten.
 
 use super::bounds::{Flaw, check_local};
-use super::route::Path;
+use super::route::Run;
 use crate::heap::NodeMemory;
 use crate::kernel::{Kernels, dense_starts};
 use crate::shape::{Plane, Strided};
@@ -19,17 +20,17 @@ pub unsafe fn copy_local(from: *const u8, to: *mut u8, shape: Shape) -> Result<(
     let Some(strided) = Strided::simplify(shape, &mut kept)? else {
         return Ok(());
     };
-    check_local(from as usize).and(check_local(to as usize))?;
-    strided
-        .extent(|level| level.local)
-        .and(strided.extent(|level| level.remote))
-        .ok_or(Flaw::TooLarge)?;
+    check_local(from as usize)?;
+    check_local(to as usize)?;
+    strided.extent(|level| level.local).ok_or(Flaw::TooLarge)?;
+    strided.extent(|level| level.remote).ok_or(Flaw::TooLarge)?;
     // SAFETY: the caller answers for both sides, and their extents do not overflow.
     unsafe { Kernels::best().planes(Op::Put, None, from as usize, to as usize, &strided) };
     Ok(())
 }
 
-/// Whether a transfer whose sides may overlap needs a buffer. One row is moved as `memmove` does it.
+/// Whether a transfer whose sides may overlap needs a buffer. A put or get of one row needs
+/// none, because one row is copied as by `memmove`.
 pub(super) fn is_needed(op: Op, local: usize, remote: Address, strided: &Strided) -> bool {
     (strided.plane.rows != 1 || op.is_atomic()) && !interleaved(strided, local, remote)
 }
@@ -43,13 +44,16 @@ fn interleaved(strided: &Strided, local: usize, remote: Address) -> bool {
         remote: remote_pitch,
         ..
     } = strided.plane;
-    strided.outer.is_empty() && pitch == remote_pitch && pitch > 0 && {
-        let gap = (local.wrapping_sub(remote) as isize).rem_euclid(pitch) as usize;
-        row <= gap && gap + row <= pitch as usize
+    if !strided.outer.is_empty() || pitch != remote_pitch || pitch <= 0 {
+        return false;
     }
+    // The distance from the start of a remote row to the start of the next local row.
+    let gap = (local.wrapping_sub(remote) as isize).rem_euclid(pitch) as usize;
+    row <= gap && gap + row <= pitch as usize
 }
 
-/// The same shape with a contiguous buffer as its local side, and `side` as its remote one.
+/// The same shape with a contiguous buffer as its local side, and with the strides that `side` picks as
+/// its remote side.
 fn against_buffer<'a>(
     strided: &Strided,
     side: fn(Level) -> isize,
@@ -70,8 +74,11 @@ fn against_buffer<'a>(
     }
 }
 
+/// An empty vector with room for `bytes` bytes. `None` stands for a size that has overflowed.
 fn buffer(memory: &NodeMemory, bytes: Option<usize>) -> Result<Vec<u8>> {
-    let (bytes, mut buffer, rank) = (bytes.ok_or(Flaw::TooLarge)?, Vec::new(), memory.node.rank);
+    let bytes = bytes.ok_or(Flaw::TooLarge)?;
+    let mut buffer = Vec::new();
+    let rank = memory.node.rank;
     let cause =
         format!("has no room to set aside {bytes} bytes of a transfer that overlaps itself");
     buffer
@@ -80,13 +87,19 @@ fn buffer(memory: &NodeMemory, bytes: Option<usize>) -> Result<Vec<u8>> {
     Ok(buffer)
 }
 
-/// Fills the buffer and sends it, or for a get the reverse. `copy` has the buffer as its local side.
+/// A write fills the buffer and then sends it. A get receives into the buffer and then empties it.
+///
+/// `copy` treats the buffer as the local side, and the program's memory as the remote side. So `Op::Get`
+/// fills the buffer, and `Op::Put` empties it.
 fn through_buffer(op: Op, copy: impl Fn(Op), send: impl FnOnce() -> Result<()>) -> Result<()> {
     if op == Op::Get {
-        return send().map(|()| copy(Op::Put));
+        send()?;
+        copy(Op::Put);
+        Ok(())
+    } else {
+        copy(Op::Get);
+        send()
     }
-    copy(Op::Get);
-    send()
 }
 
 /// Runs a strided transfer through a buffer. `send` blocks.
@@ -102,8 +115,10 @@ pub(super) unsafe fn strided(
     send: impl FnOnce(usize, &Strided) -> Result<()>,
 ) -> Result<()> {
     let mut buffer = buffer(memory, strided.bytes())?;
-    let (start, [for_local, for_remote]) = (buffer.as_mut_ptr() as usize, &mut <[_; 2]>::default());
-    let copying = against_buffer(strided, |level| level.local, for_local);
+    let start = buffer.as_mut_ptr() as usize;
+    let mut copying_levels = Default::default();
+    let mut sending_levels = Default::default();
+    let copying = against_buffer(strided, |level| level.local, &mut copying_levels);
     // SAFETY: the buffer holds the whole transfer, and is written before it is read.
     let copy = |direction| unsafe {
         memory
@@ -113,7 +128,7 @@ pub(super) unsafe fn strided(
     through_buffer(op, copy, || {
         send(
             start,
-            &against_buffer(strided, |level| level.remote, for_remote),
+            &against_buffer(strided, |level| level.remote, &mut sending_levels),
         )
     })
 }
@@ -126,35 +141,40 @@ pub(super) unsafe fn strided(
 pub(super) unsafe fn vectors(
     memory: &NodeMemory,
     op: Op,
-    runs: &[(Path, IoVector)],
-    send: impl FnOnce(&[(Path, IoVector)]) -> Result<()>,
+    runs: &[Run],
+    send: impl FnOnce(&[Run]) -> Result<()>,
 ) -> Result<()> {
-    let add = |sum: usize, (_, run): &(Path, IoVector)| {
-        sum.checked_add(run.bytes.checked_mul(run.local.len())?)
+    let add = |sum: usize, Run { vector, .. }: &Run| {
+        sum.checked_add(vector.bytes.checked_mul(vector.local.len())?)
     };
     let mut buffer = buffer(memory, runs.iter().try_fold(0, add))?;
-    let (mut next, mut starts) = (buffer.as_mut_ptr() as usize, Vec::new());
-    for (_, run) in runs {
-        starts.push(dense_starts(next, run.bytes, run.local.len()));
-        next += run.bytes * run.local.len();
+    // For each run, the addresses of its pieces in the buffer.
+    let mut starts = Vec::new();
+    let mut next = buffer.as_mut_ptr() as usize;
+    for Run { vector, .. } in runs {
+        starts.push(dense_starts(next, vector.bytes, vector.local.len()));
+        next += vector.bytes * vector.local.len();
     }
     let copy = |direction| {
-        for ((_, run), starts) in runs.iter().zip(&starts) {
+        for (Run { vector, .. }, starts) in runs.iter().zip(&starts) {
             // SAFETY: the buffer holds all the pieces, and is written before it is read.
             unsafe {
                 memory.kernels.apply_each(
                     direction,
                     None,
                     starts,
-                    run.local,
-                    &Plane::one_row(run.bytes),
+                    vector.local,
+                    &Plane::one_row(vector.bytes),
                 )
             };
         }
     };
-    let staged = runs
-        .iter()
-        .zip(&starts)
-        .map(|(&(path, run), local)| (path, IoVector { local, ..run }));
+    let staged = runs.iter().zip(&starts).map(|(run, local)| Run {
+        path: run.path,
+        vector: IoVector {
+            local,
+            ..run.vector
+        },
+    });
     through_buffer(op, copy, || send(&staged.collect::<Vec<_>>()))
 }

@@ -1,7 +1,7 @@
 //! Vector transfers: many pieces of one size, each at an address of its own.
 
 use super::bounds::{check_local, check_row};
-use super::route::Path;
+use super::route::{Path, Run};
 use super::{Operations, staging};
 use crate::shape::Plane;
 use crate::{Error, Handle, IoVector, Op, Rank, Result};
@@ -9,7 +9,7 @@ use std::ops::Range;
 
 /// The pieces of a checked vector transfer, in runs that each take one path.
 pub(crate) struct Runs<'a> {
-    pub runs: Vec<(Path, IoVector<'a>)>,
+    pub runs: Vec<Run<'a>>,
     /// Whether any local piece shares a byte with any remote one.
     pub overlap: bool,
 }
@@ -40,16 +40,14 @@ impl Operations {
 
     /// # Safety
     /// The runs have been checked, and their local side is valid and apart from the remote one.
-    unsafe fn send(
-        &self,
-        op: Op,
-        runs: &[(Path, IoVector)],
-        handle: Option<&mut Handle>,
-    ) -> Result<()> {
-        let (memory, mut own) = (&*self.memory, Handle::default());
+    unsafe fn send(&self, op: Op, runs: &[Run], handle: Option<&mut Handle>) -> Result<()> {
+        let memory = &*self.memory;
+        // A blocking transfer collects its operations in a handle of its own, and waits for that handle below.
+        let mut own = Handle::default();
         let handle = handle.unwrap_or(&mut own);
-        let outcome = runs.iter().try_for_each(|&(path, vector)| {
-            let (IoVector { local, remote, .. }, plane) = (vector, Plane::one_row(vector.bytes));
+        let outcome = runs.iter().try_for_each(|&Run { path, vector }| {
+            let IoVector { local, remote, .. } = vector;
+            let plane = Plane::one_row(vector.bytes);
             // SAFETY: the local side stays valid until the handle is complete, or until the wait below.
             unsafe {
                 match path {
@@ -67,7 +65,9 @@ impl Operations {
             }
             Ok(())
         });
-        self.wait(own).and(outcome)
+        // Even after a failure, the runs that were issued must finish with the local side.
+        self.wait(own)?;
+        outcome
     }
 
     /// Checks every piece, and finds its path.
@@ -78,7 +78,9 @@ impl Operations {
         vectors: &[IoVector<'a>],
     ) -> Result<Runs<'a>> {
         self.memory.node.check_rank(target)?;
-        let (mut runs, mut hulls) = (Vec::new(), [usize::MAX, usize::MAX].map(|start| start..0));
+        let mut runs = Vec::new();
+        let mut local_hull = EMPTY_HULL;
+        let mut remote_hull = EMPTY_HULL;
         for &vector in vectors {
             let IoVector {
                 bytes,
@@ -86,53 +88,92 @@ impl Operations {
                 remote,
             } = vector;
             if local.len() != remote.len() {
-                let (local, remote) = (local.len(), remote.len());
                 return Err(Error::BadShape(format!(
-                    "{local} local buffers for {remote} remote addresses"
+                    "{} local buffers for {} remote addresses",
+                    local.len(),
+                    remote.len()
                 )));
             } else if bytes == 0 || local.is_empty() {
                 continue;
             }
             check_row(op, bytes)?;
-            let [here, there] = [local, remote].map(|starts| self.memory.kernels.bounds(starts));
-            check_local(here.0).and(check_local(here.1))?;
-            for (hull, (low, high)) in hulls.iter_mut().zip([here, there]) {
-                *hull = hull.start.min(low)..hull.end.max(high.saturating_add(bytes));
-            }
-            let route = |address, bytes| self.route(target, address, bytes, op.is_atomic());
+            let (lowest_local, highest_local) = self.memory.kernels.bounds(local);
+            let (lowest_remote, highest_remote) = self.memory.kernels.bounds(remote);
+            check_local(lowest_local)?;
+            check_local(highest_local)?;
+            widen(
+                &mut local_hull,
+                lowest_local..highest_local.saturating_add(bytes),
+            );
+            widen(
+                &mut remote_hull,
+                lowest_remote..highest_remote.saturating_add(bytes),
+            );
+
             // Most vectors stay within one allocation, which one check of their span shows.
-            if let Ok(path) = route(there.0, (there.1 - there.0).saturating_add(bytes)) {
-                runs.push((path, vector));
-                continue;
+            let span = (highest_remote - lowest_remote).saturating_add(bytes);
+            match self.route(target, lowest_remote, span, op.is_atomic()) {
+                Ok(path) => runs.push(Run { path, vector }),
+                Err(_) => self.split_into_runs(op, target, vector, &mut runs)?,
             }
-            let run = |range: Range<usize>| IoVector {
-                bytes,
-                local: &local[range.clone()],
-                remote: &remote[range],
-            };
-            let (mut first, mut path) = (0, route(remote[0], bytes)?);
-            for (index, &address) in remote.iter().enumerate() {
-                let next = route(address, bytes)?;
-                if next != path {
-                    runs.push((path, run(first..index)));
-                    (first, path) = (index, next);
-                }
-            }
-            runs.push((path, run(first..local.len())));
         }
-        let [here, there] = hulls;
-        let overlap = meet(&here, &there) && overlaps(&runs, there);
+        let overlap = intersect(&local_hull, &remote_hull) && overlaps(&runs, remote_hull);
         Ok(Runs { runs, overlap })
+    }
+
+    /// Checks the pieces of `vector` one by one, and starts a new run wherever the path changes.
+    fn split_into_runs<'a>(
+        &self,
+        op: Op,
+        target: Rank,
+        vector: IoVector<'a>,
+        runs: &mut Vec<Run<'a>>,
+    ) -> Result<()> {
+        let IoVector {
+            bytes,
+            local,
+            remote,
+        } = vector;
+        let route = |address| self.route(target, address, bytes, op.is_atomic());
+        let run = |path, pieces: Range<usize>| Run {
+            path,
+            vector: IoVector {
+                bytes,
+                local: &local[pieces.clone()],
+                remote: &remote[pieces],
+            },
+        };
+        let mut first = 0;
+        let mut path = route(remote[0])?;
+        for (index, &address) in remote.iter().enumerate() {
+            let next_path = route(address)?;
+            if next_path != path {
+                runs.push(run(path, first..index));
+                first = index;
+                path = next_path;
+            }
+        }
+        runs.push(run(path, first..local.len()));
+        Ok(())
     }
 }
 
-fn meet(one: &Range<usize>, other: &Range<usize>) -> bool {
+/// A hull is the smallest range that holds some pieces. This is the hull of no pieces.
+#[allow(clippy::reversed_empty_ranges)]
+const EMPTY_HULL: Range<usize> = usize::MAX..0;
+
+fn widen(hull: &mut Range<usize>, pieces: Range<usize>) {
+    hull.start = hull.start.min(pieces.start);
+    hull.end = hull.end.max(pieces.end);
+}
+
+fn intersect(one: &Range<usize>, other: &Range<usize>) -> bool {
     one.start < other.end && other.start < one.end
 }
 
-/// Whether a local piece shares a byte with a remote one. All remote ones lie within `hull`.
+/// Whether a local piece shares a byte with a remote piece. All remote pieces lie within `hull`.
 #[cold]
-fn overlaps(runs: &[(Path, IoVector)], hull: Range<usize>) -> bool {
+fn overlaps(runs: &[Run], hull: Range<usize>) -> bool {
     fn pieces(starts: &[usize], bytes: usize) -> impl Iterator<Item = Range<usize>> {
         starts
             .iter()
@@ -140,16 +181,17 @@ fn overlaps(runs: &[(Path, IoVector)], hull: Range<usize>) -> bool {
     }
     let locals = runs
         .iter()
-        .flat_map(|(_, run)| pieces(run.local, run.bytes));
-    let mut suspects: Vec<_> = locals.filter(|piece| meet(piece, &hull)).collect();
+        .flat_map(|run| pieces(run.vector.local, run.vector.bytes));
+    let mut suspects: Vec<_> = locals.filter(|piece| intersect(piece, &hull)).collect();
     suspects.sort_unstable_by_key(|piece| piece.start);
-    // Each then ends where the furthest of those up to it does.
+    // Extend each suspect to the furthest end among the suspects up to it. One binary search then shows
+    // whether any suspect that starts before the end of a remote piece reaches into that piece.
     for index in 1..suspects.len() {
         suspects[index].end = suspects[index].end.max(suspects[index - 1].end);
     }
     let mut remotes = runs
         .iter()
-        .flat_map(|(_, run)| pieces(run.remote, run.bytes));
+        .flat_map(|run| pieces(run.vector.remote, run.vector.bytes));
     remotes.any(|piece| {
         let before = &suspects[..suspects.partition_point(|local| local.start < piece.end)];
         before.last().is_some_and(|local| local.end > piece.start)

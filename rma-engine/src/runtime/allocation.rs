@@ -18,7 +18,7 @@ pub struct Allocation {
     group: Group,
     /// `None` once released or given away.
     record: Option<Arc<Record>>,
-    /// From [`Group::borrow_raw`], so dropping it releases nothing.
+    /// Whether this value came from [`Group::borrow_raw`]. Dropping it then releases nothing.
     is_borrowed: bool,
 }
 
@@ -29,10 +29,11 @@ impl Group {
     /// arbitrary bytes at first.
     #[track_caller]
     pub fn allocate(&self, bytes: usize) -> Result<Allocation> {
-        let (_call, runtime) = (Call::enter("Group::allocate"), self.runtime());
+        let _call = Call::enter("Group::allocate");
+        let runtime = self.runtime();
         let _span = runtime.span(Operation::Allocate, bytes, None);
-        let (mut collective, complete) =
-            (self.begin(Kind::Allocation)?, || runtime.complete(|| {}));
+        let mut collective = self.begin(Kind::Allocation)?;
+        let complete = || runtime.complete(|| {});
         let record = runtime
             .parts
             .allocator
@@ -44,9 +45,9 @@ impl Group {
         })
     }
 
-    /// Describes an allocation that [`Allocation::into_raw`] gave away, and leaves it so. Collective.
+    /// Describes an allocation that [`Allocation::into_raw`] gave away, without taking it back. Collective.
     ///
-    /// Each member passes an address in its own slice, or 0. One at least passes an address.
+    /// Each member passes an address in its own slice, or 0. At least one member passes an address.
     #[doc(hidden)]
     #[track_caller]
     pub fn borrow_raw(&self, within: Address) -> Result<Allocation> {
@@ -62,12 +63,14 @@ impl Group {
 
     /// Frees an allocation of this group that [`Allocation::into_raw`] gave away. Collective.
     ///
-    /// Each member passes the address of its own slice, which is 0 for an empty one.
+    /// Each member passes the address of its own slice, which is 0 for an empty slice.
     #[track_caller]
     pub fn free_raw(&self, own: Address) -> Result<()> {
-        let (_call, runtime) = (Call::enter("Group::free_raw"), self.runtime());
+        let _call = Call::enter("Group::free_raw");
+        let runtime = self.runtime();
         let _span = runtime.span(Operation::Free, 0, None);
-        let (mut collective, complete) = (self.begin(Kind::Free)?, || runtime.complete(|| {}));
+        let mut collective = self.begin(Kind::Free)?;
+        let complete = || runtime.complete(|| {});
         runtime
             .parts
             .allocator
@@ -98,7 +101,7 @@ impl Allocation {
         self.record().bytes(member)
     }
 
-    /// The start of that member's slice, or 0 if it is empty. This rank's own is a pointer. Local.
+    /// The start of that member's slice, or 0 if it is empty. This rank's own start is a pointer. Local.
     #[inline]
     pub fn address(&self, member: usize) -> Address {
         self.runtime()
@@ -110,14 +113,15 @@ impl Allocation {
     /// Waits until every member has called this and finished its operations, and frees. Collective.
     #[track_caller]
     pub fn free(mut self) -> Result<()> {
-        let (_call, runtime) = (Call::enter("Allocation::free"), self.group.runtime());
+        let _call = Call::enter("Allocation::free");
+        let runtime = self.group.runtime();
         if self.is_borrowed {
             // The memory stays with whoever gave it away.
             return Ok(());
         }
         let _span = runtime.span(Operation::Free, 0, None);
-        let (mut collective, complete) =
-            (self.group.begin(Kind::Free)?, || runtime.complete(|| {}));
+        let mut collective = self.group.begin(Kind::Free)?;
+        let complete = || runtime.complete(|| {});
         runtime
             .parts
             .allocator

@@ -13,9 +13,11 @@ use std::sync::atomic::Ordering;
 
 /// An ordered set of ranks that includes this one. It holds no resource of MPI or the host.
 ///
-/// Groups that list the same ranks in the same order are equal. The world and the groups from
-/// [`Runtime::group`] can stand in for their equals, and ranks call the collectives of those that they
-/// share in the same order. Each [`subgroup`](Self::subgroup) has an order of its own.
+/// Groups that list the same ranks in the same order are equal.
+///
+/// The world and the groups from [`Runtime::group`] share one sequence of collectives. So such a group
+/// can stand in for an equal group, and two ranks must call the collectives that they both join in the
+/// same order. Each [`subgroup`](Self::subgroup) has a sequence of its own.
 #[derive(Clone)]
 pub struct Group {
     runtime: Runtime,
@@ -26,11 +28,10 @@ pub struct Group {
 impl Runtime {
     /// The group of all ranks, in order. Local.
     pub fn world(&self) -> Group {
-        let (runtime, (members, context)) = (self.clone(), self.parts.world.clone());
         Group {
-            runtime,
-            members,
-            context,
+            runtime: self.clone(),
+            members: self.parts.world_members.clone(),
+            context: self.parts.world_context.clone(),
         }
     }
 
@@ -88,17 +89,15 @@ impl Group {
         let context = Arc::new(self.context.next_child());
         (self.runtime.parts.collectives.concurrent).store(true, Ordering::Relaxed);
         let group = self.runtime.group(ranks)?;
-        match group
-            .ranks()
-            .iter()
-            .find(|&&rank| self.member_of(rank).is_none())
-        {
-            Some(&rank) => Err(Error::BadGroup {
-                rank,
-                problem: "is not in the parent group",
-            }),
-            None => Ok(Group { context, ..group }),
+        for &rank in group.ranks() {
+            if self.member_of(rank).is_none() {
+                return Err(Error::BadGroup {
+                    rank,
+                    problem: "is not in the parent group",
+                });
+            }
         }
+        Ok(Group { context, ..group })
     }
 
     #[inline]
@@ -135,7 +134,7 @@ impl Group {
         let _call = Call::enter("Group::all_reduce");
         let _span = self.collective_span(data);
         self.after_writes(Kind::Reduction, |collective| {
-            collective.meet_and_reduce(data, combine)
+            collective.barrier_and_reduce(data, combine)
         })
     }
 
@@ -166,9 +165,11 @@ impl Group {
         let mut all = vec![T::zeroed(); mine.len() * self.size()];
         all[self.member() * mine.len()..][..mine.len()].copy_from_slice(mine);
         self.after_writes(Kind::Gather, |collective| {
-            match all.is_empty() || size_of::<T>() == 0 {
-                true => drop(collective.any(false)),
-                false => collective.merge(&mut all),
+            // A merge of no bytes would send no message, and so would not wait for the other members.
+            if all.is_empty() || size_of::<T>() == 0 {
+                collective.barrier();
+            } else {
+                collective.merge(&mut all);
             }
         })?;
         Ok(all)
@@ -188,7 +189,7 @@ impl Group {
         }
         let _span = self.collective_span(data);
         self.after_writes(Kind::Broadcast, |collective| {
-            collective.meet_and_broadcast(root, cast_slice_mut(data))
+            collective.barrier_and_broadcast(root, cast_slice_mut(data))
         })
     }
 
@@ -200,10 +201,16 @@ impl Group {
         let _call = Call::enter("Group::with_mpi");
         let parts = &self.runtime.parts;
         let mut collective = self.begin(Kind::Barrier)?;
-        // A thread that makes a window holds MPI until all its members have joined, so none may be at it.
-        let _exclusion = (parts.operations.network.threads.is_serialized())
-            .then(|| (parts.allocator.exclude(&mut collective), serialize()));
-        Ok(work())
+        if !parts.operations.network.threads.is_serialized() {
+            return Ok(work());
+        }
+        // A thread that makes a window holds MPI's lock until all members of its group have joined. So no
+        // member may be in an allocation while this call holds that lock.
+        let no_allocations = parts.allocator.exclude(&mut collective);
+        let _mpi_lock = serialize();
+        let result = work();
+        drop(no_allocations);
+        Ok(result)
     }
 
     /// Runs an `exchange` in which every member hears from all, once this rank's writes have landed.

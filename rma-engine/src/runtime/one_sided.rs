@@ -8,7 +8,7 @@ use crate::{Address, Handle, Integer, IoVector, Op, Rank, Result, Rmw, Shape};
 impl Runtime {
     /// Moves the bytes of `shape` between `local` and the memory of `target` at `remote`. One-sided.
     ///
-    /// Without a handle, it returns once the operation is locally complete. With one, it may return
+    /// Without a handle, this returns once the operation is locally complete. With a handle, it may return
     /// earlier, and [`wait`](Self::wait) completes it. All remote bytes lie in one allocation. Where
     /// the two sides overlap, the source is read first. A cell that one put names twice gets either value.
     ///
@@ -27,7 +27,7 @@ impl Runtime {
         shape: Shape,
         handle: Option<&mut Handle>,
     ) -> Result<()> {
-        // SAFETY: whichever takes the transfer has this function's contract.
+        // SAFETY: every function that may get the transfer has this function's contract.
         unsafe {
             if self.try_transfer(op, local, target, remote, shape) {
                 return Ok(());
@@ -49,7 +49,8 @@ impl Runtime {
     /// The quick part of [`transfer`](Self::transfer), for front ends that keep the rest out of line.
     /// One-sided.
     ///
-    /// It completes the transfer and returns true if that is a simple matter of shared memory.
+    /// It completes the transfer and returns true if the target shares memory with this rank, the shape
+    /// has at most one level, the sides cannot overlap, and neither the profile nor check mode is on.
     /// Otherwise, and for a transfer that would be refused, it does nothing and returns false.
     ///
     /// # Safety
@@ -89,7 +90,7 @@ impl Runtime {
         vectors: &[IoVector],
         handle: Option<&mut Handle>,
     ) -> Result<()> {
-        // SAFETY: whichever takes the transfer has this function's contract.
+        // SAFETY: every function that may get the transfer has this function's contract.
         unsafe {
             match &self.parts.observer {
                 None => self
@@ -131,7 +132,7 @@ impl Runtime {
             bytes: size_of::<T>(),
             operand: operand.into(),
         };
-        // SAFETY: whichever takes the update has this function's contract.
+        // SAFETY: every function that may get the update has this function's contract.
         let old = unsafe {
             match &self.parts.observer {
                 None => self.parts.operations.update(update, target, remote),
@@ -150,15 +151,10 @@ impl Runtime {
         }
     }
 
-    /// Whether the handle's operations are locally complete. Drives them on if not. Local.
+    /// Whether the handle's operations are locally complete. If not, lets them advance. Local.
     #[inline]
     pub fn test(&self, handle: Handle) -> Result<bool> {
-        match self
-            .parts
-            .observer
-            .as_ref()
-            .and_then(|observer| observer.checker.as_ref())
-        {
+        match self.checker() {
             None => self.parts.operations.test(handle),
             Some(checker) => checker.test(handle),
         }

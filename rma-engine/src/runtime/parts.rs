@@ -1,4 +1,4 @@
-//! The running engine. It holds the parts, and none of them holds it.
+//! The running engine. A `Runtime` owns its parts, and no part refers back to the `Runtime`.
 
 #![forbid(unsafe_code)]
 
@@ -8,7 +8,7 @@ use crate::mpi::{Comm, FinalizeHook, fatal};
 use crate::node::Node;
 use crate::operations::Operations;
 use crate::sys::thread::Background;
-use crate::tools::{Observer, Operation, Span};
+use crate::tools::{Checker, Observer, Operation, Span};
 use crate::{Rank, Result, Route};
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use std::sync::Arc;
 /// The engine, running on the ranks of one communicator. Clones name the same runtime.
 ///
 /// Any thread may call it. Collectives, mutexes and [`progress`](Self::progress) count as MPI calls,
-/// and so does every call in a job whose hosts talk through MPI. One that needs MPI returns
+/// and so does every call in a job whose hosts talk through MPI. A call that needs MPI returns
 /// [`Error::ThreadLevel`](crate::Error::ThreadLevel) on a thread that may not call it. A rank runs
 /// one collective at a time, except those of different [subgroups](crate::Group::subgroup).
 #[derive(Clone)]
@@ -26,10 +26,12 @@ pub struct Runtime {
 
 pub(super) struct Parts {
     pub operations: Operations,
+    /// `None` unless the profile or check mode is on.
     pub observer: Option<Box<Observer>>,
     pub allocator: Allocator,
     pub collectives: Arc<Collectives>,
-    pub world: (Arc<Members>, Arc<Context>),
+    pub world_members: Arc<Members>,
+    pub world_context: Arc<Context>,
     /// The engine's own copy of the communicator.
     pub comm: Comm,
     pub threads: Mutex<Vec<Background>>,
@@ -42,6 +44,7 @@ impl Runtime {
         &self.parts.operations.memory.node
     }
 
+    /// Counts a call in the profile, and times it until the result is dropped.
     #[inline(always)]
     pub(super) fn span(
         &self,
@@ -52,18 +55,23 @@ impl Runtime {
         self.parts.observer.as_ref()?.span(operation, bytes, target)
     }
 
-    /// Before a barrier: completes this rank's operations, and exposes its plain stores. `last` runs
-    /// once check mode holds nothing back.
+    /// Check mode's state, if check mode is on.
+    #[inline(always)]
+    pub(super) fn checker(&self) -> Option<&Checker> {
+        self.parts.observer.as_ref()?.checker.as_deref()
+    }
+
+    /// Before a barrier: completes this rank's operations, and exposes its plain stores.
+    ///
+    /// `before_fence` runs after check mode has issued all that it held back, and before the fence.
     #[inline]
-    pub(super) fn complete(&self, last: impl FnOnce()) {
-        let issued = match self
-            .parts
-            .observer
-            .as_ref()
-            .and_then(|observer| observer.checker.as_ref())
-        {
-            Some(checker) => checker.complete_then(None, last),
-            None => Ok(()).inspect(|()| last()),
+    pub(super) fn complete(&self, before_fence: impl FnOnce()) {
+        let issued = match self.checker() {
+            Some(checker) => checker.complete_then(None, before_fence),
+            None => {
+                before_fence();
+                Ok(())
+            }
         };
         let network = &self.parts.operations.network;
         if let Err(error) = issued.and_then(|()| self.parts.operations.fence(None)) {
@@ -87,10 +95,11 @@ impl Runtime {
     /// How puts and gets reach `target`. Local.
     pub fn route(&self, target: Rank) -> Result<Route> {
         self.node().check_rank(target)?;
-        Ok(match self.node().holds(target) {
-            true => Route::Shared,
-            false => self.parts.operations.network.route(),
-        })
+        if self.node().holds(target) {
+            Ok(Route::Shared)
+        } else {
+            Ok(self.parts.operations.network.route())
+        }
     }
 
     /// The size of a domain: ranks `n * size..(n + 1) * size` share memory, for every `n`. Local.
@@ -112,7 +121,7 @@ impl Runtime {
     /// Whether `GA_RS_CHECK` is on, for front ends that have checks of their own. Local.
     #[inline]
     pub fn is_checking(&self) -> bool {
-        (self.parts.observer.as_ref()).is_some_and(|observer| observer.checker.is_some())
+        self.checker().is_some()
     }
 
     /// Counts a read of `bytes` bytes of the mapped memory of `target` as a get in the profile. Local.

@@ -26,7 +26,8 @@ pub struct Setup {
 impl Runtime {
     /// Describes the job and this rank's node. Local.
     pub fn setup(&self) -> Setup {
-        let (node, topology) = (self.node(), &self.node().topology);
+        let node = self.node();
+        let topology = &node.topology;
         let ranks = (0..topology.size() as u32).map(Rank);
         Setup {
             hosts: ranks.map(|rank| topology.leader(rank)).collect(),

@@ -15,6 +15,7 @@ use crate::tools::{Observer, Operation};
 use crate::transport::Network;
 use crate::watchdog::{self, Awaited, Watch};
 use crate::{Call, Error, Rank, Result};
+use bytemuck::{Pod, Zeroable};
 use mpi::traits::Communicator;
 use std::ffi::c_long;
 use std::sync::Arc;
@@ -38,7 +39,7 @@ impl Runtime {
         }
         let given = Comm(comm.as_raw());
         report_as(given.rank());
-        // Until the ranks have agreed on their settings, each watches by its own.
+        // Until the ranks have agreed on their settings, each rank's watchdog follows that rank's own.
         let _early_watchdog = watchdog::start(Settings::local().unwrap_or_default().watchdog);
         let _watch = Watch::begin(Awaited::Start);
         let mut comm = given.duplicate();
@@ -56,7 +57,10 @@ impl Runtime {
         let runtime = Runtime { parts };
         match comm.agree(threads.map_err(|error| format!("cannot start a thread: {error}"))) {
             Ok(threads) => *runtime.parts.threads.lock() = threads,
-            Err(fault) => return runtime.stop().and(Err(failed(fault))),
+            Err(fault) => {
+                runtime.stop()?;
+                return Err(failed(fault));
+            }
         }
         let at_finalize = runtime.clone();
         *runtime.parts.hook.lock() = Some(FinalizeHook::install(move || at_finalize.finalize()));
@@ -72,10 +76,13 @@ impl Runtime {
         let _call = Call::enter("Runtime::shutdown");
         self.stop()?;
         let hook = self.parts.hook.lock().take();
-        hook.into_iter().for_each(FinalizeHook::run_now);
+        if let Some(hook) = hook {
+            hook.run_now();
+        }
         Ok(())
     }
 
+    /// The action of the hook in `MPI_Finalize`. After a shutdown, it finds nothing left to do.
     fn finalize(&self) {
         let _call = Call::enter_foreign("MPI_Finalize");
         if self.parts.hook.lock().take().is_some() && std::thread::panicking() {
@@ -86,22 +93,23 @@ impl Runtime {
     }
 
     fn stop(&self) -> Result<()> {
-        let (parts, span) = (&*self.parts, self.span(Operation::Shutdown, 0, None));
-        let (network, (world, context)) = (&parts.operations.network, &parts.world);
+        let parts = &*self.parts;
+        let span = self.span(Operation::Shutdown, 0, None);
+        let network = &parts.operations.network;
+        let world = &parts.world_members;
+        let context = &parts.world_context;
         let mut collective = match parts.collectives.begin(world, context, Kind::Shutdown) {
             Err(Error::Stopped) => return Ok(()),
             other => other?,
         };
         self.complete(|| network.stop_issuing());
-        collective.any(false);
+        collective.barrier();
         drop(span);
         parts.collectives.close();
         parts.threads.lock().clear();
         let peak_bytes = parts.allocator.close();
-        if let Some(profile) = parts
-            .observer
-            .as_ref()
-            .and_then(|observer| observer.profile.as_ref())
+        if let Some(observer) = &parts.observer
+            && let Some(profile) = &observer.profile
         {
             profile.write(parts.comm, self.size(), network.route(), peak_bytes);
         }
@@ -111,6 +119,7 @@ impl Runtime {
     }
 }
 
+/// Collective. Builds the layers from the bottom up. Starts no thread of the engine's.
 fn assemble(mut comm: Comm) -> Result<(Parts, Settings), Fault> {
     check_representation(comm)?;
     let settings = Settings::agreed(comm)?;
@@ -142,7 +151,8 @@ fn assemble(mut comm: Comm) -> Result<(Parts, Settings), Fault> {
         operations,
         allocator,
         collectives,
-        world: (world.expect("every rank, once"), Arc::default()),
+        world_members: world.expect("every rank, once"),
+        world_context: Arc::default(),
         comm,
         threads: Default::default(),
         hook: Default::default(),
@@ -165,21 +175,46 @@ fn announce(topology: &Topology, network: &Network) {
     }
 }
 
-/// Ranks exchange raw bytes, so they must agree on byte order and sizes. Bytes read alike anywhere.
+/// How a rank lays out its numbers. It consists of single bytes, so it reads alike on any machine.
+#[derive(Clone, Copy, PartialEq, Pod, Zeroable)]
+#[repr(C)]
+struct Representation {
+    /// The letters `ABCD`, from the most significant byte of a word down, in the order of memory.
+    byte_order: [u8; 4],
+    pointer_bytes: u8,
+    long_bytes: u8,
+}
+
+impl Representation {
+    fn of_this_rank() -> Representation {
+        Representation {
+            byte_order: u32::from_be_bytes(*b"ABCD").to_ne_bytes(),
+            pointer_bytes: size_of::<usize>() as u8,
+            long_bytes: size_of::<c_long>() as u8,
+        }
+    }
+
+    fn describe(self) -> String {
+        let order = if self.byte_order.starts_with(b"A") {
+            "big"
+        } else {
+            "little"
+        };
+        format!(
+            "{order}-endian with {}-byte pointers and {}-byte longs",
+            self.pointer_bytes, self.long_bytes
+        )
+    }
+}
+
+/// Collective. Ranks exchange raw bytes, so they must agree on byte order and sizes.
 fn check_representation(comm: Comm) -> Result<(), Fault> {
-    let [a, b, c, d] = u32::from_be_bytes(*b"ABCD").to_ne_bytes();
-    let (pointer, long) = (size_of::<usize>() as u8, size_of::<c_long>() as u8);
-    let all = comm.all_gather([a, b, c, d, pointer, long]);
-    let describe = |[first, .., pointer, long]: [u8; 6]| {
-        let order = if first == b'A' { "big" } else { "little" };
-        format!("{order}-endian with {pointer}-byte pointers and {long}-byte longs")
+    let all = comm.all_gather(Representation::of_this_rank());
+    let Some(rank) = all.iter().position(|theirs| *theirs != all[0]) else {
+        return Ok(());
     };
-    all.iter()
-        .position(|theirs| *theirs != all[0])
-        .map_or(Ok(()), |rank| {
-            let (theirs, first) = (describe(all[rank]), describe(all[0]));
-            let cause =
-                format!("rank {rank} is {theirs}, but rank 0 is {first}: run on hosts of one kind");
-            Err((rank, cause))
-        })
+    let theirs = all[rank].describe();
+    let first = all[0].describe();
+    let cause = format!("rank {rank} is {theirs}, but rank 0 is {first}: run on hosts of one kind");
+    Err((rank, cause))
 }

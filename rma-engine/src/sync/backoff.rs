@@ -40,7 +40,8 @@ impl Backoff {
         self.rounds = self.rounds.saturating_add(1);
     }
 
-    /// For a lock, whose holder loses its cache line to each look by a waiter.
+    /// A pause that lengthens as the wait goes on. It suits a spin lock, because each look by a waiter
+    /// takes the lock's cache line away from the holder.
     #[cold]
     pub fn pause_ever_longer(&mut self) {
         let pauses = if self.is_spinning() {
@@ -48,6 +49,8 @@ impl Backoff {
         } else {
             1
         };
-        (0..pauses).for_each(|_| self.pause());
+        for _ in 0..pauses {
+            self.pause();
+        }
     }
 }

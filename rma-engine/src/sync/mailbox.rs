@@ -11,7 +11,7 @@ pub type Payload = [u64; 7];
 #[derive(Default)]
 #[repr(C, align(64))]
 struct Slot {
-    /// The message's number from 1, in the high half, and its stamp.
+    /// The high half is the message's number, counted from 1. The low half is the message's stamp.
     header: AtomicU64,
     payload: [AtomicU64; 7],
 }
@@ -21,6 +21,7 @@ struct Slot {
 #[repr(C)]
 pub struct Mailbox {
     slots: [Slot; SLOTS as usize],
+    /// The number of messages that the receiver has taken. The sender may reuse their slots.
     taken: AtomicU64,
 }
 
@@ -28,6 +29,7 @@ pub struct Mailbox {
 #[derive(Clone, Default)]
 pub struct Sender {
     sent: u64,
+    /// The mailbox's `taken`, as last read. It is read again only when the ring seems full.
     known_taken: u64,
 }
 

@@ -1,14 +1,17 @@
 //! A first-come, first-served mutex made of fetch-add and swap, in which a waiter polls only its
 //! own memory. (Compare-and-swap is broken in too many MPIs.)
 //!
-//! The mutex is one word, with the next ticket in its high half and the number of tickets out in its
-//! low half, and a ring of slots. The waiter for a ticket and the holder before it each swap into
-//! that ticket's slot, so whichever comes second knows of the other.
+//! The mutex consists of one word and a ring of slots. The word's high half is the next ticket. Its low
+//! half counts the tickets that are out, which means drawn and not yet released. The waiter for a ticket
+//! and the holder before it each swap into that ticket's slot, so whichever comes second learns of the other.
 
+/// What a slot holds before the waiter or the holder has come.
+const EMPTY: i32 = 0;
 /// What a slot holds when the holder came first.
 const GRANTED: i32 = -1;
 /// What a slot holds when a `try_lock` drew its ticket and gave up.
 const ABANDONED: i32 = -2;
+/// Adding this to the word draws a ticket: it adds 1 to each half.
 const ONE_TICKET: i64 = (1 << 32) + 1;
 
 /// The memory of one mutex, and the means to wake its waiters. It starts as all zeros.
@@ -32,31 +35,45 @@ pub fn slots(ranks: usize) -> usize {
     (2 * ranks).next_power_of_two()
 }
 
-/// The next ticket, and the number of tickets out.
-fn split(word: i64) -> (u32, u32) {
-    ((word >> 32) as u32, word as u32)
+/// The two halves of the mutex's word.
+struct Tickets {
+    next: u32,
+    out: u32,
+}
+
+/// Adds `step` to the word, and returns what the word held before.
+#[inline(always)]
+fn fetch_add<C: Cells>(cells: &C, step: i64) -> Result<Tickets, C::Error> {
+    let word = cells.add_to_word(step)?;
+    Ok(Tickets {
+        next: (word >> 32) as u32,
+        out: word as u32,
+    })
 }
 
 #[inline(always)]
 pub fn lock<C: Cells>(cells: &C) -> Result<(), C::Error> {
-    let (ticket, ahead) = split(cells.add_to_word(ONE_TICKET)?);
-    if ahead != 0 {
+    let before = fetch_add(cells, ONE_TICKET)?;
+    let ticket = before.next;
+    if before.out != 0 {
         cells.sleep(|me| Ok(cells.swap_slot(ticket, me)? != GRANTED))?;
-        cells.swap_slot(ticket, 0)?;
+        cells.swap_slot(ticket, EMPTY)?;
     }
     Ok(())
 }
 
 pub fn try_lock<C: Cells>(cells: &C) -> Result<bool, C::Error> {
-    if split(cells.add_to_word(0)?).1 != 0 {
+    if fetch_add(cells, 0)?.out != 0 {
         return Ok(false);
     }
-    let (ticket, ahead) = split(cells.add_to_word(ONE_TICKET)?);
-    if ahead != 0 {
+    let before = fetch_add(cells, ONE_TICKET)?;
+    let ticket = before.next;
+    if before.out != 0 {
+        // Another rank drew a ticket in between. A ticket cannot be put back, so leave it to the holder.
         if cells.swap_slot(ticket, ABANDONED)? != GRANTED {
             return Ok(false);
         }
-        cells.swap_slot(ticket, 0)?;
+        cells.swap_slot(ticket, EMPTY)?;
     }
     Ok(true)
 }
@@ -64,15 +81,17 @@ pub fn try_lock<C: Cells>(cells: &C) -> Result<bool, C::Error> {
 #[inline(always)]
 pub fn unlock<C: Cells>(cells: &C) -> Result<(), C::Error> {
     loop {
-        let (next, out) = split(cells.add_to_word(-1)?);
-        if out == 1 {
+        let before = fetch_add(cells, -1)?;
+        let waiters = before.out - 1;
+        if waiters == 0 {
             return Ok(());
         }
-        let successor = next.wrapping_sub(out - 1);
+        let successor = before.next.wrapping_sub(waiters);
         match cells.swap_slot(successor, GRANTED)? {
-            0 => return Ok(()),
-            // Release that ticket too, in its owner's place.
-            ABANDONED => cells.swap_slot(successor, 0)?,
+            // The successor has not reached its slot yet, and will find the grant there.
+            EMPTY => return Ok(()),
+            // The next round releases that ticket too, in its owner's place.
+            ABANDONED => cells.swap_slot(successor, EMPTY)?,
             waiter => return cells.wake(waiter),
         };
     }

@@ -33,8 +33,11 @@ pub fn of_byte(address: usize) -> u64 {
 /// The locks of `len` bytes from `address`, one bit each. `len` is not 0.
 #[inline(always)]
 pub fn covering(address: usize, len: usize) -> u64 {
-    let (first, last) = (address >> STRIPE_SHIFT, (address + len - 1) >> STRIPE_SHIFT);
-    (u64::MAX >> 63_usize.saturating_sub(last - first)).rotate_left(first as u32)
+    let first_stripe = address >> STRIPE_SHIFT;
+    let last_stripe = (address + len - 1) >> STRIPE_SHIFT;
+    // One low bit for each stripe, up to all 64. The rotation moves the lowest to the first stripe's lock.
+    let run = u64::MAX >> 63_usize.saturating_sub(last_stripe - first_stripe);
+    run.rotate_left(first_stripe as u32)
 }
 
 impl Stripes {
@@ -61,7 +64,10 @@ impl Stripes {
     #[inline(always)]
     fn for_each(&self, mut set: u64, mut visit: impl FnMut(&AtomicU32)) {
         while set != 0 {
-            visit(&self.0[set.trailing_zeros() as usize % 64].0);
+            // The remainder changes nothing, but shows the compiler that the index is in bounds.
+            let Lock(lock) = &self.0[set.trailing_zeros() as usize % 64];
+            visit(lock);
+            // Clear the lowest set bit.
             set &= set - 1;
         }
     }

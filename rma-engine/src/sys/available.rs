@@ -10,7 +10,7 @@ use std::path::Path;
 /// The files of one version of control groups.
 struct Version {
     mount: &'static str,
-    /// Linux kills a group that passes the first kind of limit, and stalls one past `memory.high`.
+    /// Linux kills a group that passes its hard limit, and stalls a group that passes `memory.high`.
     limits: &'static [&'static str],
     usage: &'static str,
     /// The entries of `memory.stat` for cached files, which Linux gives up when memory is short.
@@ -30,30 +30,50 @@ const V2: Version = Version {
     caches: ["active_file", "inactive_file"],
 };
 
+/// A limit of this size or more means that there is no limit.
+const UNLIMITED: u64 = 1 << 60;
+
+/// The size of one entry of a page table.
+const ENTRY_BYTES: u64 = 8;
+
 /// The bytes that allocations may still take, where `ranks` ranks already share `shared` bytes.
 pub fn available(ranks: usize, shared: u64) -> u64 {
     available_under(Path::new("/"), ranks as u64, shared).unwrap_or(u64::MAX)
 }
 
-/// A sixty-fourth is kept for the owner's page tables and the like. Every other rank that touches a
-/// page needs 8 bytes of page table for it, which Linux takes only then.
+/// The free memory, less what page tables will need. Each peer that touches a page needs an entry of
+/// page table for it, and Linux takes that memory only at the touch.
 fn available_under(root: &Path, ranks: u64, shared: u64) -> Option<u64> {
-    let (peers, entries) = (ranks - 1, rustix::param::page_size() as u64 / 8);
-    let built = machine_field(root, "PageTables:").unwrap_or(0);
-    let left = left_under(root)?.saturating_sub((shared / entries * peers).saturating_sub(built));
+    let peers = ranks - 1;
+    // A peer's page tables take this fraction of the memory that they map.
+    let entries_per_page = rustix::param::page_size() as u64 / ENTRY_BYTES;
+
+    // Set aside the tables that the peers may still build for the memory that is shared already.
+    let tables_built = machine_field(root, "PageTables:").unwrap_or(0);
+    let tables_to_come = (shared / entries_per_page * peers).saturating_sub(tables_built);
+    let left = left_under(root)?.saturating_sub(tables_to_come);
+
+    // Set aside a sixty-fourth for the owner's own page tables, and the like.
     let left = left - left / 64;
-    Some(left - left / (entries + peers) * peers)
+
+    // The rest divides between new data and the peers' tables for them, as `entries_per_page` to `peers`.
+    let new_tables = left / (entries_per_page + peers) * peers;
+    Some(left - new_tables)
 }
 
+/// An entry of `/proc/meminfo`, in bytes.
 fn machine_field(root: &Path, name: &str) -> Option<u64> {
     Some(field(&read_to_string(root.join("proc/meminfo")).ok()?, name)? * 1024)
 }
 
+/// The least that the machine or any of this process's control groups has left.
 fn left_under(root: &Path) -> Option<u64> {
     let machine = machine_field(root, "MemAvailable:")?;
     let groups = read_to_string(root.join("proc/self/cgroup")).unwrap_or_default();
     let limits = groups.lines().filter_map(|line| {
-        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+        // A line reads `number:controllers:path`. Version 2 lists no controllers.
+        let (_, after_number) = line.split_once(':')?;
+        let (controllers, path) = after_number.split_once(':')?;
         let version = match controllers {
             "" => V2,
             _ if controllers.split(',').any(|name| name == "memory") => V1,
@@ -68,6 +88,7 @@ fn left_under(root: &Path) -> Option<u64> {
     limits.chain([machine]).min()
 }
 
+/// The bytes that one control group has left, or `None` if it has no limit.
 fn left_in(group: &Path, version: &Version) -> Option<u64> {
     let number = |file: &str| {
         read_to_string(group.join(file))
@@ -77,7 +98,7 @@ fn left_in(group: &Path, version: &Version) -> Option<u64> {
             .ok()
     };
     let limit = version.limits.iter().copied().filter_map(number).min();
-    let limit = limit.filter(|&limit| limit < 1 << 60)?;
+    let limit = limit.filter(|&limit| limit < UNLIMITED)?;
     let statistics = read_to_string(group.join("memory.stat")).unwrap_or_default();
     let cached: u64 = version
         .caches
@@ -87,6 +108,7 @@ fn left_in(group: &Path, version: &Version) -> Option<u64> {
     Some((limit + cached).saturating_sub(number(version.usage)?))
 }
 
+/// The number that follows the word `name` in `text`.
 pub fn field(text: &str, name: &str) -> Option<u64> {
     let mut words = text.split_whitespace().skip_while(|&word| word != name);
     words.nth(1)?.parse().ok()

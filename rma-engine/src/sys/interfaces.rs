@@ -12,7 +12,8 @@ pub struct Subnet {
 }
 
 impl Subnet {
-    /// Whether `other` is another address in this subnet. Container bridges have the same one everywhere.
+    /// Whether `other` is another address in this subnet. An equal address does not count, because a
+    /// container bridge has the same address on every host.
     pub fn has_neighbour(&self, other: &Subnet) -> bool {
         self.mask != 0
             && self.address != other.address
@@ -20,9 +21,10 @@ impl Subnet {
     }
 }
 
-/// The first few addresses of interfaces that are up, loopback aside.
+/// The first `N` IPv4 addresses of the interfaces that are up, except loopback. Unused entries are zeros.
 pub fn subnets<const N: usize>() -> [Subnet; N] {
-    let (mut found, mut list) = (Vec::new(), std::ptr::null_mut());
+    let mut found = Vec::new();
+    let mut list = std::ptr::null_mut();
     // SAFETY: the list is read only between its making and its freeing, and an address of the family
     // `AF_INET` is a `sockaddr_in`, as is its mask.
     unsafe {
@@ -31,13 +33,13 @@ pub fn subnets<const N: usize>() -> [Subnet; N] {
                 u32::from_be((*address.cast::<libc::sockaddr_in>()).sin_addr.s_addr)
             };
             for entry in std::iter::successors(list.as_ref(), |entry| entry.ifa_next.as_ref()) {
-                let is_up =
-                    entry.ifa_flags as i32 & (libc::IFF_UP | libc::IFF_LOOPBACK) == libc::IFF_UP;
+                let is_up = entry.ifa_flags as i32 & libc::IFF_UP != 0;
+                let is_loopback = entry.ifa_flags as i32 & libc::IFF_LOOPBACK != 0;
                 let is_ipv4 = entry
                     .ifa_addr
                     .as_ref()
                     .is_some_and(|address| i32::from(address.sa_family) == libc::AF_INET);
-                if is_up && is_ipv4 && !entry.ifa_netmask.is_null() {
+                if is_up && !is_loopback && is_ipv4 && !entry.ifa_netmask.is_null() {
                     found.push(Subnet {
                         address: number(entry.ifa_addr),
                         mask: number(entry.ifa_netmask),

@@ -52,9 +52,6 @@ impl Mapping {
     pub fn new(file: Option<(&File, usize)>, len: usize) -> io::Result<Mapping> {
         let len = len.next_multiple_of(rustix::param::page_size());
         let private = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        let (flags, descriptor, offset) = file.map_or((private, -1, 0), |(file, offset)| {
-            (libc::MAP_SHARED, file.as_raw_fd(), offset as libc::off_t)
-        });
         let map = |at: usize, len, access, flags, descriptor, offset| {
             // SAFETY: the first call reserves fresh addresses, and the second stays within them.
             match unsafe { libc::mmap(at as *mut _, len, access, flags, descriptor, offset) } {
@@ -62,8 +59,9 @@ impl Mapping {
                 start => Ok(start as usize),
             }
         };
+        // Reserve enough addresses to hold an aligned range, and give back the ends around that range.
         let reserved = map(0, len + ALIGNMENT, libc::PROT_NONE, private, -1, 0)?;
-        let (base, shared) = (reserved.next_multiple_of(ALIGNMENT), file.is_some());
+        let base = reserved.next_multiple_of(ALIGNMENT);
         // SAFETY: both ranges are the unused ends of the reservation.
         unsafe {
             if base != reserved {
@@ -71,19 +69,28 @@ impl Mapping {
             }
             libc::munmap((base + len) as *mut _, reserved + ALIGNMENT - base);
         }
-        let (mapping, access) = (
-            Mapping { base, len, shared },
-            libc::PROT_READ | libc::PROT_WRITE,
-        );
-        map(
+        // If the next step fails, dropping this value gives back the rest of the reservation.
+        let mapping = Mapping {
             base,
             len,
-            access,
-            flags | libc::MAP_FIXED,
-            descriptor,
-            offset,
-        )
-        .map(|_| mapping)
+            shared: file.is_some(),
+        };
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        match file {
+            Some((file, offset)) => {
+                let flags = libc::MAP_SHARED | libc::MAP_FIXED;
+                map(
+                    base,
+                    len,
+                    access,
+                    flags,
+                    file.as_raw_fd(),
+                    offset as libc::off_t,
+                )?
+            }
+            None => map(base, len, access, private | libc::MAP_FIXED, -1, 0)?,
+        };
+        Ok(mapping)
     }
 
     #[inline(always)]
@@ -102,7 +109,7 @@ impl Mapping {
         }
     }
 
-    /// Says which pages Linux should give to the first `len` bytes from now on. Those that are there stay.
+    /// Sets the size of the pages that Linux will give to the first `len` bytes. Existing pages stay.
     pub fn prefer(&self, size: PageSize, len: usize) {
         let advice = match size {
             PageSize::Small => libc::MADV_NOHUGEPAGE,
@@ -119,9 +126,13 @@ impl Mapping {
     pub unsafe fn commit(&self, offset: usize, len: usize) -> io::Result<()> {
         // SAFETY: this advice keeps the data.
         match unsafe { self.advise(offset, len, libc::MADV_POPULATE_WRITE) } {
-            // Linux before 5.14.
+            // Linux before 5.14 lacks this advice, so touch each page.
             Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {
-                for page in (self.base + offset..).step_by(4096).take(len / 4096) {
+                const SMALLEST_PAGE: usize = 4096;
+                for page in (self.base + offset..)
+                    .step_by(SMALLEST_PAGE)
+                    .take(len / SMALLEST_PAGE)
+                {
                     // SAFETY: `advise` checked the range, and nothing in it is in use.
                     unsafe { (page as *mut u8).write_volatile(0) };
                 }

@@ -7,6 +7,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
+/// An eventfd, which an interrupt makes readable.
 pub struct Poller(OwnedFd);
 
 impl Poller {
@@ -22,12 +23,16 @@ impl Poller {
         let _ = rustix::io::write(&self.0, &1_u64.to_ne_bytes());
     }
 
-    /// May return early.
+    /// Sleeps until `watched` is readable or an interrupt comes, for at most `longest`. May return early.
     pub fn sleep(&self, watched: Option<&OwnedFd>, longest: Duration) {
-        let mut both =
-            [&self.0, watched.unwrap_or(&self.0)].map(|one| PollFd::new(one, PollFlags::IN));
-        let _ = poll(&mut both, Timespec::try_from(longest).ok().as_ref());
-        if !both[0].revents().is_empty() {
+        let interrupts = &self.0;
+        let watched = watched.unwrap_or(interrupts);
+        let mut polled =
+            [interrupts, watched].map(|descriptor| PollFd::new(descriptor, PollFlags::IN));
+        let _ = poll(&mut polled, Timespec::try_from(longest).ok().as_ref());
+        let [polled_interrupts, _] = &polled;
+        if !polled_interrupts.revents().is_empty() {
+            // Reading resets the eventfd.
             let _ = rustix::io::read(&self.0, &mut [0; 8]);
         }
     }

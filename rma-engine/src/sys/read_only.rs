@@ -6,17 +6,18 @@
 use super::cards;
 use std::sync::LazyLock;
 
-/// Whether this machine has a card, and the `bytes` at `start` are read-only.
+/// Whether the `bytes` bytes at `start` must be copied before they are sent. That is so if this machine
+/// has a card, and the bytes are read-only.
 ///
 /// # Safety
 /// The bytes are valid for reading.
 pub unsafe fn needs_copy_to_send(start: usize, bytes: usize) -> bool {
     static HAS_CARD: LazyLock<bool> = LazyLock::new(cards::any);
-    // SAFETY: a word that is aligned from `start` lies within eight bytes.
+    // SAFETY: the first aligned word at or after `start` ends within the first eight bytes.
     *HAS_CARD && bytes >= 8 && unsafe { is_read_only(start.next_multiple_of(4)) }
 }
 
-/// Asks Linux to add 0 to a word, atomically. That changes nothing, and fails if it may not write.
+/// Asks Linux to add 0 to a word, atomically. That changes nothing, and fails if the word is read-only.
 ///
 /// # Safety
 /// `word` is the address of four aligned bytes that are valid for reading.

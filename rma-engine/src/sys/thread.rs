@@ -25,7 +25,7 @@ pub fn number() -> u32 {
     NUMBER.with(|number| *number)
 }
 
-/// The threads that the process had when only one of them was the program's.
+/// The census: the threads of the process at a time when the program itself had only one thread.
 static CENSUS: OnceLock<BTreeSet<OsString>> = OnceLock::new();
 
 fn thread_ids() -> BTreeSet<OsString> {
@@ -33,8 +33,9 @@ fn thread_ids() -> BTreeSet<OsString> {
     tasks.flatten().map(|task| task.file_name()).collect()
 }
 
-/// Runs `start`, which starts MPI and the runtime. If the program had one thread before, all that are
-/// there afterwards are those libraries'.
+/// Runs `start`, which starts MPI and the runtime. If the program had one thread before, every new
+/// thread belongs to those libraries. Recording those threads lets the engine recognise any thread that
+/// the program starts later.
 pub fn with_census<T>(start: impl FnOnce() -> T) -> T {
     let was_alone = thread_ids().len() == 1;
     let started = start();
@@ -44,7 +45,7 @@ pub fn with_census<T>(start: impl FnOnce() -> T) -> T {
     started
 }
 
-/// Whether the program is known to have no other thread now.
+/// Whether the program is known to have only one thread of its own at this moment.
 pub fn is_only_program_thread() -> bool {
     (CENSUS.get()).is_some_and(|known| {
         // The list is empty only if it could not be read.
@@ -65,20 +66,21 @@ pub fn affinity() -> [u64; 64] {
 
 /// The memory domain (NUMA node) of the processor that this thread is on.
 pub fn memory_domain() -> u32 {
-    let (mut domain, unused) = (0_u32, std::ptr::null_mut::<u32>());
-    // SAFETY: it writes one integer, and accepts null for the others.
+    let mut domain = 0_u32;
+    let unused = std::ptr::null_mut::<u32>();
+    // SAFETY: the call writes one integer, and accepts null for its other results.
     unsafe { libc::syscall(libc::SYS_getcpu, unused, &raw mut domain, unused) };
     domain
 }
 
-/// Dropping it ends the thread.
+/// One of the engine's own threads. Dropping this value ends the thread.
 pub(crate) struct Background {
     stop: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Background {
-    /// Calls `round` again and again, and sleeps in between for as long as it returns.
+    /// Calls `round` again and again, and after each call sleeps for the time that it returned.
     pub fn start(
         name: &'static str,
         mut round: impl FnMut() -> Duration + Send + 'static,
@@ -117,15 +119,16 @@ impl Drop for Background {
     }
 }
 
-/// From Linux 6.12, a thread that wakes takes the core at once only from one with longer time slices.
-/// Earlier versions ignore the request.
+/// Asks for short time slices. From Linux 6.12, a thread that wakes takes a core at once only if its
+/// slices are shorter than those of the running thread. Earlier versions ignore the request.
 fn ask_for_short_slices() {
+    const SLICE_NANOSECONDS: u64 = 100_000;
     let size = size_of::<libc::sched_attr>();
     // SAFETY: the attributes are plain integers, and have the size given.
     unsafe {
         let mut attributes: libc::sched_attr = std::mem::zeroed();
         if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0 {
-            attributes.sched_runtime = 100_000;
+            attributes.sched_runtime = SLICE_NANOSECONDS;
             libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
         }
     }
@@ -133,7 +136,8 @@ fn ask_for_short_slices() {
 
 /// A thread made in `spawn` inherits a mask that leaves every signal to the application's threads.
 pub fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    let mut all = MaybeUninit::uninit();
+    let mut before = MaybeUninit::uninit();
     // SAFETY: each set is written before it is read.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());

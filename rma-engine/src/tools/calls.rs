@@ -1,4 +1,4 @@
-//! The one-sided calls while anything observes them. They are kept off the usual path.
+//! The one-sided calls while the profile or check mode is on. They are kept off the usual path.
 
 use super::Observer;
 use super::event::Operation;
@@ -57,9 +57,9 @@ impl Observer {
     #[cold]
     pub unsafe fn update(&self, update: Update, target: Rank, remote: Address) -> Result<i64> {
         let _span = self.span(Operation::Rmw, update.bytes, Some(target));
-        self.checker
-            .as_ref()
-            .inspect(|checker| checker.land(target));
+        if let Some(checker) = &self.checker {
+            checker.land(target);
+        }
         // SAFETY: the update is passed on under the same contract.
         unsafe { self.operations.update(update, target, remote) }
     }
@@ -76,9 +76,9 @@ impl Observer {
     #[cold]
     pub fn fence(&self, target: Option<Rank>) -> Result<()> {
         let _span = self.span(Operation::Fence, 0, target);
-        self.checker
-            .as_ref()
-            .map_or(Ok(()), |checker| checker.complete(target))?;
+        if let Some(checker) = &self.checker {
+            checker.complete(target)?;
+        }
         self.operations.fence(target)
     }
 }

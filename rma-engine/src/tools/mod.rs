@@ -6,8 +6,10 @@ mod check;
 mod profile;
 
 mod event;
+
 pub mod profile_format;
 
+pub(crate) use check::Checker;
 pub(crate) use event::Operation;
 
 use crate::Rank;
@@ -15,7 +17,6 @@ use crate::Route;
 use crate::operations::Operations;
 use crate::settings::Settings;
 use crate::sys::thread::Background;
-use check::Checker;
 use event::Event;
 use profile::Profile;
 use std::cell::Cell;
@@ -23,6 +24,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
+/// The tools that are on.
 pub(crate) struct Observer {
     operations: Operations,
     pub profile: Option<Profile>,
@@ -33,36 +35,42 @@ pub(crate) struct Observer {
 pub(crate) struct Span<'a> {
     observer: &'a Observer,
     event: Event,
-    /// If the call is timed: its start, and the number of calls that it stands for.
-    timed: Option<(Instant, u32)>,
+    /// `None` if this call is not among those that are timed.
+    timer: Option<Timer>,
+}
+
+struct Timer {
+    start: Instant,
+    /// The number of calls that this call's time stands for.
+    weight: u32,
 }
 
 thread_local! {
-    /// The calls that the engine makes for itself, within a span, get none of their own.
+    /// Whether this thread is in a span. The calls that the engine makes for itself there get no span.
     static IN_SPAN: Cell<bool> = const { Cell::new(false) };
 }
 
 impl Observer {
+    /// `None` if no tool is on.
     pub fn new(
         settings: &Settings,
         operations: &Operations,
     ) -> Result<Option<Box<Observer>>, String> {
-        let profile = settings
-            .profile
-            .as_deref()
-            .map(|path| Profile::new(path, operations.memory.node.rank));
-        let (profile, operations) = (profile.transpose()?, operations.clone());
+        let profile = match &settings.profile {
+            Some(path) => Some(Profile::new(path, operations.memory.node.rank)?),
+            None => None,
+        };
         let checker = settings
             .check
             .then(|| Arc::new(Checker::new(operations.clone())));
-        let any = profile.is_some() || checker.is_some();
-        Ok(any.then(|| {
-            Box::new(Observer {
-                operations,
-                profile,
-                checker,
-            })
-        }))
+        if profile.is_none() && checker.is_none() {
+            return Ok(None);
+        }
+        Ok(Some(Box::new(Observer {
+            operations: operations.clone(),
+            profile,
+            checker,
+        })))
     }
 
     /// The thread that check mode needs.
@@ -85,16 +93,19 @@ impl Observer {
             bytes,
             target,
         };
-        let is_plain = self.operations.network.route() == Route::Shared && self.checker.is_none();
+        let is_direct = self.operations.network.route() == Route::Shared && self.checker.is_none();
         let weight = self
             .profile
             .as_ref()
-            .map_or(0, |_| profile::weight(event, is_plain));
-        let timed = (weight != 0).then(|| (Instant::now(), weight));
+            .map_or(0, |_| profile::weight(event, is_direct));
+        let timer = (weight != 0).then(|| Timer {
+            start: Instant::now(),
+            weight,
+        });
         Some(Span {
             observer: self,
             event,
-            timed,
+            timer,
         })
     }
 }
@@ -103,7 +114,10 @@ impl Drop for Span<'_> {
     #[inline(never)]
     fn drop(&mut self) {
         if let Some(profile) = &self.observer.profile {
-            let time = self.timed.map(|(start, weight)| start.elapsed() * weight);
+            let time = self
+                .timer
+                .as_ref()
+                .map(|timer| timer.start.elapsed() * timer.weight);
             profile.record(self.event, time.unwrap_or_default());
         }
         IN_SPAN.set(false);

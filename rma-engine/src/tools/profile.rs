@@ -16,9 +16,10 @@ use std::time::{Duration, Instant};
 
 /// Reading the clock costs more than a short call on shared memory, so one in this many is timed.
 const SAMPLE: u32 = 16;
+/// A transfer of up to this many bytes counts as a short call.
 const SHORT_UP_TO: usize = 16 << 10;
 
-/// No bytes, and then up to each power of two.
+/// Calls are counted in classes of size. Class 0 is for no bytes, and class `n` for up to 2^(n-1) bytes.
 const SIZES: usize = 65;
 const OPERATIONS: usize = Operation::Shutdown as usize + 1;
 
@@ -35,25 +36,53 @@ struct Total {
     time: Duration,
 }
 
+/// The totals of one operation, by class of size.
+#[derive(Clone, Copy)]
+struct BySize {
+    operation: Operation,
+    totals: [Total; SIZES],
+}
+
 struct Counts {
-    by_size: [Option<(Operation, [Total; SIZES])>; OPERATIONS],
+    /// By operation. An operation that has not been called has `None`.
+    by_size: [Option<BySize>; OPERATIONS],
+    /// Only for the operations that move data.
     by_target: BTreeMap<(Rank, Operation), Total>,
 }
 
-/// The number of calls that the time of this one stands for, or 0 if it is not to be timed.
-/// `is_plain` says that every operation is a plain matter of shared memory.
-pub(super) fn weight(event: Event, is_plain: bool) -> u32 {
-    thread_local!(static DICE: Cell<u32> = const { Cell::new(1) });
+fn size_class(bytes: usize) -> usize {
+    // The last class also takes the sizes whose next power of two would overflow.
+    match bytes.min(size_limit(SIZES - 1) as usize) {
+        0 => 0,
+        bytes => bytes.next_power_of_two().ilog2() as usize + 1,
+    }
+}
+
+/// The greatest size in a class.
+fn size_limit(class: usize) -> u64 {
+    if class == 0 { 0 } else { 1 << (class - 1) }
+}
+
+/// The number of calls that the time of `event` stands for, or 0 if `event` is not to be timed.
+/// `is_direct` says that every operation goes straight to shared memory, with no network or check mode.
+pub(super) fn weight(event: Event, is_direct: bool) -> u32 {
+    thread_local!(static RANDOM: Cell<u32> = const { Cell::new(1) });
     let is_short = match event.operation {
         Operation::Wait | Operation::Fence => true,
-        operation => operation <= Operation::Rmw && event.bytes <= SHORT_UP_TO,
+        operation => operation.moves_data() && event.bytes <= SHORT_UP_TO,
     };
-    if !is_short || !is_plain {
+    if !is_short || !is_direct {
         return 1;
     }
-    // A fixed period could fall in step with the program's loop.
-    DICE.set(DICE.get().wrapping_mul(1664525).wrapping_add(1013904223));
-    SAMPLE * u32::from(DICE.get() <= u32::MAX / SAMPLE)
+    // A fixed period could fall in step with the program's loop. So a linear congruential generator, with
+    // the constants of Numerical Recipes, picks the calls.
+    let random = RANDOM.get().wrapping_mul(1664525).wrapping_add(1013904223);
+    RANDOM.set(random);
+    if random <= u32::MAX / SAMPLE {
+        SAMPLE
+    } else {
+        0
+    }
 }
 
 impl Total {
@@ -69,7 +98,7 @@ fn unwritable(path: &Path, error: io::Error) -> String {
 }
 
 impl Profile {
-    /// Rank 0 makes sure that it can write the file, and leaves what the file holds.
+    /// Rank 0 makes sure that it can write the file, without changing what the file holds.
     pub fn new(path: &Path, rank: Rank) -> Result<Profile, String> {
         let mut path = path.to_owned();
         if rank == Rank(0) {
@@ -95,17 +124,15 @@ impl Profile {
             bytes,
             target,
         } = event;
-        let size = match bytes.min(1 << 63) {
-            0 => 0,
-            bytes => bytes.next_power_of_two().ilog2() as usize + 1,
-        };
         let mut counts = self.counts.lock();
-        let sizes = &mut counts.by_size[operation as usize];
-        sizes
-            .get_or_insert_with(|| (operation, [Total::default(); SIZES]))
-            .1[size]
-            .add(bytes, time);
-        if let Some(target) = target.filter(|_| operation <= Operation::Rmw) {
+        let by_size = counts.by_size[operation as usize].get_or_insert_with(|| BySize {
+            operation,
+            totals: [Total::default(); SIZES],
+        });
+        by_size.totals[size_class(bytes)].add(bytes, time);
+        if let Some(target) = target
+            && operation.moves_data()
+        {
             counts
                 .by_target
                 .entry((target, operation))
@@ -114,46 +141,37 @@ impl Profile {
         }
     }
 
-    /// This rank's entry.
+    /// This rank's entry in the profile.
     fn entry(&self, peak_global_bytes: usize) -> format::Rank {
         let counts = self.counts.lock();
-        let (mut operations, mut waiting) = (Vec::new(), Duration::ZERO);
-        for (operation, sizes) in counts.by_size.iter().flatten() {
-            for (size, total) in sizes
-                .iter()
-                .enumerate()
-                .filter(|(_, total)| total.calls != 0)
-            {
+        let mut operations = Vec::new();
+        let mut waiting = Duration::ZERO;
+        for BySize { operation, totals } in counts.by_size.iter().flatten() {
+            for (class, total) in totals.iter().enumerate() {
+                if total.calls == 0 {
+                    continue;
+                }
                 operations.push(format::Operation {
                     operation: operation.name(),
-                    size_up_to: size.checked_sub(1).map_or(0, |power| 1 << power),
+                    size_up_to: size_limit(class),
                     calls: total.calls,
                     bytes: total.bytes,
                     seconds: total.time.as_secs_f64(),
                 });
-                use Operation::{Barrier, Collective, Fence, Lock, Wait};
-                if matches!(operation, Wait | Fence | Lock | Barrier | Collective) {
+                if operation.is_waiting() {
                     waiting += total.time;
                 }
             }
         }
-        let traffic =
-            counts
-                .by_target
-                .iter()
-                .map(|(&(target, operation), &Total { calls, bytes, .. })| {
-                    use format::Access::{Accumulate, Get, Put, Rmw};
-                    let (operation, target) = (
-                        [Put, Get, Accumulate, Rmw][operation as usize],
-                        target.index(),
-                    );
-                    format::Traffic {
-                        operation,
-                        target,
-                        calls,
-                        bytes,
-                    }
-                });
+        let traffic = counts
+            .by_target
+            .iter()
+            .map(|(&(target, operation), total)| format::Traffic {
+                operation: operation.access().expect("only accesses have a target"),
+                target: target.index(),
+                calls: total.calls,
+                bytes: total.bytes,
+            });
         let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
         format::Rank {
             host: mpi::environment::processor_name().unwrap_or_default(),
@@ -192,6 +210,7 @@ impl Profile {
             file.write_all(b"\n]}\n")?;
             file.flush()
         });
+        // If writing failed part of the way, the remaining ranks are still waiting to send their entries.
         entries.for_each(drop);
         if let Err(error) = written {
             report(unwritable(&self.path, error));

@@ -2,7 +2,7 @@
 
 use crate::heap::POISON;
 use crate::kernel::dense_starts;
-use crate::operations::{Operations, Path, Transfer};
+use crate::operations::{Operations, Path, Run, Transfer};
 use crate::shape::Strided;
 use crate::{Address, IoVector, Op, Rank, Result};
 use std::hash::{DefaultHasher, Hasher};
@@ -14,10 +14,22 @@ struct Pieces {
     remote: Vec<Address>,
 }
 
+/// One piece of the local side.
+struct LocalPiece {
+    start: *mut u8,
+    bytes: usize,
+}
+
+/// About how much memory is needed to keep track of one vector, apart from its lists.
+const VECTOR_OVERHEAD: usize = 256;
+
+/// A transfer of any shape, as vectors.
 pub(super) struct Deferred {
     pub op: Op,
     pub target: Rank,
+    /// Whether a local piece shares a byte with a remote piece.
     pub overlaps_itself: bool,
+    /// Whether any piece goes through the network.
     pub by_network: bool,
     vectors: Vec<Pieces>,
 }
@@ -25,33 +37,29 @@ pub(super) struct Deferred {
 impl Deferred {
     /// Fails as `Runtime::transfer` would.
     pub fn strided(operations: &Operations, transfer: Transfer) -> Result<Deferred> {
-        let (mut local, mut remote, mut bytes) = (Vec::new(), Vec::new(), 0);
+        // Each row becomes one piece of a vector.
+        let mut local = Vec::new();
+        let mut remote = Vec::new();
+        let mut bytes = 0;
         if let Some(strided) = Strided::simplify(transfer.shape, &mut Default::default())? {
             operations.check(transfer, &strided)?;
             let plane = strided.plane;
             bytes = plane.row;
-            strided.for_each_plane(|here, there| {
+            strided.for_each_plane(|plane_local, plane_remote| {
                 for row in 0..plane.rows as isize {
-                    local.push(transfer.local.wrapping_add_signed(here + row * plane.local));
-                    remote.push(
-                        transfer
-                            .remote
-                            .wrapping_add_signed(there + row * plane.remote),
-                    );
+                    let local_offset = plane_local + row * plane.local;
+                    let remote_offset = plane_remote + row * plane.remote;
+                    local.push(transfer.local.wrapping_add_signed(local_offset));
+                    remote.push(transfer.remote.wrapping_add_signed(remote_offset));
                 }
             });
         }
-        let (local, remote) = (&local, &remote);
-        Deferred::vectors(
-            operations,
-            transfer.op,
-            transfer.target,
-            &[IoVector {
-                bytes,
-                local,
-                remote,
-            }],
-        )
+        let vector = IoVector {
+            bytes,
+            local: &local,
+            remote: &remote,
+        };
+        Deferred::vectors(operations, transfer.op, transfer.target, &[vector])
     }
 
     /// Fails as `Runtime::transfer_vectors` would.
@@ -62,17 +70,10 @@ impl Deferred {
         vectors: &[IoVector],
     ) -> Result<Deferred> {
         let checked = operations.check_vectors(op, target, vectors)?;
-        let owned = |&(
-            _,
-            IoVector {
-                bytes,
-                local,
-                remote,
-            },
-        ): &_| Pieces {
-            bytes,
-            local: local.into(),
-            remote: remote.into(),
+        let owned = |Run { vector, .. }: &Run| Pieces {
+            bytes: vector.bytes,
+            local: vector.local.into(),
+            remote: vector.remote.into(),
         };
         Ok(Deferred {
             op,
@@ -81,19 +82,18 @@ impl Deferred {
             by_network: checked
                 .runs
                 .iter()
-                .any(|(path, _)| matches!(path, Path::Network(_))),
+                .any(|run| matches!(run.path, Path::Network(_))),
             vectors: checked.runs.iter().map(owned).collect(),
         })
     }
 
-    /// The start and size of each local piece.
-    fn locals(&self) -> impl Iterator<Item = (*mut u8, usize)> {
+    fn locals(&self) -> impl Iterator<Item = LocalPiece> {
         let vectors = self.vectors.iter();
         vectors.flat_map(|vector| {
-            vector
-                .local
-                .iter()
-                .map(|&start| (start as *mut u8, vector.bytes))
+            vector.local.iter().map(|&start| LocalPiece {
+                start: start as *mut u8,
+                bytes: vector.bytes,
+            })
         })
     }
 
@@ -104,21 +104,22 @@ impl Deferred {
             .sum()
     }
 
-    /// About how much memory it holds together with a copy of its source.
+    /// About how much memory the transfer takes, together with a copy of its source.
     pub fn footprint(&self) -> usize {
         let lists = self
             .vectors
             .iter()
-            .map(|vector| 256 + 2 * size_of_val(&vector.local[..]));
+            .map(|vector| VECTOR_OVERHEAD + 2 * size_of_val(&vector.local[..]));
         self.bytes() + lists.sum::<usize>()
     }
 
     /// # Safety
     /// The local pieces are writable.
     pub unsafe fn poison(&self) {
-        // SAFETY: each piece has that many bytes.
-        self.locals()
-            .for_each(|(start, bytes)| unsafe { start.write_bytes(POISON, bytes) });
+        for LocalPiece { start, bytes } in self.locals() {
+            // SAFETY: the piece has that many bytes.
+            unsafe { start.write_bytes(POISON, bytes) };
+        }
     }
 
     /// A write's source, packed.
@@ -126,8 +127,9 @@ impl Deferred {
     /// # Safety
     /// The local pieces are readable.
     pub unsafe fn copy_source(&self) -> Vec<u8> {
-        let (mut copy, mut at) = (vec![0_u8; self.bytes()], 0);
-        for (start, bytes) in self.locals() {
+        let mut copy = vec![0_u8; self.bytes()];
+        let mut at = 0;
+        for LocalPiece { start, bytes } in self.locals() {
             // SAFETY: the piece has that many bytes, and so has the slice.
             unsafe { copy[at..at + bytes].as_mut_ptr().copy_from(start, bytes) };
             at += bytes;
@@ -142,8 +144,8 @@ impl Deferred {
     /// The local pieces are readable, and no other thread writes them.
     pub unsafe fn hash_source(&self, operations: &Operations) -> u64 {
         let mut hasher = DefaultHasher::new();
-        for (start, bytes) in self.locals() {
-            // SAFETY: the segment is not used, and a piece in none is private memory of that size.
+        for LocalPiece { start, bytes } in self.locals() {
+            // SAFETY: a segment that is found is not used. A piece outside all segments is private memory.
             unsafe {
                 if operations.memory.directory.find(start as usize).is_none() {
                     hasher.write(std::slice::from_raw_parts(start, bytes));
@@ -153,32 +155,29 @@ impl Deferred {
         hasher.finish()
     }
 
-    /// Carries it out, blocking. A write reads `copy`, if there is one.
+    /// Carries out the transfer, and waits for it. A write reads `copy`, if there is one.
     ///
     /// # Safety
     /// As for `Runtime::transfer_vectors`, though a copy stands in for the local pieces.
     pub unsafe fn run(&self, operations: &Operations, copy: Option<&[u8]>) -> Result<()> {
-        let (mut next, mut starts) = (copy.map(|copy| copy.as_ptr() as usize), Vec::new());
-        for Pieces { bytes, local, .. } in &self.vectors {
-            starts.push(next.map(|first| dense_starts(first, *bytes, local.len())));
-            next = next.map(|first| first + bytes * local.len());
+        // For each vector, the addresses of its pieces in the copy. This stays empty if there is no copy.
+        let mut starts_in_copy = Vec::new();
+        if let Some(copy) = copy {
+            let mut next = copy.as_ptr() as usize;
+            for Pieces { bytes, local, .. } in &self.vectors {
+                starts_in_copy.push(dense_starts(next, *bytes, local.len()));
+                next += bytes * local.len();
+            }
         }
-        let vectors = self.vectors.iter().zip(&starts).map(
-            |(
-                Pieces {
-                    bytes,
-                    local,
-                    remote,
-                },
-                starts,
-            )| {
-                IoVector {
-                    bytes: *bytes,
-                    local: starts.as_ref().unwrap_or(local),
-                    remote,
-                }
-            },
-        );
+        let vectors = self
+            .vectors
+            .iter()
+            .enumerate()
+            .map(|(index, pieces)| IoVector {
+                bytes: pieces.bytes,
+                local: starts_in_copy.get(index).unwrap_or(&pieces.local),
+                remote: &pieces.remote,
+            });
         // SAFETY: the local side is the caller's, or lies in the copy, which a write only reads.
         unsafe {
             operations.transfer_vectors(self.op, self.target, &vectors.collect::<Vec<_>>(), None)
@@ -193,10 +192,8 @@ impl std::fmt::Display for Deferred {
         } else {
             "an accumulate"
         };
-        let (bytes, source) = (
-            self.bytes(),
-            self.vectors.first().map_or(0, |vector| vector.local[0]),
-        );
+        let bytes = self.bytes();
+        let source = self.vectors.first().map_or(0, |vector| vector.local[0]);
         write!(
             out,
             "{kind} of {bytes} bytes from {source:#x} to rank {}",

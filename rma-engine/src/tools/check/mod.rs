@@ -1,8 +1,8 @@
 //! Check mode's transfers: each completes as late as the promises allow.
 //!
-//! A write is copied and held back until a fence, a read of its target, or [`HOLD`]. A nonblocking
-//! get poisons its buffer and runs at its wait. Whatever does run is blocking, so a handle here is
-//! only a number of the checker's own.
+//! A write is copied and held back until a fence, a read of its target, or [`HOLD`]. To *land* a write is
+//! to carry it out. A nonblocking get poisons its buffer and runs at its wait. Every transfer that does
+//! run is blocking, so a handle here is only a number of the checker's own.
 
 mod deferred;
 
@@ -18,51 +18,74 @@ use std::time::{Duration, Instant};
 
 /// A write must land with no further call, so a thread lands it after this long.
 const HOLD: Duration = Duration::from_millis(200);
-/// The most memory for writes that are held back. Past it, all land.
+/// The most memory for writes that are held back. When it is used up, all of them land.
 const HELD_BYTES: usize = 64 << 20;
 
 pub(crate) struct Checker(Mutex<State>);
 
-/// A write, and the copy of its source.
-type Held = (Arc<Deferred>, Vec<u8>);
+/// A write that is held back.
+struct HeldWrite {
+    write: Arc<Deferred>,
+    copy_of_source: Vec<u8>,
+}
+
+/// The writes to one target that are held back.
+struct Held {
+    /// When the oldest write was held back.
+    since: Instant,
+    /// In program order.
+    writes: Vec<HeldWrite>,
+}
 
 struct State {
     operations: Operations,
-    /// For each target, when its oldest write was held back, and its writes in order.
-    held: BTreeMap<Rank, (Instant, Vec<Held>)>,
+    /// By target.
+    held: BTreeMap<Rank, Held>,
     held_bytes: usize,
     /// Nonblocking operations that the program has not completed, by handle.
     open: BTreeMap<u64, Open>,
-    /// The handles that have any of those at each target.
+    /// For each target, the handles that have an open operation on it.
     open_at: BTreeMap<Rank, BTreeSet<u64>>,
+    /// The number of handles that have been given out.
     handles: u64,
 }
 
+/// The operations of one handle that the program has not completed.
 #[derive(Default)]
 struct Open {
-    /// Each with the hash of its source, if it is a write.
-    transfers: Vec<(Arc<Deferred>, u64)>,
+    transfers: Vec<OpenTransfer>,
+    /// Whether the program has tested the handle before.
     tested: bool,
 }
 
+struct OpenTransfer {
+    transfer: Arc<Deferred>,
+    /// For a write, the hash of its source when it was issued. For a get, 0.
+    source_hash: u64,
+}
+
 impl State {
+    /// Lands the writes to `target` that are held back.
     fn land(&mut self, target: Rank) {
-        for (write, copy) in self
-            .held
-            .remove(&target)
-            .into_iter()
-            .flat_map(|(_, writes)| writes)
+        let Some(held) = self.held.remove(&target) else {
+            return;
+        };
+        for HeldWrite {
+            write,
+            copy_of_source,
+        } in held.writes
         {
             self.held_bytes -= write.footprint();
             // SAFETY: a write needs only its own copy, and a free completes all writes first.
-            if let Err(error) = unsafe { write.run(&self.operations, Some(&copy)) } {
+            if let Err(error) = unsafe { write.run(&self.operations, Some(&copy_of_source)) } {
                 fatal(format_args!("check: {write} could not land: {error}"));
             }
         }
     }
 
-    fn land_if(&mut self, due: impl Fn(Instant) -> bool) {
-        let due = self.held.iter().filter(|(_, (since, _))| due(*since));
+    /// Lands the writes to each target for which `is_due` accepts the time of the oldest write.
+    fn land_if(&mut self, is_due: impl Fn(Instant) -> bool) {
+        let due = self.held.iter().filter(|(_, held)| is_due(held.since));
         for target in due.map(|(&target, _)| target).collect::<Vec<_>>() {
             self.land(target);
         }
@@ -74,12 +97,16 @@ impl State {
             return Ok(());
         };
         let concerned =
-            |(one, _): &mut (Arc<Deferred>, _)| target.is_none_or(|target| target == one.target);
+            |open: &mut OpenTransfer| target.is_none_or(|target| target == open.transfer.target);
         let closing: Vec<_> = open.transfers.extract_if(.., concerned).collect();
         if !open.transfers.is_empty() {
             self.open.insert(handle, open);
         }
-        for (transfer, hash) in closing {
+        for OpenTransfer {
+            transfer,
+            source_hash,
+        } in closing
+        {
             self.open_at
                 .entry(transfer.target)
                 .or_default()
@@ -89,7 +116,7 @@ impl State {
                 // SAFETY: the get is not yet complete, so its buffer is still valid.
                 unsafe { transfer.run(&self.operations, None) }?;
             // SAFETY: the write is not yet complete, so its source is still valid.
-            } else if unsafe { transfer.hash_source(&self.operations) } != hash {
+            } else if unsafe { transfer.hash_source(&self.operations) } != source_hash {
                 fatal(format_args!(
                     "check: the source of {transfer} changed before its wait"
                 ));
@@ -98,58 +125,87 @@ impl State {
         Ok(())
     }
 
+    /// Whether a write cannot be held back.
+    fn must_land_at_once(&self, write: &Deferred) -> bool {
+        // Global Arrays reads its own memory directly after writing to it.
+        let is_to_self = write.target == self.operations.memory.node.rank;
+        // The thread that lands writes may not be allowed to use the network.
+        let cannot_land_later = write.by_network && !self.operations.network.has_thread();
+        is_to_self || cannot_land_later || write.footprint() > HELD_BYTES
+    }
+
+    /// # Safety
+    /// The write's source is valid during this call.
+    unsafe fn hold_back(&mut self, write: &Arc<Deferred>) {
+        if self.held_bytes + write.footprint() > HELD_BYTES {
+            self.land_if(|_| true);
+        }
+        self.held_bytes += write.footprint();
+        let held = self.held.entry(write.target).or_insert(Held {
+            since: Instant::now(),
+            writes: Vec::new(),
+        });
+        held.writes.push(HeldWrite {
+            write: write.clone(),
+            // SAFETY: the source is valid during this call.
+            copy_of_source: unsafe { write.copy_source() },
+        });
+    }
+
+    /// Adds a transfer to the open operations of `handle`. A handle that has none gets a new number.
+    ///
+    /// # Safety
+    /// The transfer's local side is valid during this call.
+    unsafe fn add_to_handle(&mut self, transfer: Arc<Deferred>, handle: &mut Handle) {
+        if !self.open.contains_key(&handle.0) {
+            self.handles += 1;
+            handle.0 = self.handles;
+        }
+        let source_hash = if transfer.op == Op::Get {
+            0
+        } else {
+            // SAFETY: the local side is valid during this call.
+            unsafe { transfer.hash_source(&self.operations) }
+        };
+        self.open_at
+            .entry(transfer.target)
+            .or_default()
+            .insert(handle.0);
+        let open = self.open.entry(handle.0).or_default();
+        open.transfers.push(OpenTransfer {
+            transfer,
+            source_hash,
+        });
+    }
+
     /// # Safety
     /// The transfer's local side is valid until it is locally complete.
     unsafe fn issue(&mut self, transfer: Deferred, mut handle: Option<&mut Handle>) -> Result<()> {
-        let (target, transfer) = (transfer.target, Arc::new(transfer));
+        let transfer = Arc::new(transfer);
         let is_get = transfer.op == Op::Get;
-        handle.take_if(|_| is_get && transfer.overlaps_itself);
-        // Global Arrays reads its own memory directly after writing to it. And the thread that
-        // lands writes may not be allowed to use the network.
-        let runs_now = match is_get {
-            true => handle.is_none(),
-            false => {
-                target == self.operations.memory.node.rank
-                    || transfer.by_network && !self.operations.network.has_thread()
-                    || transfer.footprint() > HELD_BYTES
-            }
+        if is_get && transfer.overlaps_itself {
+            // Poisoning the buffer would destroy the source, so this get runs as a blocking get.
+            handle = None;
+        }
+        let runs_now = if is_get {
+            handle.is_none()
+        } else {
+            self.must_land_at_once(&transfer)
         };
         if runs_now {
-            self.land(target);
+            self.land(transfer.target);
             // SAFETY: the local side is valid during this call.
             unsafe { transfer.run(&self.operations, None) }?;
         } else if is_get {
             // SAFETY: the program may not touch a get's buffer before its wait.
             unsafe { transfer.poison() };
         } else {
-            if self.held_bytes + transfer.footprint() > HELD_BYTES {
-                self.land_if(|_| true);
-            }
-            self.held_bytes += transfer.footprint();
-            let (_, writes) = self
-                .held
-                .entry(target)
-                .or_insert((Instant::now(), Vec::new()));
             // SAFETY: the local side is valid during this call.
-            writes.push((transfer.clone(), unsafe { transfer.copy_source() }));
+            unsafe { self.hold_back(&transfer) };
         }
         if let Some(handle) = handle {
-            if !self.open.contains_key(&handle.0) {
-                self.handles += 1;
-                handle.0 = self.handles;
-            }
-            let hash = if is_get {
-                0
-            } else {
-                // SAFETY: the local side is valid during this call.
-                unsafe { transfer.hash_source(&self.operations) }
-            };
-            self.open
-                .entry(handle.0)
-                .or_default()
-                .transfers
-                .push((transfer, hash));
-            self.open_at.entry(target).or_default().insert(handle.0);
+            // SAFETY: the local side is valid during this call.
+            unsafe { self.add_to_handle(transfer, handle) };
         }
         Ok(())
     }
@@ -157,13 +213,12 @@ impl State {
 
 impl Checker {
     pub(super) fn new(operations: Operations) -> Checker {
-        let (held, open, open_at) = Default::default();
         Checker(Mutex::new(State {
             operations,
-            held,
+            held: BTreeMap::new(),
             held_bytes: 0,
-            open,
-            open_at,
+            open: BTreeMap::new(),
+            open_at: BTreeMap::new(),
             handles: 0,
         }))
     }
@@ -227,7 +282,7 @@ impl Checker {
         self.complete_then(target, || {})
     }
 
-    /// Also runs `last` before any other thread can issue more.
+    /// As [`complete`](Self::complete), and then runs `last` before any other thread can issue more.
     pub fn complete_then(&self, target: Option<Rank>, last: impl FnOnce()) -> Result<()> {
         let mut state = self.0.lock();
         let handles: Vec<_> = match target {
@@ -239,9 +294,9 @@ impl Checker {
                 .collect(),
             None => state.open.keys().copied().collect(),
         };
-        handles
-            .into_iter()
-            .try_for_each(|handle| state.close(handle, target))?;
+        for handle in handles {
+            state.close(handle, target)?;
+        }
         match target {
             Some(target) => state.land(target),
             None => state.land_if(|_| true),
