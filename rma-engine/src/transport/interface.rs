@@ -12,43 +12,50 @@ use std::time::Duration;
 
 /// Carries this rank's operations to other nodes. One thread at a time calls it.
 ///
-/// It holds a handle, in [`Resources`], for as long as work of that handle is unfinished. Once a
-/// fragment's hold has ended, no later fragment to the same target may take effect before it. A
-/// fragment that [may be a flag](Fragment::may_be_flag) never passes an earlier put.
+/// A transport [holds](super::resources::Handles::hold) an operation's handle for as long as work of
+/// that operation is unfinished. The operation is complete once no hold is left.
+///
+/// A transport keeps two rules of order:
+/// - Once a fragment's hold has ended, no later fragment to the same target takes effect before it.
+/// - A fragment that [may be a flag](Fragment::may_be_flag) never passes an earlier put.
 pub(super) trait Transport: Send {
-    /// Starts a fragment. Returns false if there is no room yet, and is then called again.
+    /// Starts a fragment. Returns false if there is no room yet, and the caller then tries again.
     ///
     /// # Safety
     /// The fragment's local side is valid until the hold on `handle` ends.
     unsafe fn try_issue(
         &mut self,
-        with: &mut Resources,
+        resources: &mut Resources,
         fragment: &Fragment,
         handle: Handle,
     ) -> bool;
 
-    /// Holds `handle` until all that has been issued to `target`, or to any, is complete at both ends.
-    fn fence(&mut self, with: &mut Resources, target: Option<Rank>, handle: Handle);
+    /// Holds `handle` until everything that has been issued to `target` is complete, both here and
+    /// at the target. A `target` of `None` means all targets.
+    fn fence(&mut self, resources: &mut Resources, target: Option<Rank>, handle: Handle);
 
     /// Moves unfinished work on.
-    fn progress(&mut self, with: &mut Resources, goal: Goal);
+    fn progress(&mut self, resources: &mut Resources, goal: Goal);
 
     /// Whether all that has been issued to `target` is known to be complete at both ends.
     fn is_quiet(&self, _target: Rank) -> bool {
         false
     }
 
-    /// A rank with which work is unfinished. While there is one, the engine's thread keeps calling
-    /// [`progress`](Self::progress), and the watchdog names it.
+    /// A rank with which work is unfinished. While there is such a rank, the engine's thread keeps
+    /// calling [`progress`](Self::progress), and the watchdog names the rank when it reports a long wait.
     fn first_unanswered(&self) -> Option<Rank>;
 
-    /// Puts this rank's segment in a window with those of `members`, if [`WindowUse`] asked for it.
-    /// Collective, and fails on all members or on none. The segment keeps its pages until it is removed.
+    /// Joins this rank's segment and the segments of the other `members` in a window. It is called
+    /// only for the allocations that [`WindowUse`] names. The segment keeps its pages until the window
+    /// is removed.
+    ///
+    /// Collective, and fails on all members or on none.
     fn add_window(&mut self, _members: &[Rank], _segment: &Arc<Segment>) -> Result<(), String> {
         Ok(())
     }
 
-    /// Lets go of a window whose pages are about to go. Collective, with no operation in flight.
+    /// Closes a window whose pages are about to be freed. Collective, with no operation in flight.
     fn remove_window(&mut self, _window: WindowId) {}
 
     /// Makes this rank's plain loads and stores agree with what other nodes have read and written.
@@ -71,15 +78,17 @@ pub(super) enum Goal {
     Wait(Handle),
 }
 
-/// Carries out other nodes' operations on this one's memory. It has a lock of its own.
+/// Carries out other nodes' operations on this node's memory. It is not under the transport's lock,
+/// so serving never waits for the rank's own transfers.
 pub(super) trait Service: Send {
     /// Returns whether anything arrived or finished. It never waits.
     fn poll(&mut self) -> bool;
 
-    /// What becomes readable when there is work, if anything does.
+    /// A file descriptor that becomes readable when there is work, if the service has one.
     fn descriptor(&self) -> Option<OwnedFd>;
 
-    /// Follows a poll that found nothing. Returns how long a thread may now wait for the descriptor.
+    /// Call this after a poll that found nothing. Returns how long a thread may sleep on the
+    /// descriptor before it must poll again.
     fn prepare_to_sleep(&mut self) -> Duration;
 
     /// Every origin has completed its operations.
@@ -90,14 +99,14 @@ pub(super) trait Service: Send {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum WindowUse {
     Never,
-    /// Those of the world, for speed. The transport also works without.
+    /// The allocations of the world group, for speed. The transport also works without windows.
     World,
-    /// All that span nodes. The transport then carries every atomic update of them, from the same
-    /// node too, since its updates are not atomic against the processor's.
+    /// All allocations that span nodes. The transport's atomic updates are not atomic against the
+    /// processor's, so it must carry every atomic update of these allocations, even within a node.
     Required,
 }
 
-/// What a transport can look at as it opens.
+/// What a transport is given when it is opened.
 #[derive(Clone, Copy)]
 pub(super) struct Startup<'a> {
     /// All ranks. A transport makes its own copy for its traffic.
@@ -113,14 +122,16 @@ pub(super) struct Startup<'a> {
 pub(super) struct Traits {
     pub route: Route,
     pub windows: WindowUse,
-    /// Whether only the threads that may call MPI may call it.
+    /// Whether the transport calls MPI. If so, only threads that may call MPI may use it.
     pub calls_mpi: bool,
-    /// Whether a thread of the engine's own is to drive it while the program is elsewhere.
+    /// Whether a thread of the engine's own drives the transport while the program is outside the library.
     pub has_thread: bool,
 }
 
+/// A transport that is ready for use.
 pub(super) struct Opened {
     pub transport: Box<dyn Transport>,
+    /// `None` unless this rank has a server.
     pub service: Option<Box<dyn Service>>,
     pub traits: Traits,
 }

@@ -11,21 +11,27 @@ use crate::{Address, Error, Handle, IoVector, Op, Rank, Result};
 use std::sync::atomic::Ordering;
 
 /// No thread issues an operation until this is dropped.
-pub(crate) struct Pause<'a>(&'a Network);
+pub(crate) struct Pause<'a> {
+    network: &'a Network,
+}
 
 impl Drop for Pause<'_> {
     fn drop(&mut self) {
-        self.0.is_paused.store(false, Ordering::Release);
+        self.network.is_paused.store(false, Ordering::Release);
     }
 }
 
 impl Network {
-    /// Waits until the fragment can go, which is the back-pressure. Returns false once the runtime
-    /// is stopping, since the last fence may have passed.
+    /// Waits until the transport accepts the fragment, so that a fast caller cannot queue without limit.
+    /// Returns false, with nothing issued, if the runtime is stopping: its last fence may have passed.
+    ///
+    /// # Safety
+    /// The fragment's local side is valid until `handle` is complete.
     unsafe fn issue(&self, fragment: &Fragment, handle: &mut Handle) -> bool {
         let mut issued = false;
         self.drive(|transport, resources| {
             if self.is_stopping() || self.is_paused.load(Ordering::Acquire) {
+                // A stop ends the wait. During a pause the wait goes on.
                 return self.is_stopping();
             }
             *handle = resources.handles.renew(*handle);
@@ -41,17 +47,27 @@ impl Network {
         issued
     }
 
-    /// Issues the fragments that `split` emits, and waits for them unless there is a `handle`.
+    /// Issues the fragments that `split` emits. Without a `handle`, it also waits until they are complete.
+    ///
+    /// # Safety
+    /// The fragments' local sides are valid until this returns, and until `handle` is complete.
     unsafe fn issue_all(
         &self,
         handle: Option<&mut Handle>,
         split: impl FnOnce(&mut dyn FnMut(&Fragment)),
     ) -> Result<()> {
-        let (mut own, blocking, mut issued) = (Handle::default(), handle.is_none(), true);
-        let handle = handle.unwrap_or(&mut own);
-        // SAFETY: the caller keeps the local side until this waits, or until the handle is complete.
-        split(&mut |fragment| issued = issued && unsafe { self.issue(fragment, handle) });
-        if blocking || !issued {
+        let is_blocking = handle.is_none();
+        let mut own_handle = Handle::default();
+        let handle = handle.unwrap_or(&mut own_handle);
+        let mut all_issued = true;
+        split(&mut |fragment| {
+            if all_issued {
+                // SAFETY: the caller keeps the local side until this waits, or until the handle is complete.
+                all_issued = unsafe { self.issue(fragment, handle) };
+            }
+        });
+        // After an error the caller may free the local side, so what was issued must be complete by then.
+        if is_blocking || !all_issued {
             self.wait(*handle)?;
         }
         if let Some(pacing) = &self.pacing
@@ -60,9 +76,15 @@ impl Network {
         {
             pacing.note_work();
         }
-        issued.then_some(()).ok_or(Error::Stopped)
+        if all_issued {
+            Ok(())
+        } else {
+            Err(Error::Stopped)
+        }
     }
 
+    /// Issues a strided transfer. Without a `handle`, it also waits until the transfer is complete.
+    ///
     /// # Safety
     /// As for `Runtime::transfer`. The remote bytes have been checked, and lead to `to`.
     #[inline(never)]
@@ -95,64 +117,75 @@ impl Network {
         unsafe { self.issue_all(handle, |emit| Splitter::vector(op, to, vector, emit)) }
     }
 
-    /// The remote bytes have been checked, and lead to `to`.
+    /// Carries out a read-modify-write, and returns the old value. The remote bytes have been checked,
+    /// and lead to `to`.
     #[inline(never)]
     pub fn update(&self, update: Update, to: Destination, remote: Address) -> Result<i64> {
         let mut old = 0_i64;
-        let (locals, offsets) = (&[&raw mut old as usize], &[to.offset(remote)]);
-        let (op, plane, update) = (Op::Get, Plane::one_row(update.bytes), Some(update));
         let fragment = Fragment {
-            op,
-            update,
+            op: Op::Get,
+            update: Some(update),
             to,
-            plane,
-            locals,
-            offsets,
+            plane: Plane::one_row(update.bytes),
+            locals: &[&raw mut old as usize],
+            offsets: &[to.offset(remote)],
         };
         // SAFETY: the call blocks, so `old` outlives the operation.
-        unsafe { self.issue_all(None, |emit| emit(&fragment)) }.map(|()| old)
+        unsafe { self.issue_all(None, |emit| emit(&fragment)) }?;
+        Ok(old)
     }
 
-    /// Whether this thread may complete operations. After the close, all are complete.
+    /// Fails unless this thread may complete operations. Once the network is closed any thread may,
+    /// since all operations are complete.
     fn check_completion(&self) -> Result<()> {
         let allowed = self.may_use() || self.origin.lock().transport.is_none();
-        allowed.then_some(()).ok_or(Error::ThreadLevel)
+        if allowed {
+            Ok(())
+        } else {
+            Err(Error::ThreadLevel)
+        }
     }
 
+    /// Moves the transport on if `handle` is unfinished. Returns whether `handle` is complete.
     fn advance(
         transport: &mut dyn Transport,
-        with: &mut Resources,
+        resources: &mut Resources,
         handle: Handle,
         goal: Goal,
     ) -> bool {
-        if with.handles.is_open(handle) {
-            transport.progress(with, goal);
+        if resources.handles.is_open(handle) {
+            transport.progress(resources, goal);
         }
-        !with.handles.is_open(handle)
+        !resources.handles.is_open(handle)
     }
 
     pub fn wait(&self, handle: Handle) -> Result<()> {
         self.check_completion()?;
-        self.drive(|transport, with| Network::advance(transport, with, handle, Goal::Wait(handle)));
+        self.drive(|transport, resources| {
+            Network::advance(transport, resources, handle, Goal::Wait(handle))
+        });
         Ok(())
     }
 
     pub fn test(&self, handle: Handle) -> Result<bool> {
         self.check_completion()?;
-        let done = self
-            .with(|transport, with| Network::advance(transport, with, handle, Goal::Test(handle)));
-        if done == Some(false) {
-            self.push(None, true);
-            self.serve_if_unaided();
+        let is_complete = self
+            .with_transport(|transport, resources| {
+                Network::advance(transport, resources, handle, Goal::Test(handle))
+            })
+            .unwrap_or(true);
+        if !is_complete {
+            self.try_progress(None, true);
+            self.serve_if_no_thread();
         }
-        Ok(done.unwrap_or(true))
+        Ok(is_complete)
     }
 
     /// Completes what has been issued so far to `target`, or to all.
     pub fn fence(&self, target: Option<Rank>) -> Result<()> {
         self.check_completion()?;
         let writes = self.issued_writes.load(Ordering::Acquire);
-        let unfinished = self.with(|transport, resources| {
+        let unfinished = self.with_transport(|transport, resources| {
             let handle = resources.handles.renew(Handle::default());
             transport.fence(resources, target, handle);
             resources.handles.is_open(handle).then_some(handle)
@@ -166,12 +199,12 @@ impl Network {
         Ok(())
     }
 
-    /// Holds back new operations, and completes all earlier ones. It is for a thread in a collective.
+    /// Holds back new operations, and completes all earlier ones. The calling thread is in a collective.
     pub fn pause(&self) -> Pause<'_> {
-        // The fence takes the origin's lock, after which every thread that issues sees this.
+        // The fence below takes the origin's lock. Every thread that issues after that sees this flag.
         self.is_paused.store(true, Ordering::Release);
         self.fence(None)
             .expect("a thread in a collective may call MPI");
-        Pause(self)
+        Pause { network: self }
     }
 }

@@ -1,4 +1,5 @@
-//! The ways to other nodes. Each is a folder with a [`Transport`](interface::Transport), and has rows in `plan.rs`.
+//! The ways to reach other nodes. Each way is a folder with a [`Transport`](interface::Transport),
+//! and has rows in the table in `plan/mod.rs`, which chooses the way for a job.
 
 mod issue;
 
@@ -29,5 +30,5 @@ pub(crate) use fragment::Destination;
 pub(crate) use interface::WindowUse;
 pub(crate) use network::Network;
 
-// The helper takes these from here, so that the tests can compile it against loom's.
+// `helper.rs` imports these from here, so that `tests/loom` can compile it with stand-ins for them.
 use {parking_lot::Mutex, std::sync::atomic, std::time::Instant};

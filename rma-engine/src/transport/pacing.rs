@@ -1,7 +1,9 @@
-//! How often the engine's thread looks for operations that this rank has left unfinished.
+//! How often the engine's thread checks for operations that this rank has left unfinished.
 //!
-//! A write must land with no further call from the program, though it may be in a batch. Each look
-//! interrupts the program's computation, so looks grow rare while there is nothing to find.
+//! A write must land even if the program never calls the library again, but the write may still be
+//! waiting in a batch. So the engine's thread wakes from time to time to send such writes. Each check
+//! interrupts the program's computation, so the period between checks doubles while they find no work.
+//! When the program leaves new work, the period becomes short again.
 
 #![forbid(unsafe_code)]
 
@@ -10,21 +12,25 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-const SHORTEST: Duration = Duration::from_millis(2);
-const LONGEST: Duration = Duration::from_millis(128);
+const SHORTEST_PERIOD: Duration = Duration::from_millis(2);
+const LONGEST_PERIOD: Duration = Duration::from_millis(128);
 
-/// What the program's threads share with the engine's.
+/// If the next check is due within this time, new work can wait for it, and the thread is not woken.
+const SOON: Duration = SHORTEST_PERIOD.saturating_mul(2);
+
+/// The state that the program's threads share with the engine's thread.
 pub(super) struct Pacing {
+    /// The engine's thread sleeps on this.
     pub poller: Arc<Poller>,
-    /// Whether there has been unfinished work since the last look.
+    /// Whether a call has left work unfinished since the last check.
     has_work: AtomicBool,
-    /// Whether the next look is soon.
-    is_alert: AtomicBool,
+    /// Whether the engine's thread will check within [`SOON`], or has been woken so that it does.
+    checks_soon: AtomicBool,
 }
 
-/// The engine's thread's own part.
+/// The state that only the engine's thread uses.
 pub(super) struct Schedule {
-    last: Instant,
+    last_check: Instant,
     period: Duration,
 }
 
@@ -33,14 +39,15 @@ impl Pacing {
         Pacing {
             poller,
             has_work: false.into(),
-            is_alert: true.into(),
+            checks_soon: true.into(),
         }
     }
 
-    /// Says that a call has left work unfinished.
+    /// Tells the engine's thread that a call has left work unfinished, and wakes it from a long sleep.
     pub fn note_work(&self) {
         self.has_work.store(true, SeqCst);
-        if !self.is_alert.load(SeqCst) && !self.is_alert.swap(true, SeqCst) {
+        // The load spares most calls the cost of a swap. The swap lets only one caller interrupt.
+        if !self.checks_soon.load(SeqCst) && !self.checks_soon.swap(true, SeqCst) {
             self.poller.interrupt();
         }
     }
@@ -49,34 +56,37 @@ impl Pacing {
 impl Schedule {
     pub fn new() -> Schedule {
         Schedule {
-            last: Instant::now(),
-            period: SHORTEST,
+            last_check: Instant::now(),
+            period: SHORTEST_PERIOD,
         }
     }
 
-    /// Calls `look` if that is due, which says whether work remains. Returns the time until the next.
-    pub fn run(&mut self, pacing: &Pacing, look: impl FnOnce() -> bool) -> Duration {
-        if self.period > 2 * SHORTEST && pacing.is_alert.load(SeqCst) {
+    /// Calls `check` if a check is due, and returns the time until the next check.
+    /// `check` returns whether work remains.
+    pub fn run(&mut self, pacing: &Pacing, check: impl FnOnce() -> bool) -> Duration {
+        if self.period > SOON && pacing.checks_soon.load(SeqCst) {
+            // The program has noted work during a long period.
             *self = Schedule::new();
-        } else if self.last.elapsed() >= self.period {
-            let had_work = pacing.has_work.swap(false, SeqCst) | look();
-            self.period = if had_work {
-                SHORTEST
+        } else if self.last_check.elapsed() >= self.period {
+            let work_was_noted = pacing.has_work.swap(false, SeqCst);
+            let work_remains = check();
+            self.period = if work_was_noted || work_remains {
+                SHORTEST_PERIOD
             } else {
-                LONGEST.min(2 * self.period)
+                LONGEST_PERIOD.min(2 * self.period)
             };
-            self.last = Instant::now();
-            pacing.is_alert.store(self.period <= 2 * SHORTEST, SeqCst);
-            // Work that was noted just before that store has interrupted nobody.
-            pacing
-                .is_alert
-                .fetch_or(pacing.has_work.load(SeqCst), SeqCst);
+            self.last_check = Instant::now();
+            pacing.checks_soon.store(self.period <= SOON, SeqCst);
+            // A caller that noted work just before that store still saw `checks_soon` set, and so did
+            // not interrupt this thread. Its work must not wait for a long period.
+            let has_new_work = pacing.has_work.load(SeqCst);
+            pacing.checks_soon.fetch_or(has_new_work, SeqCst);
         }
-        let period = if pacing.is_alert.load(SeqCst) {
-            self.period.min(2 * SHORTEST)
+        let period = if pacing.checks_soon.load(SeqCst) {
+            self.period.min(SOON)
         } else {
             self.period
         };
-        period.saturating_sub(self.last.elapsed())
+        period.saturating_sub(self.last_check.elapsed())
     }
 }

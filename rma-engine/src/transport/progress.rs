@@ -3,7 +3,7 @@
 #![forbid(unsafe_code)]
 
 use super::interface::{Goal, Transport};
-use super::network::{Network, Origin};
+use super::network::Network;
 use super::pacing::Schedule;
 use super::resources::Resources;
 use crate::Route;
@@ -15,48 +15,80 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+/// A waiting thread calls MPI once in this many rounds, if the transport has a thread of its own.
+const ROUNDS_PER_MPI_CALL: u8 = 8;
+
+/// The longest sleep of the engine's thread while the runtime is stopping, so that it ends promptly.
+const NAP_WHILE_STOPPING: Duration = Duration::from_millis(1);
+
 impl Network {
-    /// Starts the thread that drives the transport while the program is elsewhere, if it wants one.
+    /// Starts the thread that drives the transport while the program is outside the library.
+    /// Returns `None` if the transport wants no thread.
     pub fn start_thread(self: &Arc<Network>) -> Option<io::Result<Background>> {
-        let (network, mut schedule) = (self.clone(), Schedule::new());
-        let name = self
-            .helper
-            .as_ref()
-            .map_or("ga-rs flusher", |_| "ga-rs helper");
-        let round = move || {
-            let pacing = network.pacing.as_ref().expect("a thread has a transport");
-            let mut nap = schedule.run(pacing, || {
-                network.push(Some(Goal::Push), false);
-                (network.origin.try_lock()).is_none_or(|origin| origin.has_work())
-            });
-            if network.is_stopping() {
-                nap = nap.min(Duration::from_millis(1));
-            }
-            match &network.helper {
-                Some(helper) => helper.run(nap),
-                None => pacing.poller.sleep(None, nap),
-            }
+        if !self.has_thread() {
+            return None;
+        }
+        let name = if self.helper.is_some() {
+            "ga-rs helper"
+        } else {
+            "ga-rs flusher"
+        };
+        let network = self.clone();
+        let mut schedule = Schedule::new();
+        Some(Background::start(name, move || {
+            network.run_thread_once(&mut schedule);
+            // The round has slept already.
             Duration::ZERO
-        };
-        self.has_thread().then(|| Background::start(name, round))
+        }))
     }
 
-    /// Repeats `step` until it returns true, and serves other ranks in between.
+    /// One round of the engine's thread. It moves this rank's operations on if that is due, and then
+    /// serves or sleeps.
+    fn run_thread_once(&self, schedule: &mut Schedule) {
+        let pacing = self.pacing.as_ref().expect("a thread has a transport");
+        let mut nap = schedule.run(pacing, || {
+            self.try_progress(Some(Goal::Push), false);
+            match self.origin.try_lock() {
+                Some(origin) => origin.has_work(),
+                // The thread that has the lock may leave work behind.
+                None => true,
+            }
+        });
+        if self.is_stopping() {
+            nap = nap.min(NAP_WHILE_STOPPING);
+        }
+        match &self.helper {
+            Some(helper) => helper.run(nap),
+            None => pacing.poller.sleep(None, nap),
+        }
+    }
+
+    /// Repeats `step` under the origin's lock until it returns true, and serves other ranks in between.
     pub(super) fn drive(&self, mut step: impl FnMut(&mut dyn Transport, &mut Resources) -> bool) {
-        let unanswered = || {
-            let target = self.with(|transport, _| transport.first_unanswered());
-            // With nothing in flight, a collective of another thread has paused this rank's operations.
-            target.flatten().map_or(Awaited::Members, Awaited::Answer)
+        let awaited = || {
+            let unanswered = self.with_transport(|transport, _| transport.first_unanswered());
+            match unanswered.flatten() {
+                Some(target) => Awaited::Answer(target),
+                // Nothing is in flight, so a collective of another thread has paused this rank's operations.
+                None => Awaited::Members,
+            }
         };
-        self.repeat(|| self.with(&mut step).unwrap_or(true), None, unanswered);
+        self.repeat(
+            || self.with_transport(&mut step).unwrap_or(true),
+            None,
+            awaited,
+        );
     }
 
-    /// Waits for `ready`. Meanwhile it moves this rank's operations, other ranks', and MPI's.
+    /// Waits for `ready`. Meanwhile it moves this rank's operations on, serves other ranks, and keeps
+    /// MPI progressing.
     #[inline]
     pub fn wait_until(&self, awaited: Awaited, ready: impl FnMut() -> bool) {
         self.repeat(ready, Some(Goal::Poll), || awaited);
     }
 
+    /// The loop of every wait. `goal` is `None` if `ready` moves the transport on by itself.
+    /// `awaited` tells the watchdog what the wait is for.
     #[inline]
     fn repeat(
         &self,
@@ -70,14 +102,19 @@ impl Network {
         let mut watch = None;
         while !ready() {
             rounds = rounds.wrapping_add(1);
+            // The watchdog is told only as the count wraps, every 256 rounds, so short waits skip it.
             if rounds == 0 {
                 let awaited = awaited();
-                (watch.get_or_insert_with(|| Watch::begin(awaited))).update(awaited);
+                let watch = watch.get_or_insert_with(|| Watch::begin(awaited));
+                watch.update(awaited);
             }
             if self.route() != Route::Shared || !backoff.is_spinning() {
-                // Where a thread serves, no peer depends on this rank's calls to MPI, so those can be few.
-                self.push(goal, !self.has_thread() || rounds.is_multiple_of(8));
-                if let Some(helper) = self.helper.as_ref().filter(|_| self.may_use()) {
+                // If a thread serves, no peer depends on this rank's calls to MPI, so they can be rare.
+                let also_mpi = !self.has_thread() || rounds.is_multiple_of(ROUNDS_PER_MPI_CALL);
+                self.try_progress(goal, also_mpi);
+                if let Some(helper) = &self.helper
+                    && self.may_use()
+                {
                     waiter.get_or_insert_with(|| helper.enter()).poll();
                 }
             }
@@ -85,52 +122,63 @@ impl Network {
         }
     }
 
-    /// Moves this rank's operations on, and perhaps MPI's, unless another thread is at it.
-    pub(super) fn push(&self, goal: Option<Goal>, in_mpi_too: bool) {
-        if (goal.is_some() || in_mpi_too)
-            && let Some(mut origin) = self.origin.try_lock()
+    /// Moves the transport on if there is a `goal`, and MPI if `also_mpi`. It does nothing if another
+    /// thread has the origin's lock.
+    pub(super) fn try_progress(&self, goal: Option<Goal>, also_mpi: bool) {
+        if goal.is_none() && !also_mpi {
+            return;
+        }
+        let Some(mut guard) = self.origin.try_lock() else {
+            return;
+        };
+        let origin = &mut *guard;
+        if self.may_use()
+            && let Some(transport) = &mut origin.transport
+            && let Some(goal) = goal
         {
-            let Origin {
-                comm,
-                transport,
-                resources,
-            } = &mut *origin;
-            if let (Some(transport), Some(goal), true) = (transport, goal, self.may_use()) {
-                transport.progress(resources, goal);
-            }
-            comm.filter(|_| in_mpi_too && self.moves_mpi())
-                .inspect(|comm| comm.progress());
+            transport.progress(&mut origin.resources, goal);
+        }
+        if let Some(comm) = origin.comm
+            && also_mpi
+            && self.moves_mpi()
+        {
+            comm.progress();
         }
     }
 
-    /// Moves everything on, the operations that nobody waits for yet included.
+    /// Moves everything on, including the operations that nobody waits for yet.
     pub fn progress(&self) {
-        self.push(Some(Goal::Push), true);
-        self.serve_if_unaided();
+        self.try_progress(Some(Goal::Push), true);
+        self.serve_if_no_thread();
     }
 
-    pub(super) fn serve_if_unaided(&self) {
-        if let Some(helper) = self
-            .helper
-            .as_ref()
-            .filter(|_| !self.has_thread() && self.may_use())
+    /// Polls this rank's server once, if there is no helper thread to do so.
+    pub(super) fn serve_if_no_thread(&self) {
+        if let Some(helper) = &self.helper
+            && !self.has_thread()
+            && self.may_use()
         {
             helper.enter().poll();
         }
     }
 
-    /// For calls that need no network. A rank that polls with them must not stall what it has in flight.
+    /// Makes [`progress`](Self::progress) on every 256th call of a thread.
+    ///
+    /// Operations that need no network call this. A rank may spin on such operations, as when it polls
+    /// a flag on its own node, and what it has in flight must not stall meanwhile.
     #[inline(always)]
     pub fn progress_now_and_then(&self) {
         #[inline(never)]
-        fn count(network: &Network) {
+        fn count_call(network: &Network) {
             thread_local!(static CALLS: Cell<u8> = const { Cell::new(0) });
-            if CALLS.replace(CALLS.get().wrapping_add(1)) == u8::MAX {
+            let earlier_calls = CALLS.get();
+            CALLS.set(earlier_calls.wrapping_add(1));
+            if earlier_calls == u8::MAX {
                 network.progress();
             }
         }
         if self.route() != Route::Shared {
-            count(self);
+            count_call(self);
         }
     }
 }

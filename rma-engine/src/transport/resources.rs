@@ -14,78 +14,91 @@ pub(super) struct Resources {
 
 impl Resources {
     pub fn new() -> Resources {
-        let (handles, pool) = Default::default();
         Resources {
-            handles,
-            pool,
+            handles: Handles::default(),
+            pool: Pool::default(),
             kernels: Kernels::best(),
         }
     }
 }
 
-/// The holds on each handle. One with none has no entry, so abandoned handles cost nothing.
+/// Counts the holds on each handle. A hold stands for one unfinished piece of the handle's work.
+/// A handle is open while it has a hold, and complete otherwise.
 #[derive(Default)]
 pub(super) struct Handles {
-    issued: u32,
-    open: BTreeMap<u64, usize>,
+    /// The number of the handle that was given out last.
+    last_number: u32,
+    /// The holds, by the handle's number. A complete handle has no entry, so abandoning it costs nothing.
+    holds: BTreeMap<u64, usize>,
 }
 
 impl Handles {
-    /// `handle` if it is open, and otherwise one that is not. Numbers fit ComEx's 32 bits, so they come
-    /// round again. A wait on a handle that old may then wait for another operation too.
+    /// Returns `handle` if it is open, so that more work can join it. Otherwise returns a fresh handle.
+    ///
+    /// Numbers must fit the 32 bits of ComEx's handles, so they wrap and are used again. A wait on a
+    /// handle that old may then also wait for the operation that has taken over its number.
     pub fn renew(&mut self, handle: Handle) -> Handle {
         if self.is_open(handle) {
             return handle;
         }
         loop {
-            self.issued = self.issued.checked_add(1).unwrap_or(1);
-            let next = Handle(self.issued.into());
+            // The count wraps to 1, as 0 is the default handle.
+            self.last_number = self.last_number.checked_add(1).unwrap_or(1);
+            let next = Handle(self.last_number.into());
             if !self.is_open(next) {
                 return next;
             }
         }
     }
 
+    /// Adds a hold. Returns `handle`, which the caller keeps for the matching [`release`](Self::release).
     pub fn hold(&mut self, handle: Handle) -> Handle {
-        *self.open.entry(handle.0).or_default() += 1;
+        *self.holds.entry(handle.0).or_default() += 1;
         handle
     }
 
     pub fn release(&mut self, handle: Handle) {
-        let holds = self.open.get_mut(&handle.0).expect("held before");
+        let holds = self.holds.get_mut(&handle.0).expect("held before");
         *holds -= 1;
         if *holds == 0 {
-            self.open.remove(&handle.0);
+            self.holds.remove(&handle.0);
         }
     }
 
     pub fn is_open(&self, handle: Handle) -> bool {
-        self.open.contains_key(&handle.0)
+        self.holds.contains_key(&handle.0)
     }
 }
 
 /// The most idle buffers that a pool keeps.
-const KEPT: usize = 32;
+const MOST_IDLE_BUFFERS: usize = 32;
 
-/// Words, so that what it holds is aligned. Its storage does not move with it.
+/// The size of a word, which is the unit of buffers and messages.
+pub(super) const WORD_BYTES: usize = size_of::<u64>();
+
+/// A buffer consists of words, so that its contents are aligned. Moving a `Buffer` does not move its
+/// contents, so a network can keep a pointer to them.
 pub(super) type Buffer = Vec<u64>;
 
+/// Keeps buffers for reuse, so that most transfers need not allocate one.
 #[derive(Default)]
-pub(super) struct Pool(Vec<Buffer>);
+pub(super) struct Pool {
+    idle: Vec<Buffer>,
+}
 
 impl Pool {
     /// A buffer of at least `bytes` bytes, with any contents.
     pub fn take(&mut self, bytes: usize) -> Buffer {
-        let mut buffer = self.0.pop().unwrap_or_default();
-        if buffer.len() * 8 < bytes {
-            buffer.resize(bytes.div_ceil(8), 0);
+        let mut buffer = self.idle.pop().unwrap_or_default();
+        if buffer.len() * WORD_BYTES < bytes {
+            buffer.resize(bytes.div_ceil(WORD_BYTES), 0);
         }
         buffer
     }
 
     pub fn give(&mut self, buffer: Buffer) {
-        if self.0.len() < KEPT && !buffer.is_empty() {
-            self.0.push(buffer);
+        if self.idle.len() < MOST_IDLE_BUFFERS && !buffer.is_empty() {
+            self.idle.push(buffer);
         }
     }
 }
@@ -98,9 +111,10 @@ mod tests {
     fn numbers_come_round_without_the_default_or_an_open_handle() {
         let mut handles = Handles::default();
         let old = handles.renew(Handle::default());
+        assert_eq!(old.0, 1);
         handles.hold(old);
-        handles.issued = u32::MAX - 1;
-        let next = [(); 2].map(|()| handles.renew(Handle::default()).0);
-        assert_eq!((old.0, next), (1, [u32::MAX.into(), 2]));
+        handles.last_number = u32::MAX - 1;
+        assert_eq!(handles.renew(Handle::default()).0, u64::from(u32::MAX));
+        assert_eq!(handles.renew(Handle::default()).0, 2);
     }
 }

@@ -16,6 +16,7 @@ pub(super) struct Splitter<F> {
 }
 
 impl<F: FnMut(&Fragment)> Splitter<F> {
+    /// Emits the fragments of a strided transfer, in order.
     pub fn strided(
         op: Op,
         local: usize,
@@ -24,94 +25,102 @@ impl<F: FnMut(&Fragment)> Splitter<F> {
         shape: &Strided,
         emit: F,
     ) {
-        let (plane, mut locals, mut offsets) = (shape.plane, Vec::new(), Vec::new());
         let mut splitter = Splitter {
             op,
             to,
-            plane,
+            plane: shape.plane,
             emit,
         };
         if shape.outer.is_empty() {
-            return splitter.planes(&[local], &[to.offset(remote)]);
+            return splitter.emit_planes(&[local], &[to.offset(remote)]);
         }
-        shape.for_each_plane(|here, there| {
-            locals.push(local.wrapping_add_signed(here));
-            offsets.push(to.offset(remote.wrapping_add_signed(there)));
-            if locals.len() >= splitter.capacity() {
-                splitter.planes(&locals, &offsets);
+        let mut locals = Vec::new();
+        let mut offsets = Vec::new();
+        shape.for_each_plane(|local_shift, remote_shift| {
+            locals.push(local.wrapping_add_signed(local_shift));
+            offsets.push(to.offset(remote.wrapping_add_signed(remote_shift)));
+            if locals.len() >= splitter.planes_per_fragment() {
+                splitter.emit_planes(&locals, &offsets);
                 locals.clear();
                 offsets.clear();
             }
         });
         if !locals.is_empty() {
-            splitter.planes(&locals, &offsets);
+            splitter.emit_planes(&locals, &offsets);
         }
     }
 
+    /// Emits the fragments of a vector transfer, in order. Each piece is a plane of one row.
     pub fn vector(op: Op, to: Destination, vector: IoVector, emit: F) {
-        let (plane, mut offsets) = (Plane::one_row(vector.bytes), Vec::new());
         let mut splitter = Splitter {
             op,
             to,
-            plane,
+            plane: Plane::one_row(vector.bytes),
             emit,
         };
-        let run = splitter.capacity().max(1);
-        for (locals, remotes) in vector.local.chunks(run).zip(vector.remote.chunks(run)) {
+        let pieces = splitter.planes_per_fragment().max(1);
+        let mut offsets = Vec::new();
+        for (locals, remotes) in vector
+            .local
+            .chunks(pieces)
+            .zip(vector.remote.chunks(pieces))
+        {
             offsets.clear();
             offsets.extend(remotes.iter().map(|&remote| to.offset(remote)));
-            splitter.planes(locals, &offsets);
+            splitter.emit_planes(locals, &offsets);
         }
     }
 
-    /// The planes that fit one fragment, with the 8 bytes that name each.
-    fn capacity(&self) -> usize {
-        PACKED_BYTES
-            / self
-                .plane
-                .row
-                .saturating_mul(self.plane.rows)
-                .saturating_add(8)
+    /// How many planes fit one packed fragment, each with its heap offset. 0 if a plane is too large.
+    fn planes_per_fragment(&self) -> usize {
+        let plane_bytes = self.plane.row.saturating_mul(self.plane.rows);
+        PACKED_BYTES / plane_bytes.saturating_add(size_of::<HeapOffset>())
     }
 
-    /// Emits planes that fit one fragment, or cuts up a single one that does not.
-    fn planes(&mut self, locals: &[usize], offsets: &[HeapOffset]) {
-        let (op, to, plane, update) = (self.op, self.to, self.plane, None);
-        if self.capacity() != 0 {
-            return (self.emit)(&Fragment {
-                op,
-                update,
-                to,
-                plane,
-                locals,
-                offsets,
-            });
+    /// Takes either planes that fit one fragment together, or a single plane that is too large for that.
+    fn emit_planes(&mut self, locals: &[usize], offsets: &[HeapOffset]) {
+        if self.planes_per_fragment() != 0 {
+            self.emit_fragment(self.plane, locals, offsets);
+        } else {
+            self.cut_plane(locals[0], offsets[0]);
         }
-        // Rows that need no packing can be cut less often.
-        let (bytes, rows) = match plane.row > PACKED_BYTES && !op.is_atomic() {
-            true => (DIRECT_BYTES, 1),
-            false => (PACKED_BYTES, usize::MAX),
+    }
+
+    /// Emits a plane that is too large to be packed whole, in parts.
+    fn cut_plane(&mut self, plane_local: usize, plane_offset: HeapOffset) {
+        let plane = self.plane;
+        // A long row of a put or a get moves in place, so its parts can be larger than packed ones.
+        let moves_in_place = plane.row > PACKED_BYTES && !self.op.is_atomic();
+        let most_bytes = if moves_in_place {
+            DIRECT_BYTES
+        } else {
+            PACKED_BYTES
         };
-        plane.for_each_part(bytes, rows, |plane, here, there| {
-            let local = locals[0].wrapping_add_signed(here);
-            let at = offsets[0].wrapping_add_signed(there as i64);
-            let mut emit = |skipped: usize, plane| {
-                (self.emit)(&Fragment {
-                    op,
-                    update,
-                    to,
-                    plane,
-                    locals: &[local + skipped],
-                    offsets: &[at + skipped as u64],
-                })
-            };
+        let most_rows = if moves_in_place { 1 } else { usize::MAX };
+        plane.for_each_part(most_bytes, most_rows, |part, local_shift, remote_shift| {
+            let local = plane_local.wrapping_add_signed(local_shift);
+            let at = plane_offset.wrapping_add_signed(remote_shift as i64);
             let room = room_in_region(at);
-            if plane.row > PACKED_BYTES.max(room) {
-                emit(0, Plane::one_row(room));
-                emit(room, Plane::one_row(plane.row - room));
+            if part.row > PACKED_BYTES && part.row > room {
+                // A row that moves in place must not cross the border of a region.
+                self.emit_fragment(Plane::one_row(room), &[local], &[at]);
+                let rest = Plane::one_row(part.row - room);
+                self.emit_fragment(rest, &[local + room], &[at + room as u64]);
             } else {
-                emit(0, plane);
+                self.emit_fragment(part, &[local], &[at]);
             }
+        });
+    }
+
+    #[inline]
+    fn emit_fragment(&mut self, plane: Plane, locals: &[usize], offsets: &[HeapOffset]) {
+        (self.emit)(&Fragment {
+            op: self.op,
+            update: None,
+            to: self.to,
+            plane,
+            locals,
+            offsets,
         });
     }
 }

@@ -2,85 +2,101 @@
 
 use super::wire::{Action, FIRST_REQUEST, LONGEST, Request};
 use crate::transport::fragment::{Fragment, PACKED_BYTES, Unpack};
-use crate::transport::resources::{Buffer, Pool, Resources};
+use crate::transport::resources::{Buffer, Pool, Resources, WORD_BYTES};
 use crate::{Handle, Op};
+
+/// A channel may send a payload of up to this size before the server has asked for it. The server's
+/// side of the channel then has to keep a copy.
+const LARGEST_EAGER_PAYLOAD: usize = 300 << 10;
 
 #[derive(Default)]
 pub struct Batch {
+    /// The message: room for its envelope, and then the requests.
     pub buffer: Buffer,
-    /// The words that its requests take.
-    words: usize,
-    /// The space that it needs at the server, for itself and its reply.
-    pub load: usize,
+    /// The words that the requests take.
+    request_words: usize,
+    /// The buffer space that the message and its reply need at the server. It counts against the
+    /// link's credit.
+    pub server_bytes: usize,
     pub answers: Answers,
-    /// The handles that are held until it has left.
+    /// The handles that are held until the message has been sent.
     pub holds: Vec<Handle>,
 }
 
 impl Batch {
     pub fn is_empty(&self) -> bool {
-        self.words == 0
+        self.request_words == 0
     }
 
     /// The length of the message.
     pub fn bytes(&self) -> usize {
-        (FIRST_REQUEST + self.words) * 8
+        (FIRST_REQUEST + self.request_words) * WORD_BYTES
     }
 
-    /// An empty batch has room for any request.
+    /// Whether `request` can join the batch. An empty batch has room for any request.
     pub fn has_room_for(&self, request: &Request) -> bool {
-        let answered = self.answers.bytes != 0;
-        self.bytes() + request.words() * 8 <= LONGEST
-            && !(answered && self.answers.bytes + request.answer_bytes() > PACKED_BYTES)
-            && !(answered && request.action == Action::DirectPut)
+        if self.bytes() + request.words() * WORD_BYTES > LONGEST {
+            return false;
+        }
+        if self.answers.bytes == 0 {
+            return true;
+        }
+        // The wire format allows no direct put after a request that has an answer.
+        self.answers.bytes + request.answer_bytes() <= PACKED_BYTES
+            && request.action != Action::DirectPut
     }
 
-    /// The buffer, with room for `words` more.
-    pub fn extended(&mut self, pool: &mut Pool, words: usize) -> &mut [u64] {
-        let end = FIRST_REQUEST + self.words + words;
+    /// The message so far, followed by `more_words` words of free room.
+    pub fn message_with_room(&mut self, pool: &mut Pool, more_words: usize) -> &mut [u64] {
+        let end = FIRST_REQUEST + self.request_words + more_words;
         if self.buffer.is_empty() {
-            self.buffer = pool.take(end * 8);
+            self.buffer = pool.take(end * WORD_BYTES);
         } else if self.buffer.len() < end {
             self.buffer.resize(end, 0);
         }
         &mut self.buffer[..end]
     }
 
-    /// Adds the request for a fragment. If it has an answer, `handle` is held until that arrives.
+    /// Adds the request for a fragment. If the request has an answer, `handle` is held until the
+    /// answer arrives.
     ///
     /// # Safety
     /// The fragment's local side is valid while `handle` is held.
     pub unsafe fn add(
         &mut self,
-        with: &mut Resources,
+        resources: &mut Resources,
         request: &Request,
         fragment: &Fragment,
         handle: Handle,
     ) {
-        let (start, words) = (FIRST_REQUEST + self.words, request.words());
-        let data = request.encode(&mut self.extended(&mut with.pool, words)[start..]);
+        let start = FIRST_REQUEST + self.request_words;
+        let words = request.words();
+        let message = self.message_with_room(&mut resources.pool, words);
+        let data = request.encode(&mut message[start..]);
         if !data.is_empty() {
-            // SAFETY: the local side is valid now, and `data` has room for it.
-            unsafe { fragment.pack(&with.kernels, Op::Put, data.as_mut_ptr().cast()) };
+            // SAFETY: the local side is valid during this call, and `data` has room for it.
+            unsafe { fragment.pack(&resources.kernels, Op::Put, data.as_mut_ptr().cast()) };
         }
-        self.words += words;
-        self.load += words * 8;
-        // A channel may send a payload of this size unasked, and the server then keeps a copy.
-        if request.action == Action::DirectPut && request.bytes() <= 300 << 10 {
-            self.load += request.bytes();
+        self.request_words += words;
+        self.server_bytes += words * WORD_BYTES;
+        if request.action == Action::DirectPut && request.bytes() <= LARGEST_EAGER_PAYLOAD {
+            self.server_bytes += request.bytes();
         }
-        if let bytes @ 1.. = request.answer_bytes() {
-            let (into, unpack) = fragment.receive_buffer(&mut with.pool);
-            let (into, handle) = (into as usize, with.handles.hold(handle));
+
+        let answer_bytes = request.answer_bytes();
+        if answer_bytes != 0 {
+            let receive_buffer = fragment.receive_buffer(&mut resources.pool);
             self.answers.list.push(Answer {
-                into,
-                bytes,
-                unpack,
-                handle,
+                into: receive_buffer.address as usize,
+                bytes: answer_bytes,
+                unpack: receive_buffer.unpack,
+                handle: resources.handles.hold(handle),
             });
-            self.answers.bytes += bytes;
-            // A larger answer is sent from where it lies.
-            self.load += if bytes <= PACKED_BYTES { bytes } else { 0 };
+            self.answers.bytes += answer_bytes;
+            // The server sends a larger answer straight from global memory, with no buffer.
+            if answer_bytes <= PACKED_BYTES {
+                self.server_bytes += answer_bytes;
+            }
         }
     }
 }
@@ -97,8 +113,10 @@ struct Answer {
 #[derive(Default)]
 pub struct Answers {
     list: Vec<Answer>,
+    /// The length of the reply.
     pub bytes: usize,
-    /// Where the reply arrives, if there are several.
+    /// Where a reply with several answers arrives. It is empty otherwise, as a single answer arrives
+    /// at its own address.
     buffer: Buffer,
 }
 
@@ -115,23 +133,24 @@ impl Answers {
         }
     }
 
+    /// Moves each answer to its request's local side, and releases the request's handle.
+    ///
     /// # Safety
     /// The reply has arrived in the [`receive_buffer`](Self::receive_buffer).
-    pub unsafe fn deliver(self, with: &mut Resources) {
+    pub unsafe fn deliver(self, resources: &mut Resources) {
         let mut rest: &[u8] = bytemuck::cast_slice(&self.buffer);
         for answer in self.list {
-            // SAFETY: the hold on its handle keeps each answer's memory valid.
-            unsafe {
-                if let Some(data) = rest.split_off(..answer.bytes) {
-                    (answer.into as *mut u8).copy_from(data.as_ptr(), data.len());
-                }
-                answer
-                    .unpack
-                    .into_iter()
-                    .for_each(|unpack| unpack.run(with));
+            // For a single answer `rest` is empty, so nothing is copied.
+            if let Some(data) = rest.split_off(..answer.bytes) {
+                // SAFETY: the answer owns that memory, or the hold on its handle keeps the memory valid.
+                unsafe { (answer.into as *mut u8).copy_from(data.as_ptr(), data.len()) };
             }
-            with.handles.release(answer.handle);
+            if let Some(unpack) = answer.unpack {
+                // SAFETY: the data have arrived, and the handle is still held.
+                unsafe { unpack.run(resources) };
+            }
+            resources.handles.release(answer.handle);
         }
-        with.pool.give(self.buffer);
+        resources.pool.give(self.buffer);
     }
 }

@@ -17,7 +17,7 @@ mod channel;
 mod wire;
 
 pub(super) use channel::ucx::{UcxChannel, check_ucx};
-pub(super) use channel::{Channel, Ends, MpiChannel, RdmaChannel, Tag};
+pub(super) use channel::{Channel, Ends, KeyRequest, MpiChannel, RdmaChannel, Tag};
 #[cfg(test)]
 pub(super) use {channel::Incoming, client::Client, link::Mark, server::Server, wire::LONGEST};
 
@@ -25,14 +25,22 @@ use super::interface::{Service, Transport};
 use crate::heap::NodeMemory;
 use std::sync::Arc;
 
-/// This rank's client, and its server if it has a channel for one. Without a thread to send them,
-/// the client holds no requests back.
-pub(super) fn open<C: Channel>(
-    memory: &Arc<NodeMemory>,
-    Ends { client, server }: Ends<C>,
-    has_thread: bool,
-) -> (Box<dyn Transport>, Option<Box<dyn Service>>) {
-    let client = client::Client::new(client, memory.node.topology.clone(), has_thread);
-    let server = server.map(|channel| Box::new(server::Server::new(channel, memory.clone())) as _);
-    (Box::new(client), server)
+/// A rank's two sides of the protocol.
+pub(super) struct Sides {
+    pub client: Box<dyn Transport>,
+    /// `None` unless the rank has a server.
+    pub server: Option<Box<dyn Service>>,
+}
+
+/// Makes this rank's client, and its server if `ends` has a channel for a server.
+///
+/// The client holds requests back for a batch only if `has_thread`. Without a thread, nothing would
+/// send the batch once the program stops calling.
+pub(super) fn open<C: Channel>(memory: &Arc<NodeMemory>, ends: Ends<C>, has_thread: bool) -> Sides {
+    let client = client::Client::new(ends.client, memory.node.topology.clone(), has_thread);
+    let new_server = |channel| Box::new(server::Server::new(channel, memory.clone())) as _;
+    Sides {
+        client: Box::new(client),
+        server: ends.server.map(new_server),
+    }
 }

@@ -1,32 +1,52 @@
 //! MPI forbids writing through a datatype that names a byte twice. This sorts the pieces of a
-//! vector write into few runs, none of which does.
+//! vector write into as few *runs* as possible. The pieces of one run do not overlap, so they can share
+//! a datatype.
 
 #![forbid(unsafe_code)]
 
 use crate::heap::HeapOffset;
 
-/// The indices of pieces of `row` bytes, in runs. Pieces at one offset keep their order, and with
-/// `last_wins` only the last of them stays. `None` if two pieces overlap in part.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Piece {
+    offset: HeapOffset,
+    /// Its position in the vector.
+    index: usize,
+}
+
+/// Sorts pieces of `row` bytes at `offsets` into runs, and returns the indices of each run's pieces.
+/// Returns `None` if two pieces overlap in part.
+///
+/// Of the pieces at one offset, the first goes to the first run, the second to the second, and so on.
+/// With `last_wins`, as for a put, only the last of them is kept.
 pub fn disjoint_runs(
     offsets: &[HeapOffset],
     row: usize,
     last_wins: bool,
 ) -> Option<Vec<Vec<usize>>> {
-    let mut sorted: Vec<_> = offsets.iter().copied().zip(0..).collect();
+    let pieces = offsets.iter().enumerate();
+    let mut sorted: Vec<_> = pieces
+        .map(|(index, &offset)| Piece { offset, index })
+        .collect();
     sorted.sort_unstable();
-    if sorted
-        .windows(2)
-        .any(|pair| (1..row as u64).contains(&(pair[1].0 - pair[0].0)))
-    {
-        return None;
+    for neighbours in sorted.windows(2) {
+        let distance = neighbours[1].offset - neighbours[0].offset;
+        if distance != 0 && distance < row as u64 {
+            return None;
+        }
     }
     let mut runs: Vec<Vec<usize>> = Vec::new();
-    for repeats in sorted.chunk_by(|a, b| a.0 == b.0) {
-        let kept = &repeats[if last_wins { repeats.len() - 1 } else { 0 }..];
-        runs.resize_with(runs.len().max(kept.len()), Vec::new);
-        runs.iter_mut()
-            .zip(kept)
-            .for_each(|(run, &(_, index))| run.push(index));
+    for repeats in sorted.chunk_by(|a, b| a.offset == b.offset) {
+        let kept = if last_wins {
+            &repeats[repeats.len() - 1..]
+        } else {
+            repeats
+        };
+        if runs.len() < kept.len() {
+            runs.resize_with(kept.len(), Vec::new);
+        }
+        for (run, piece) in runs.iter_mut().zip(kept) {
+            run.push(piece.index);
+        }
     }
     Some(runs)
 }

@@ -1,9 +1,11 @@
 //! Operations through MPI's windows: all of them on the `rma` route, and large ones on `served`.
 //!
-//! A write counts as complete only once it has been flushed. So it has landed when its wait returns,
-//! and whatever is issued after that cannot pass it, on any path.
+//! A write counts as complete only once it has been flushed. So a write has landed when its wait
+//! returns, and no later operation can pass it, whichever path that operation takes.
 
 mod windows;
+
+mod transfer;
 
 mod window;
 
@@ -17,8 +19,8 @@ use super::interface::{Opened, Startup, Traits, WindowUse};
 use crate::Route;
 use crate::mpi::fatal;
 
-/// A failed RMA call leaves the window in an unknown state.
-fn sure<T>(outcome: rma_window::Result<T>) -> T {
+/// Ends the job if an RMA call has failed, since that leaves the window in an unknown state.
+fn or_abort<T>(outcome: rma_window::Result<T>) -> T {
     outcome.unwrap_or_else(|error| fatal(format_args!("an RMA call failed: {error}")))
 }
 

@@ -1,8 +1,9 @@
 //! This rank's windows as a transport: which fragments are in flight, and how each is completed.
 
+use super::or_abort;
 use super::self_test::Abilities;
-use super::sure;
-use super::window::{Started, Window};
+use super::transfer::Started;
+use super::window::Window;
 use crate::heap::{Segment, WindowId};
 use crate::mpi::{Comm, serialize};
 use crate::transport::fragment::Fragment;
@@ -13,14 +14,20 @@ use crate::{Handle, Op, Rank};
 use rma_window::raw::RawRequest;
 use std::sync::Arc;
 
+/// A fragment that has been started, and is not complete yet.
 struct Pending {
     target: Rank,
     window: WindowId,
     handle: Handle,
     op: Op,
     started: Started,
-    /// A get of one byte. Once that is back, the target is making progress and a flush will not block.
-    probe: Option<(RawRequest, Box<u8>)>,
+    probe: Option<Probe>,
+}
+
+/// A get of one byte. Once the byte has arrived, the target is making progress, and a flush will not block.
+struct Probe {
+    request: RawRequest,
+    _byte: Box<u8>,
 }
 
 pub(in crate::transport) struct Windows {
@@ -36,7 +43,7 @@ fn find(open: &[Window], id: WindowId) -> Option<&Window> {
 }
 
 impl Windows {
-    /// Takes `comm` over.
+    /// Takes `comm` over, and frees it on closing.
     pub fn new(comm: Comm, abilities: Abilities) -> Windows {
         Windows {
             comm,
@@ -50,77 +57,76 @@ impl Windows {
         find(&self.open, id).is_some()
     }
 
-    pub fn complete_writes(&mut self, with: &mut Resources, target: Rank) {
-        self.complete(with, |one| one.target == target && one.op != Op::Get);
+    pub fn complete_writes(&mut self, resources: &mut Resources, target: Rank) {
+        self.complete(resources, |pending| {
+            pending.target == target && pending.op != Op::Get
+        });
     }
 
     /// Blocks until the fragments that `wanted` picks are complete.
-    fn complete(&mut self, with: &mut Resources, wanted: impl Fn(&Pending) -> bool) {
+    fn complete(&mut self, resources: &mut Resources, wanted: impl Fn(&Pending) -> bool) {
         let _serial = serialize();
         while let Some(index) = self.pending.iter().position(&wanted) {
-            self.flush(with, index);
+            self.flush(resources, index);
         }
     }
 
-    /// Completes one fragment, and with it all that the same flush covers.
-    fn flush(&mut self, with: &mut Resources, index: usize) {
+    /// Completes the fragment at `index`, and with it all others that have the same target and window.
+    fn flush(&mut self, resources: &mut Resources, index: usize) {
         let Pending { target, window, .. } = self.pending[index];
         find(&self.open, window)
             .expect("a live allocation's window")
             .flush(target);
-        let covered = self
-            .pending
-            .extract_if(.., |one| (one.target, one.window) == (target, window));
-        covered.for_each(|one| one.retire(with));
+        let is_covered =
+            |pending: &mut Pending| pending.target == target && pending.window == window;
+        for pending in self.pending.extract_if(.., is_covered) {
+            pending.finish(resources);
+        }
     }
 
-    /// Tries to complete one fragment. A flush blocks, so unless `may_block`, one is made only when
-    /// the target has just answered.
-    fn step(&mut self, with: &mut Resources, index: usize, may_block: bool) -> bool {
+    /// Tries to complete the fragment at `index`, and returns whether that succeeded.
+    ///
+    /// A flush blocks until the target answers. So unless `may_block`, a flush is made only when the
+    /// target has just answered a probe.
+    fn try_complete(&mut self, resources: &mut Resources, index: usize, may_block: bool) -> bool {
         let _serial = serialize();
-        let one = &mut self.pending[index];
-        if let Some(request) = &mut one.started.request {
-            return sure(request.test())
-                .then(|| self.pending.remove(index).retire(with))
-                .is_some();
+        let pending = &mut self.pending[index];
+        if let Some(request) = &mut pending.started.request {
+            let is_complete = or_abort(request.test());
+            if is_complete {
+                self.pending.remove(index).finish(resources);
+            }
+            return is_complete;
         }
-        let has_answered = |one: &mut Pending| {
-            let (request, _) = one.probe.get_or_insert_with(|| {
-                let window = find(&self.open, one.window).expect("a live allocation's window");
-                let mut byte = Box::new(0);
-                // SAFETY: no window is empty, and the entry keeps the byte, whose value nobody reads.
-                (
-                    unsafe { window.request_get(&raw mut *byte, 1, one.target, 0) },
-                    byte,
-                )
-            });
-            sure(request.test())
-        };
-        (may_block || has_answered(one))
-            .then(|| self.flush(with, index))
-            .is_some()
+        let may_flush = may_block || pending.target_has_answered(&self.open);
+        if may_flush {
+            self.flush(resources, index);
+        }
+        may_flush
     }
 }
 
 impl Transport for Windows {
     unsafe fn try_issue(
         &mut self,
-        with: &mut Resources,
+        resources: &mut Resources,
         fragment: &Fragment,
         handle: Handle,
     ) -> bool {
         let _serial = serialize();
-        if self.pending.len() >= self.abilities.limits.requests && !self.step(with, 0, true) {
+        let is_full = self.pending.len() >= self.abilities.limits.requests;
+        // Completing the oldest fragment makes room.
+        if is_full && !self.try_complete(resources, 0, true) {
             return false;
         }
-        let (target, id, op) = (fragment.to.target, fragment.to.window, fragment.op);
+        let target = fragment.to.target;
         // An MPI may block in any one-sided call.
         let _watch = Watch::begin(Awaited::Answer(target));
         // MPI orders only accumulates to one location, so a flag needs a flush first.
         if fragment.may_be_flag() {
-            self.complete_writes(with, target);
+            self.complete_writes(resources, target);
         }
-        let window = find(&self.open, id).expect("a live allocation's window");
+        let window = find(&self.open, fragment.to.window).expect("a live allocation's window");
         if let Some(update) = fragment.update {
             let old = window.update(update, target, fragment.offsets[0]);
             // SAFETY: the local side of an update is an `i64`.
@@ -128,36 +134,41 @@ impl Transport for Windows {
             return true;
         }
         // SAFETY: the entry holds the handle, and keeps the buffers.
-        let started = unsafe { window.start(with, fragment) };
-        let (handle, window, probe) = (with.handles.hold(handle), id, None);
+        let started = unsafe { window.start(resources, fragment) };
         self.pending.push(Pending {
             target,
-            window,
-            handle,
-            op,
+            window: fragment.to.window,
+            handle: resources.handles.hold(handle),
+            op: fragment.op,
             started,
-            probe,
+            probe: None,
         });
         true
     }
 
-    fn fence(&mut self, with: &mut Resources, target: Option<Rank>, _: Handle) {
-        self.complete(with, |one| target.is_none_or(|target| one.target == target));
+    /// It blocks until the fragments are complete, and so needs no hold on the handle.
+    fn fence(&mut self, resources: &mut Resources, target: Option<Rank>, _: Handle) {
+        self.complete(resources, |pending| {
+            target.is_none_or(|target| pending.target == target)
+        });
     }
 
-    fn progress(&mut self, with: &mut Resources, goal: Goal) {
-        let concerned = |one: &Pending| match goal {
+    fn progress(&mut self, resources: &mut Resources, goal: Goal) {
+        let is_wanted = |pending: &Pending| match goal {
             Goal::Poll => false,
             Goal::Push => true,
-            Goal::Test(handle) | Goal::Wait(handle) => one.handle == handle,
+            Goal::Test(handle) | Goal::Wait(handle) => pending.handle == handle,
         };
-        while let Some(index) = self.pending.iter().position(concerned)
-            && self.step(with, index, matches!(goal, Goal::Wait(_)))
-        {}
+        let may_block = matches!(goal, Goal::Wait(_));
+        while let Some(index) = self.pending.iter().position(is_wanted) {
+            if !self.try_complete(resources, index, may_block) {
+                break;
+            }
+        }
     }
 
     fn first_unanswered(&self) -> Option<Rank> {
-        self.pending.first().map(|one| one.target)
+        self.pending.first().map(|pending| pending.target)
     }
 
     fn add_window(&mut self, members: &[Rank], segment: &Arc<Segment>) -> Result<(), String> {
@@ -169,38 +180,60 @@ impl Transport for Windows {
 
     fn remove_window(&mut self, id: WindowId) {
         let _serial = serialize();
-        let doomed = self
+        for window in self
             .open
-            .extract_if(.., |window| window.segment.id.window == id);
-        doomed.for_each(Window::free);
+            .extract_if(.., |window| window.segment.id.window == id)
+        {
+            window.free();
+        }
     }
 
     fn sync_memory(&mut self) {
         let _serial = serialize();
-        self.open.iter().for_each(Window::sync);
+        for window in &self.open {
+            window.sync();
+        }
     }
 
     fn close(self: Box<Self>) {
         let _serial = serialize();
-        self.open.into_iter().for_each(Window::free);
+        for window in self.open {
+            window.free();
+        }
         self.comm.free();
     }
 }
 
 impl Pending {
-    /// It is complete, by its request or by a flush, after which no request of it blocks.
-    fn retire(mut self, with: &mut Resources) {
-        let probe = self.probe.as_mut().map(|(request, _)| request);
-        self.started
-            .request
-            .iter_mut()
-            .chain(probe)
-            .for_each(|request| sure(request.wait()));
+    /// Whether the probe has come back. The first call sends the probe.
+    fn target_has_answered(&mut self, open: &[Window]) -> bool {
+        let probe = self.probe.get_or_insert_with(|| {
+            let window = find(open, self.window).expect("a live allocation's window");
+            let mut byte = Box::new(0);
+            // SAFETY: no window is empty, and the probe keeps the byte, whose value nobody reads.
+            let request = unsafe { window.request_get(&raw mut *byte, 1, self.target, 0) };
+            Probe {
+                request,
+                _byte: byte,
+            }
+        });
+        or_abort(probe.request.test())
+    }
+
+    /// Delivers a get's data, and releases the buffer and the handle. The fragment's request or a flush
+    /// must have completed the fragment, so the waits here do not block.
+    fn finish(mut self, resources: &mut Resources) {
+        if let Some(request) = &mut self.started.request {
+            or_abort(request.wait());
+        }
+        if let Some(probe) = &mut self.probe {
+            or_abort(probe.request.wait());
+        }
         if let Some(unpack) = self.started.unpack {
             // SAFETY: the data have arrived, and the handle is still held.
-            unsafe { unpack.run(with) };
+            unsafe { unpack.run(resources) };
         }
-        with.pool.give(self.started.buffer);
-        with.handles.release(self.handle);
+        resources.pool.give(self.started.buffer);
+        resources.handles.release(self.handle);
     }
 }

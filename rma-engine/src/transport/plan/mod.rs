@@ -4,6 +4,7 @@
 
 use crate::settings::{BulkChoice, ChannelChoice, RouteChoice, Settings};
 
+/// The route and the channel. `rdma` and `windows` say whether some transfers take that direct path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Plan {
     ServedOverUcx { rdma: bool },
@@ -12,7 +13,8 @@ pub(super) enum Plan {
     ServedWithoutThread,
 }
 
-/// How UCX reaches the other hosts. Where hosts differ, the job's path is the first of theirs.
+/// How UCX reaches the other hosts. The variants go from worst to best. Where hosts differ, the
+/// job's path is the worst of their paths.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum UcxPath {
     Other,
@@ -20,7 +22,7 @@ pub(super) enum UcxPath {
     Rdma,
 }
 
-/// A fact that is only found out if the plan depends on it, since that loads UCX or makes a window.
+/// A test that is made only if the plan depends on its outcome, since it loads UCX or makes a window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Check {
     Ucx,
@@ -29,15 +31,17 @@ pub(super) enum Check {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Facts {
-    /// On every rank.
+    /// Whether MPI has loaded UCX on every rank.
     pub mpi_loaded_ucx: bool,
+    /// Whether every rank has `MPI_THREAD_MULTIPLE`.
     pub thread_multiple: bool,
     /// Whether any host has a card for RDMA, Slingshot or EFA.
     pub any_card: bool,
-    /// Whether any host has ranks that cannot share memory, or see each other's processes.
+    /// Whether any host has ranks that cannot share memory, or cannot see each other's processes.
     pub any_isolated: bool,
-    /// The outcomes of the checks, once they have been made.
+    /// The outcome of [`Check::Ucx`], once that check has been made.
     pub ucx: Option<Result<UcxPath, String>>,
+    /// The outcome of [`Check::Windows`], once that check has been made.
     pub windows: Option<Result<(), String>>,
 }
 
@@ -51,31 +55,41 @@ pub(super) struct Decision {
 
 #[derive(Debug)]
 pub(super) enum Undecided {
+    /// The caller must make this check, add its outcome to the facts, and ask again.
     Needs(Check),
     /// No row suits the settings, for these reasons.
     Impossible(String),
 }
 
-/// What a row requires.
+/// What a row requires. The `Allowed` needs are met unless the settings rule the row out.
 #[derive(Clone, Copy)]
 enum Need {
     ServedAllowed,
+    /// Unless the settings ask for the `rma` route, this also requires that no rank is isolated.
     RmaAllowed,
     UcxAllowed,
     MpiAllowed,
     Card,
     NoCard,
     MpiLoadedUcx,
+    /// UCX reaches the other hosts by this path, or by any path for `None`.
     UcxReaches(Option<UcxPath>),
     ThreadMultiple,
+    /// MPI's windows work across hosts.
     Windows,
+    /// MPI's windows work across hosts, if `GA_RS_BULK=windows` asks for them.
     WindowsIfAsked,
+    /// `GA_RS_BULK` does not ask for windows.
     WindowsNotAsked,
 }
 
+/// A plan, and the conditions under which a job takes it.
 struct Row {
+    /// What the user is told when the row is passed over.
     name: &'static str,
+    /// What the user is told when the row is taken.
     reason: &'static str,
+    /// They are tested in order, so a check is made only if the needs before it are met.
     needs: &'static [Need],
     plan: fn(BulkChoice) -> Plan,
 }
@@ -124,7 +138,7 @@ const ROWS: [Row; 6] = {
     ]
 };
 
-/// Why the need is not met, if it is not.
+/// Why the need is not met, or `None` if it is met. Fails with the check that must be made to find out.
 fn obstacle(need: Need, settings: &Settings, facts: &Facts) -> Result<Option<String>, Check> {
     let Settings {
         route,
@@ -133,14 +147,14 @@ fn obstacle(need: Need, settings: &Settings, facts: &Facts) -> Result<Option<Str
         ..
     } = *settings;
     let when = |is_so: bool, cause: &str| is_so.then(|| cause.to_string());
-    let ask = |need| obstacle(need, settings, facts);
+    let same_as = |need| obstacle(need, settings, facts);
     Ok(match need {
         Need::ServedAllowed => when(route == RouteChoice::Rma, "GA_RS_ROUTE=rma"),
         Need::RmaAllowed => match route {
             RouteChoice::Rma => None,
             RouteChoice::Served => Some("GA_RS_ROUTE=served".into()),
             // Open MPI 5 crashes in making a window across PID namespaces.
-            RouteChoice::Auto => ask(Need::MpiAllowed)?.or(when(
+            RouteChoice::Auto => same_as(Need::MpiAllowed)?.or(when(
                 facts.any_isolated,
                 "windows are not safe between a host's isolated ranks",
             )),
@@ -164,9 +178,11 @@ fn obstacle(need: Need, settings: &Settings, facts: &Facts) -> Result<Option<Str
             Ok(UcxPath::Other) => Some("UCX takes neither TCP nor an RDMA transport".into()),
         },
         Need::ThreadMultiple => when(!facts.thread_multiple, "MPI runs below MPI_THREAD_MULTIPLE"),
-        Need::Windows => (facts.windows.as_ref().ok_or(Check::Windows)?.as_ref().err())
-            .map(|cause| format!("windows do not work across hosts here ({cause})")),
-        Need::WindowsIfAsked if bulk == BulkChoice::Windows => ask(Need::Windows)?,
+        Need::Windows => match facts.windows.as_ref().ok_or(Check::Windows)? {
+            Err(cause) => Some(format!("windows do not work across hosts here ({cause})")),
+            Ok(()) => None,
+        },
+        Need::WindowsIfAsked if bulk == BulkChoice::Windows => same_as(Need::Windows)?,
         Need::WindowsIfAsked => None,
         Need::WindowsNotAsked => when(bulk == BulkChoice::Windows, "GA_RS_BULK=windows"),
     })
@@ -185,16 +201,22 @@ impl Plan {
     }
 }
 
+/// Why the row's first unmet need is not met, or `None` if the row applies.
+fn first_obstacle(row: &Row, settings: &Settings, facts: &Facts) -> Result<Option<String>, Check> {
+    for &need in row.needs {
+        if let Some(cause) = obstacle(need, settings, facts)? {
+            return Ok(Some(cause));
+        }
+    }
+    Ok(None)
+}
+
+/// Finds the first row that applies.
 pub(super) fn decide(settings: &Settings, facts: &Facts) -> Result<Decision, Undecided> {
     let mut passed_over = Vec::new();
     for row in &ROWS {
-        let mut obstacles = row
-            .needs
-            .iter()
-            .map(|&need| obstacle(need, settings, facts));
-        match obstacles.find_map(Result::transpose) {
-            Some(Err(check)) => return Err(Undecided::Needs(check)),
-            Some(Ok(cause)) => passed_over.push(format!("{}: {cause}", row.name)),
+        match first_obstacle(row, settings, facts).map_err(Undecided::Needs)? {
+            Some(cause) => passed_over.push(format!("{}: {cause}", row.name)),
             None => {
                 let plan = (row.plan)(settings.bulk);
                 return Ok(Decision {

@@ -7,14 +7,20 @@ const UCX_RDMA: Plan = ServedOverUcx { rdma: true };
 const UCX: Plan = ServedOverUcx { rdma: false };
 const MPI: Plan = ServedOverMpi { windows: false };
 
-/// Decides for a machine and settings that are described by words. Returns the checks that were made too.
-fn run(words: &str) -> (Result<Decision, String>, String) {
-    let has = |word| words.split(' ').any(|given| given == word);
-    fn choose<T: Default + Copy>(words: &str, choices: &[(&str, T)]) -> T {
-        let given = choices.iter().find(|(word, _)| words.contains(word));
-        given.map_or(T::default(), |&(_, choice)| choice)
-    }
-    let settings = Settings {
+struct Outcome {
+    decision: Result<Decision, String>,
+    /// The checks that the plan asked for, in order, with spaces between them.
+    checks: String,
+}
+
+/// The first choice whose word is among `words`, or else the default.
+fn choose<T: Default + Copy>(words: &str, choices: &[(&str, T)]) -> T {
+    let given = choices.iter().find(|(word, _)| words.contains(word));
+    given.map_or(T::default(), |&(_, choice)| choice)
+}
+
+fn settings_from(words: &str) -> Settings {
+    Settings {
         route: choose(
             words,
             &[
@@ -38,7 +44,16 @@ fn run(words: &str) -> (Result<Decision, String>, String) {
             ],
         ),
         ..Settings::default()
-    };
+    }
+}
+
+/// Decides for the machine and the settings that `words` describe.
+///
+/// `NAME=value` is a setting. `loaded`, `multiple`, `card` and `isolated` each make a fact true.
+/// `ucx-PATH` and `windows` each make a check pass.
+fn run(words: &str) -> Outcome {
+    let has = |word| words.split(' ').any(|given| given == word);
+    let settings = settings_from(words);
     let paths = [
         ("ucx-rdma", Some(UcxPath::Rdma)),
         ("ucx-tcp", Some(UcxPath::Tcp)),
@@ -52,7 +67,7 @@ fn run(words: &str) -> (Result<Decision, String>, String) {
         ..Facts::default()
     };
     let mut checks = Vec::new();
-    let outcome = loop {
+    let decision = loop {
         match decide(&settings, &facts) {
             Err(Undecided::Needs(Check::Ucx)) => {
                 checks.push("ucx");
@@ -66,7 +81,10 @@ fn run(words: &str) -> (Result<Decision, String>, String) {
             Ok(decision) => break Ok(decision),
         }
     };
-    (outcome, checks.join(" "))
+    Outcome {
+        decision,
+        checks: checks.join(" "),
+    }
 }
 
 #[test]
@@ -103,10 +121,11 @@ fn each_machine_takes_the_first_row_that_applies() {
         ("ucx-tcp multiple BULK=rdma", UCX_RDMA, 1, "ucx"),
         ("ucx-tcp multiple windows BULK=windows", ServedOverMpi { windows: true }, 2, "windows"),
     ] {
-        let (decision, made) = run(machine);
-        let decision = decision.unwrap();
-        let found = (decision.plan, decision.passed_over.len(), made.as_str());
-        assert_eq!(found, (plan, rows_passed_over, checks), "{machine}");
+        let outcome = run(machine);
+        let decision = outcome.decision.unwrap();
+        assert_eq!(decision.plan, plan, "{machine}");
+        assert_eq!(decision.passed_over.len(), rows_passed_over, "{machine}");
+        assert_eq!(outcome.checks, checks, "{machine}");
     }
 }
 
@@ -127,14 +146,14 @@ fn settings_that_cannot_be_met_are_refused_with_the_cause() {
         ),
         ("ucx-tcp multiple CHANNEL=mpi BULK=rdma", "GA_RS_BULK=rdma"),
     ] {
-        let causes = run(machine).0.unwrap_err();
+        let causes = run(machine).decision.unwrap_err();
         assert!(causes.contains(cause), "{machine}: {causes}");
     }
 }
 
 #[test]
 fn each_row_that_is_passed_over_has_its_reason() {
-    let decision = run("card loaded ucx-tcp").0.unwrap();
+    let decision = run("card loaded ucx-tcp").decision.unwrap();
     let expected = [
         "UCX on an RDMA network: UCX takes TCP",
         "UCX on TCP: a host has a card for RDMA, Slingshot or EFA",

@@ -3,8 +3,8 @@
 //! Until the key of a region has come, and if its registration fails, transfers go as messages.
 
 use super::bulk::{Direct, Suits};
-use super::keys::{ANSWER_BYTES, Region, Registry, read_answer};
-use crate::heap::{Segment, WindowId};
+use super::keys::{ANSWER_BYTES, Answer, Region, Registry};
+use crate::heap::{HeapOffset, Segment, WindowId};
 use crate::node::Topology;
 use crate::sys::read_only;
 use crate::transport::am::{RdmaChannel, Tag};
@@ -15,18 +15,20 @@ use crate::{Handle, Op, Rank};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-/// Shorter rows of a strided transfer are better packed.
+/// A strided transfer goes by RDMA only if its rows have this many bytes. Shorter rows are better packed.
 const LONG_ROW: usize = 4 << 10;
-/// A put must wait until it has landed, which a message need not. That pays from this size.
-const LARGE: usize = 32 << 10;
-/// The most unfinished fragments.
-const IN_FLIGHT: usize = 128;
+/// A put by RDMA is complete only once it has landed, and a put by message is complete sooner. From
+/// this size on RDMA is faster all the same, and is also worth a fence of the earlier messages.
+const LARGE_FRAGMENT: usize = 32 << 10;
+/// The most unfinished fragments and requests for keys.
+const MOST_IN_FLIGHT: usize = 128;
 
-/// A fragment or a request for a key.
+/// An unfinished fragment or request for a key.
 struct InFlight<C: RdmaChannel> {
     target: Rank,
     purpose: Purpose,
     operations: Vec<C::Pending>,
+    /// The handles to release once all the operations are complete.
     holds: Vec<Handle>,
 }
 
@@ -50,34 +52,42 @@ struct RegionKey<C: RdmaChannel> {
 type Keys<C> = BTreeMap<Region, Option<RegionKey<C>>>;
 
 pub(super) struct Rdma<C: RdmaChannel> {
+    /// The keys of each open window.
     open: BTreeMap<WindowId, Keys<C>>,
     in_flight: Vec<InFlight<C>>,
     registry: Arc<Registry<C>>,
     topology: Arc<Topology>,
-    /// Last, so that the keys go before it.
+    /// It is the last field, so that it is dropped after the keys.
     channel: C,
 }
 
-/// The local address and the heap offset of each row.
-fn rows<'a>(fragment: &'a Fragment) -> impl Iterator<Item = (usize, u64)> + 'a {
+/// Where a row starts on each side.
+struct RowStart {
+    local: usize,
+    remote: HeapOffset,
+}
+
+/// The rows of all the fragment's planes.
+fn rows<'a>(fragment: &'a Fragment) -> impl Iterator<Item = RowStart> + 'a {
     let plane = fragment.plane;
-    let starts = fragment.locals.iter().zip(fragment.offsets);
-    starts.flat_map(move |(&local, &at)| {
-        (0..plane.rows as isize).map(move |row| {
-            let remote = at.wrapping_add_signed((row * plane.remote) as i64);
-            (local.wrapping_add_signed(row * plane.local), remote)
+    let plane_starts = fragment.locals.iter().zip(fragment.offsets);
+    plane_starts.flat_map(move |(&local, &remote)| {
+        (0..plane.rows as isize).map(move |row| RowStart {
+            local: local.wrapping_add_signed(row * plane.local),
+            remote: remote.wrapping_add_signed((row * plane.remote) as i64),
         })
     })
 }
 
-/// The region that holds all of the fragment, if one does.
+/// The region that holds the whole fragment, if there is such a region.
 fn region_of(fragment: &Fragment) -> Option<Region> {
-    let starts = || rows(fragment).map(|(_, at)| at);
+    let starts = || rows(fragment).map(|row| row.remote);
     let region = Region::of(fragment.to.target, starts().min()?);
     let end = starts().max()? + fragment.plane.row as u64;
     (end - region.start <= REGION as u64).then_some(region)
 }
 
+/// A network card cannot send from read-only memory, so such a put goes as a message.
 fn is_put_from_read_only(fragment: &Fragment) -> bool {
     // SAFETY: a fragment that is offered to a transport has valid rows.
     let is_read_only = |&local| unsafe { read_only::needs_copy_to_send(local, fragment.plane.row) };
@@ -122,25 +132,35 @@ impl<C: RdmaChannel> Rdma<C> {
 
 impl<C: RdmaChannel> Direct for Rdma<C> {
     fn suits(&mut self, fragment: &Fragment) -> Suits {
-        let is_large = fragment.bytes() >= LARGE;
-        let is_wanted = fragment.update.is_none()
-            && (fragment.op == Op::Get || fragment.op == Op::Put && is_large)
-            && (fragment.is_one_row() || fragment.plane.row >= LONG_ROW);
+        let is_large = fragment.bytes() >= LARGE_FRAGMENT;
+        let kind_suits = match fragment.op {
+            Op::Get => fragment.update.is_none(),
+            Op::Put => is_large,
+            Op::Accumulate(_) => false,
+        };
+        let rows_suit = fragment.is_one_row() || fragment.plane.row >= LONG_ROW;
+        if !kind_suits || !rows_suit {
+            return Suits::No;
+        }
         let window = fragment.to.window;
-        let keys = self.open.get_mut(&window).filter(|_| is_wanted);
-        let Some((keys, region)) = keys.and_then(|keys| Some((keys, region_of(fragment)?))) else {
+        let Some(keys) = self.open.get_mut(&window) else {
             return Suits::No;
         };
-        match keys.get(&region) {
-            Some(Some(_)) if is_put_from_read_only(fragment) => Suits::No,
-            Some(Some(_)) if is_large => Suits::Yes,
-            Some(Some(_)) => Suits::IfQuiet,
-            Some(None) => Suits::No,
-            None => {
-                keys.insert(region, None);
-                self.ask_for_key(window, region);
-                Suits::No
-            }
+        let Some(region) = region_of(fragment) else {
+            return Suits::No;
+        };
+        let Some(key) = keys.get(&region) else {
+            // This is the first use of the region.
+            keys.insert(region, None);
+            self.ask_for_key(window, region);
+            return Suits::No;
+        };
+        if key.is_none() || is_put_from_read_only(fragment) {
+            Suits::No
+        } else if is_large {
+            Suits::Yes
+        } else {
+            Suits::IfQuiet
         }
     }
 
@@ -154,61 +174,77 @@ impl<C: RdmaChannel> Direct for Rdma<C> {
 impl<C: RdmaChannel> Transport for Rdma<C> {
     unsafe fn try_issue(
         &mut self,
-        with: &mut Resources,
+        resources: &mut Resources,
         fragment: &Fragment,
         handle: Handle,
     ) -> bool {
-        if self.in_flight.len() >= IN_FLIGHT {
+        if self.in_flight.len() >= MOST_IN_FLIGHT {
             return false;
         }
         let region = region_of(fragment).expect("it suits");
         let keys = &self.open[&fragment.to.window];
         let RegionKey { address, key } = keys[&region].as_ref().expect("it suits");
         let is_put = fragment.op == Op::Put;
-        let start_row = |(local, at): (usize, u64)| {
-            let (remote, bytes) = (address + (at - region.start), fragment.plane.row);
+        let start_row = |row: RowStart| {
+            let remote = address + (row.remote - region.start);
+            let bytes = fragment.plane.row;
             // SAFETY: the row lies in the region, and the entry holds the handle.
             unsafe {
-                match is_put {
-                    true => self.channel.put(key, remote, local as *const u8, bytes),
-                    false => self.channel.get(key, remote, local as *mut u8, bytes),
+                if is_put {
+                    self.channel.put(key, remote, row.local as *const u8, bytes)
+                } else {
+                    self.channel.get(key, remote, row.local as *mut u8, bytes)
                 }
             }
         };
         let mut operations: Vec<_> = rows(fragment).map(start_row).collect();
-        operations.extend(is_put.then(|| self.channel.flush(key)));
+        if is_put {
+            // Only a flush shows that the rows have landed.
+            operations.push(self.channel.flush(key));
+        }
         self.in_flight.push(InFlight {
             target: region.target,
             purpose: if is_put { Purpose::Put } else { Purpose::Get },
             operations,
-            holds: vec![with.handles.hold(handle)],
+            holds: vec![resources.handles.hold(handle)],
         });
         true
     }
 
-    fn fence(&mut self, with: &mut Resources, target: Option<Rank>, handle: Handle) {
+    fn fence(&mut self, resources: &mut Resources, target: Option<Rank>, handle: Handle) {
         for entry in &mut self.in_flight {
             if target.is_none_or(|target| target == entry.target) {
-                entry.holds.push(with.handles.hold(handle));
+                entry.holds.push(resources.handles.hold(handle));
             }
         }
     }
 
-    fn progress(&mut self, with: &mut Resources, _: Goal) {
+    fn progress(&mut self, resources: &mut Resources, _: Goal) {
         self.in_flight.retain_mut(|entry| {
-            if !(entry.operations.iter_mut()).all(|operation| self.channel.test(operation)) {
+            let mut operations = entry.operations.iter_mut();
+            if !operations.all(|operation| self.channel.test(operation)) {
                 return true;
             }
-            if let Purpose::Key { window, region, answer } = &entry.purpose
+            // A key is of use only if its window is still open.
+            if let Purpose::Key {
+                window,
+                region,
+                answer,
+            } = &entry.purpose
                 && let Some(keys) = self.open.get_mut(window)
-                && let Some((address, packed)) = read_answer(answer)
-                // SAFETY: the answer came from that server.
-                && let Some(key) = unsafe { self.channel.unpack(self.topology.server(entry.target), packed) }
+                && let Some(Answer {
+                    address,
+                    packed_key,
+                }) = Answer::read(answer)
             {
-                keys.insert(*region, Some(RegionKey { address, key }));
+                let server = self.topology.server(entry.target);
+                // SAFETY: the answer came from that server.
+                if let Some(key) = unsafe { self.channel.unpack(server, packed_key) } {
+                    keys.insert(*region, Some(RegionKey { address, key }));
+                }
             }
             for &handle in &entry.holds {
-                with.handles.release(handle);
+                resources.handles.release(handle);
             }
             false
         });

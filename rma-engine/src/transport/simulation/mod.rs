@@ -1,50 +1,67 @@
-//! Seeded runs of the real protocol on many ranks in one process, checked against promises 1 to 3.
+//! Seeded runs of the real protocol on many ranks in one process, checked against the promises of
+//! order, completion and atomicity in `docs/architecture.md`.
 
 mod card;
 mod channel;
 mod cluster;
+mod origin;
 mod program;
 
 use super::am::{LONGEST, Mark};
 use crate::{Op, Rank, Scale};
-use channel::Bug;
-use cluster::{Cluster, Layout, WINDOW, WORDS};
-use program::{Program, Shared};
+use channel::{Backlog, Bug};
+use cluster::{Cluster, Layout};
+use origin::{Rows, WINDOW, WORDS};
+use program::{COUNTER_WORD, Program, SHARED_WORDS, SUM_WORD, Shared};
 
 /// Every rank makes `operations` operations on three random ranks, and ends with no fence.
 fn run(cluster: &mut Cluster, operations: usize) -> Result<(), &'static str> {
-    let (ranks, mut shared) = (cluster.origins.len(), Shared::default());
+    let ranks = cluster.origins.len();
+    let mut shared = Shared::default();
     let targets = || (0..3).map(|_| Rank(cluster.below(ranks) as u32)).collect();
-    let region = ((WORDS - 2) / ranks).min(20_000);
+    let area_words = ((WORDS - SHARED_WORDS) / ranks).min(20_000);
     let mut programs: Vec<_> = (0..ranks)
-        .map(|me| Program::new(me, region, targets(), operations))
+        .map(|me| Program::new(me, area_words, targets(), operations))
         .collect();
-    let (mut running, mut budget): (Vec<_>, _) =
-        ((0..ranks).collect(), 0..1000 * ranks * operations);
+    let mut running: Vec<_> = (0..ranks).collect();
+    let mut rounds_left = 1000 * ranks * operations;
     // In some runs the ranks outpace the network, and in others they do not.
-    let pace = 1 + cluster.below(4);
+    let most_network_steps = 1 + cluster.below(4);
     while !running.is_empty() {
-        budget.next().ok_or("the protocol hangs")?;
-        (0..cluster.below(pace + 1)).for_each(|_| cluster.step());
-        let (index, pushed) = (cluster.below(running.len()), cluster.below(16 * ranks));
-        cluster
-            .origins
-            .get_mut(pushed)
-            .into_iter()
-            .for_each(|origin| origin.push());
-        if programs[running[index]].step(cluster, &mut shared)? {
+        rounds_left = rounds_left.checked_sub(1).ok_or("the protocol hangs")?;
+        for _ in 0..cluster.below(most_network_steps + 1) {
+            cluster.step();
+        }
+        let index = cluster.below(running.len());
+        // In one round of 16, the engine's thread of some rank moves that rank's operations on.
+        let pushed = cluster.below(16 * ranks);
+        if let Some(origin) = cluster.origins.get_mut(pushed) {
+            origin.push();
+        }
+        let has_ended = programs[running[index]].step(cluster, &mut shared)?;
+        if has_ended {
             running.swap_remove(index);
         }
     }
     cluster.settle();
-    programs
-        .iter()
-        .try_for_each(|program| program.check_memory(cluster, None))?;
-    for rank in (0..ranks as u32).map(Rank) {
+    for program in &programs {
+        program.check_memory(cluster, None)?;
+    }
+    check_shared_words(cluster, shared)
+}
+
+/// Each fetch-and-add must have got a ticket of its own, and each sum must hold all that was added.
+fn check_shared_words(cluster: &Cluster, mut shared: Shared) -> Result<(), &'static str> {
+    for rank in (0..cluster.origins.len() as u32).map(Rank) {
         let mut tickets = shared.tickets.remove(&rank).unwrap_or_default();
         tickets.sort_unstable();
-        let totals = [tickets.len() as i64, shared.sums.remove(&rank).unwrap_or(0)];
-        if !tickets.into_iter().eq(0..totals[0]) || cluster.words(rank, 0, 2) != totals {
+        let count = tickets.len() as i64;
+        let sum = shared.sums.remove(&rank).unwrap_or(0);
+        let words = cluster.words(rank, 0, SHARED_WORDS);
+        if !tickets.into_iter().eq(0..count)
+            || words[COUNTER_WORD] != count
+            || words[SUM_WORD] != sum
+        {
             return Err("an update was lost or repeated");
         }
     }
@@ -138,25 +155,25 @@ fn a_thousand_ranks_agree_with_the_model_in_two_messages_an_operation() {
 #[test]
 fn a_thousand_ranks_that_flood_a_stalled_server_queue_a_bounded_amount() {
     for (words, count) in [(4096, 10), (1, 300)] {
-        let (mut cluster, mut ones) = (a_thousand_ranks(), vec![1; words]);
+        let mut cluster = a_thousand_ranks();
+        let mut ones = vec![1; words];
         let add = Op::Accumulate(Scale::I64(1));
         for origin in &mut cluster.origins {
-            (0..count).for_each(|_| origin.transfer(add, &mut ones, Rank(1), 0, [words, words]));
+            for _ in 0..count {
+                origin.transfer(add, &mut ones, Rank(1), 0, Rows::dense(words));
+            }
             assert!(!origin.advance() && origin.stalls == 1);
         }
-        while cluster
-            .origins
-            .iter_mut()
-            .map(|origin| origin.advance())
-            .filter(|done| !done)
-            .count()
-            != 0
-        {
+        let mut all_complete = false;
+        while !all_complete {
+            all_complete = true;
+            for origin in &mut cluster.origins {
+                all_complete &= origin.advance();
+            }
             cluster.settle();
         }
-        cluster.settle();
         assert_eq!(cluster.words(Rank(1), 0, words), vec![1024 * count; words]);
-        let [messages, bytes] = cluster.fabric.lock().most_queued;
+        let Backlog { messages, bytes } = cluster.fabric.lock().most_queued;
         // Each origin may pass its credit by the message that uses it up.
         assert!(
             messages <= (1 << 14) + 1024 && bytes <= (256 << 20) + 1024 * LONGEST,

@@ -1,76 +1,178 @@
 //! One rank's random operations, and the sequential model that they must agree with.
 //!
-//! In every rank's memory, word 0 is a counter and word 1 a sum, which all ranks update. After those,
-//! each origin has a region of its own, whose first word is its flag.
+//! Every rank's memory starts with a counter and a sum, which all ranks update. After those two words,
+//! each origin has an *area* that only that origin uses. The first word of an area is its flag.
 
 use super::cluster::Cluster;
+use super::origin::Rows;
 use crate::{Op, Rank, Scale};
 use std::collections::BTreeMap;
+
+pub const COUNTER_WORD: usize = 0;
+pub const SUM_WORD: usize = 1;
+pub const SHARED_WORDS: usize = 2;
+
+/// A row of this many words has 4 KiB, and so may take the direct path.
+const LONG_ROW: usize = 512;
+
+/// The scale of the accumulates into an area.
+const SCALE: i64 = 3;
 
 /// What all ranks have done to the words that they share, by target.
 #[derive(Default)]
 pub struct Shared {
+    /// The old values that fetch-and-adds of 1 to the counter have returned.
     pub tickets: BTreeMap<Rank, Vec<i64>>,
     pub sums: BTreeMap<Rank, i64>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    PutThenFlag,
+    Put,
+    Accumulate,
+    Get,
+    TakeTicket,
+    AddToSum,
+    FenceTarget,
+    FenceAll,
+}
+
+/// A kind is drawn from this list, so its repeats are its weight.
+#[rustfmt::skip]
+const KINDS: [Kind; 16] = {
+    use Kind::*;
+    [
+        PutThenFlag, PutThenFlag, Put, Put, Put, Accumulate, Accumulate, Accumulate,
+        Get, Get, Get, TakeTicket, TakeTicket, AddToSum, FenceTarget, FenceAll,
+    ]
+};
+
+/// The words of an area that a transfer reaches.
+struct Cells {
+    /// Where the first row starts in the area.
+    first: usize,
+    rows: Rows,
+    row_count: usize,
+    /// The words from `first` on that the rows stay within.
+    span: usize,
+}
+
+impl Cells {
+    fn random(cluster: &Cluster, area_words: usize, is_strided: bool) -> Cells {
+        // Transfers are as small as flags, small enough for batches, too large for them, or of any size.
+        let limits = [2, 8, 8, 1100, area_words];
+        let longest_span = limits[cluster.below(limits.len())].min(area_words - 1);
+        let span = 1 + cluster.below(longest_span);
+        let step = 1 + cluster.below(4);
+        let rows;
+        let row_count;
+        if !is_strided {
+            rows = Rows::dense(span);
+            row_count = 1;
+        } else if span >= 4 * LONG_ROW {
+            rows = Rows {
+                len: LONG_ROW,
+                stride: LONG_ROW + step,
+            };
+            row_count = span / rows.stride;
+        } else {
+            rows = Rows {
+                len: 1,
+                stride: step,
+            };
+            row_count = span.div_ceil(step);
+        }
+        // Transfers start within a few words after the flag, so that they overlap each other.
+        let first = 1 + cluster.below((area_words - span).min(4));
+        Cells {
+            first,
+            rows,
+            row_count,
+            span,
+        }
+    }
+
+    /// The index in the area of each word, in the order of the local buffer.
+    fn indices(&self) -> Vec<usize> {
+        let mut indices = Vec::new();
+        for row in 0..self.row_count {
+            let start = self.first + row * self.rows.stride;
+            indices.extend(start..start + self.rows.len);
+        }
+        indices
+    }
 }
 
 /// What must hold once the operation in flight is locally complete.
 enum Expect {
     Nothing,
+    /// The buffer holds these words.
     Data(Vec<i64>),
+    /// The buffer starts with a ticket from this target.
     Ticket(Rank),
+    /// The writes to this target, or to all, have landed.
     Landed(Option<Rank>),
+}
+
+/// A flag that is on its way.
+struct Signal {
+    target: Rank,
+    flag: i64,
+    /// The words that must follow the flag by the time that it lands.
+    data: Vec<i64>,
 }
 
 pub struct Program {
     me: usize,
-    /// The words in a region, and the ranks that it uses.
-    region: usize,
+    area_words: usize,
     targets: Vec<Rank>,
-    pub left: usize,
+    operations_left: usize,
+    /// What this rank's area at each target must hold once its operations have landed.
     model: BTreeMap<Rank, Vec<i64>>,
+    /// The local side of the operation in flight.
     buffer: Vec<i64>,
     expect: Expect,
-    /// A target whose flag is about to take a value, and the words that must be there by then.
-    signalled: Option<(Rank, i64, Vec<i64>)>,
+    signal: Option<Signal>,
 }
 
 impl Program {
-    pub fn new(me: usize, region: usize, targets: Vec<Rank>, left: usize) -> Program {
+    pub fn new(me: usize, area_words: usize, targets: Vec<Rank>, operations: usize) -> Program {
         let model = targets
             .iter()
-            .map(|&target| (target, vec![0; region]))
+            .map(|&target| (target, vec![0; area_words]))
             .collect();
-        let (buffer, expect, signalled) = (Vec::new(), Expect::Nothing, None);
         Program {
             me,
-            region,
+            area_words,
             targets,
-            left,
+            operations_left: operations,
             model,
-            buffer,
-            expect,
-            signalled,
+            buffer: Vec::new(),
+            expect: Expect::Nothing,
+            signal: None,
         }
     }
 
-    fn start(&self) -> usize {
-        2 + self.me * self.region
+    /// The word at which this rank's area starts, in every rank's memory.
+    fn area_start(&self) -> usize {
+        SHARED_WORDS + self.me * self.area_words
     }
 
-    /// Whether the rank's regions at `target`, or at all, hold what the model does.
+    /// Checks that this rank's area at `target`, or at all targets, holds what the model does.
     pub fn check_memory(
         &self,
         cluster: &Cluster,
         target: Option<Rank>,
     ) -> Result<(), &'static str> {
-        let mut regions = self
-            .model
-            .iter()
-            .filter(|(rank, _)| target.is_none_or(|target| target == **rank));
-        let right =
-            regions.all(|(&rank, words)| cluster.words(rank, self.start(), self.region) == *words);
-        right.then_some(()).ok_or("memory differs from the model")
+        for (&rank, expected) in &self.model {
+            if target.is_none_or(|target| target == rank)
+                && cluster.words(rank, self.area_start(), self.area_words) != *expected
+            {
+                return Err("memory differs from the model");
+            }
+        }
+        Ok(())
     }
 
     /// Waits a little, or starts the next operation. Returns whether the program has ended.
@@ -79,113 +181,103 @@ impl Program {
         cluster: &mut Cluster,
         shared: &mut Shared,
     ) -> Result<bool, &'static str> {
-        if let Some((target, flag, data)) = &self.signalled {
-            let seen = cluster.words(*target, self.start(), 1 + data.len());
-            if seen[0] == *flag && seen[1..] != *data {
+        if let Some(signal) = &self.signal {
+            let seen = cluster.words(signal.target, self.area_start(), 1 + signal.data.len());
+            if seen[0] == signal.flag && seen[1..] != signal.data {
                 return Err("a flag passed its data");
             }
         }
         if !cluster.origins[self.me].advance() {
             return Ok(false);
         }
-        self.signalled = None;
+        self.signal = None;
         match std::mem::replace(&mut self.expect, Expect::Nothing) {
             Expect::Data(data) if data != self.buffer => {
                 return Err("a get differs from the model");
             }
-            Expect::Ticket(target) => shared
-                .tickets
-                .entry(target)
-                .or_default()
-                .push(self.buffer[0]),
+            Expect::Ticket(target) => {
+                let tickets = shared.tickets.entry(target).or_default();
+                tickets.push(self.buffer[0]);
+            }
             Expect::Landed(target) => self.check_memory(cluster, target)?,
-            _ => {}
+            Expect::Data(_) | Expect::Nothing => {}
         }
-        // A buffer is free once its operation is locally complete.
+        // A buffer is free once its operation is locally complete. Spoiling it shows up any later use.
         self.buffer.fill(-1);
-        let Some(left) = self.left.checked_sub(1) else {
+        if self.operations_left == 0 {
             return Ok(true);
-        };
-        self.left = left;
+        }
+        self.operations_left -= 1;
         self.begin(cluster, shared);
         Ok(false)
     }
 
+    /// Queues a random operation, and applies it to the model.
     fn begin(&mut self, cluster: &mut Cluster, shared: &mut Shared) {
-        let (target, kind, start) = (
-            self.targets[cluster.below(self.targets.len())],
-            cluster.below(16),
-            self.start(),
-        );
-        let most = [2, 8, 8, 1100, self.region][cluster.below(5)].min(self.region - 1);
-        let (span, stride) = (1 + cluster.below(most), 1 + cluster.below(4));
-        // Rows of 4 KiB may take the direct path.
-        let [rows, row, stride] = match kind % 3 {
-            1 if span >= 2048 => [span / (512 + stride), 512, 512 + stride],
-            1 => [span.div_ceil(stride), 1, stride],
-            _ => [1, span, span],
-        };
-        let first = 1 + cluster.below((self.region - span).min(4));
-        let cells: Vec<_> = (0..rows * row)
-            .map(|at| first + at / row * stride + at % row)
-            .collect();
-        let value = cluster.below(1 << 30) as i64;
+        let target = self.targets[cluster.below(self.targets.len())];
+        let draw = cluster.below(KINDS.len());
+        // Every third entry of the list is strided, which includes one entry of each kind of transfer.
+        let cells = Cells::random(cluster, self.area_words, draw % 3 == 1);
+        let indices = cells.indices();
+        let area_start = self.area_start();
+        let first = area_start + cells.first;
+
+        // The buffer holds consecutive values: one for each cell, and a spare word for a flag.
+        let first_value = cluster.below(1 << 30) as i64;
         self.buffer.clear();
-        self.buffer.extend((value..).take(cells.len() + 1));
-        let (origin, model) = (
-            &mut cluster.origins[self.me],
-            self.model.get_mut(&target).unwrap(),
-        );
-        let (last, data) = self.buffer.split_last_mut().unwrap();
+        self.buffer.extend((first_value..).take(indices.len() + 1));
+        let (spare, data) = self.buffer.split_last_mut().unwrap();
+
+        let origin = &mut cluster.origins[self.me];
+        let model = self.model.get_mut(&target).unwrap();
+        let kind = KINDS[draw];
         match kind {
-            0..=7 => {
-                let op = if kind < 5 {
-                    Op::Put
-                } else {
-                    Op::Accumulate(Scale::I64(3))
-                };
-                for (&cell, &word) in cells.iter().zip(&*data) {
-                    model[cell] = if op == Op::Put {
-                        word
-                    } else {
-                        model[cell] + 3 * word
-                    };
+            Kind::Put | Kind::PutThenFlag => {
+                for (&index, &word) in indices.iter().zip(&*data) {
+                    model[index] = word;
                 }
-                origin.transfer(op, data, target, start + first, [row, stride]);
-                if kind < 2 {
-                    model[0] = *last;
-                    self.signalled = Some((target, *last, model[1..=span].into()));
-                    origin.transfer(Op::Put, std::slice::from_mut(last), target, start, [1, 1]);
+                origin.transfer(Op::Put, data, target, first, cells.rows);
+                if kind == Kind::PutThenFlag {
+                    model[0] = *spare;
+                    self.signal = Some(Signal {
+                        target,
+                        flag: *spare,
+                        data: model[1..=cells.span].into(),
+                    });
+                    let flag = std::slice::from_mut(spare);
+                    origin.transfer(Op::Put, flag, target, area_start, Rows::dense(1));
                 }
             }
-            8..=10 => {
-                origin.transfer(Op::Get, data, target, start + first, [row, stride]);
-                self.expect = Expect::Data(
-                    cells
-                        .iter()
-                        .map(|&cell| model[cell])
-                        .chain([*last])
-                        .collect(),
-                );
+            Kind::Accumulate => {
+                for (&index, &word) in indices.iter().zip(&*data) {
+                    model[index] += SCALE * word;
+                }
+                let op = Op::Accumulate(Scale::I64(SCALE));
+                origin.transfer(op, data, target, first, cells.rows);
             }
-            11 | 12 => {
-                origin.fetch_add(&mut data[..1], target, 0, 1);
+            Kind::Get => {
+                origin.transfer(Op::Get, data, target, first, cells.rows);
+                let mut expected: Vec<_> = indices.iter().map(|&index| model[index]).collect();
+                // The get must not write past its cells.
+                expected.push(*spare);
+                self.expect = Expect::Data(expected);
+            }
+            Kind::TakeTicket => {
+                origin.fetch_add(&mut data[..1], target, COUNTER_WORD, 1);
                 self.expect = Expect::Ticket(target);
             }
-            13 => {
-                *shared.sums.entry(target).or_default() += value;
-                origin.transfer(
-                    Op::Accumulate(Scale::I64(1)),
-                    &mut data[..1],
-                    target,
-                    1,
-                    [1, 1],
-                );
+            Kind::AddToSum => {
+                *shared.sums.entry(target).or_default() += first_value;
+                let op = Op::Accumulate(Scale::I64(1));
+                origin.transfer(op, &mut data[..1], target, SUM_WORD, Rows::dense(1));
             }
-            _ => {
-                let target = (kind == 14).then_some(target);
-                origin.fence(target);
-                self.expect = Expect::Landed(target);
+            Kind::FenceTarget => {
+                origin.fence(Some(target));
+                self.expect = Expect::Landed(Some(target));
+            }
+            Kind::FenceAll => {
+                origin.fence(None);
+                self.expect = Expect::Landed(None);
             }
         }
     }

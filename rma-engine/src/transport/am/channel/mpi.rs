@@ -13,17 +13,21 @@ use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 /// The receives that a server keeps posted, so that requests arrive in place.
-const POSTED: usize = 16;
+const POSTED_RECEIVES: usize = 16;
 
 pub(in crate::transport) struct MpiChannel {
+    /// A rank's client and its server share this.
     comm: Comm,
-    /// In a client, if it can wake servers.
+    /// Only a client has this, and only if it can wake servers.
     waker: Option<Waker>,
-    /// In a server.
+    /// Only a server has this.
     alarm: Option<Alarm>,
-    /// Whether a receive is posted only for a message that a probe has found.
+    /// Whether a receive is posted only for a message that a probe has found. Some MPIs can lose a
+    /// receive from any source.
     probes: bool,
+    /// A server's receives for messages of requests.
     posted: Vec<Request>,
+    /// The buffer of each receive in `posted`, at the same index.
     buffers: Vec<Buffer>,
 }
 
@@ -38,8 +42,9 @@ fn mpi_tag(tag: Tag) -> i32 {
 impl MpiChannel {
     /// Collective.
     pub fn open(startup: Startup) -> Ends<MpiChannel> {
-        let (comm, node) = (startup.comm.duplicate(), &startup.memory.node);
-        let (waker, alarm) = wake::open(startup, startup.thread_multiple && startup.settings.wake);
+        let comm = startup.comm.duplicate();
+        let node = &startup.memory.node;
+        let waking = wake::open(startup, startup.thread_multiple && startup.settings.wake);
         let probes = Limits::of_this_mpi().loses_any_source;
         let end = |waker, alarm| MpiChannel {
             comm,
@@ -50,8 +55,8 @@ impl MpiChannel {
             buffers: Vec::new(),
         };
         Ends {
-            client: end(waker, None),
-            server: node.has_server().then(|| end(None, Some(alarm))),
+            client: end(waking.waker, None),
+            server: node.has_server().then(|| end(None, Some(waking.alarm))),
         }
     }
 }
@@ -62,7 +67,9 @@ impl Channel for MpiChannel {
     unsafe fn send(&mut self, to: Rank, tag: Tag, data: *const u8, bytes: usize) -> Request {
         // SAFETY: the caller keeps the bytes until the request is complete.
         let request = unsafe { self.comm.send(data, bytes, to, mpi_tag(tag)) };
-        if let (Some(waker), Tag::Request) = (&mut self.waker, tag) {
+        if tag == Tag::Request
+            && let Some(waker) = &mut self.waker
+        {
             waker.sent_to(to);
         }
         request
@@ -74,12 +81,15 @@ impl Channel for MpiChannel {
     }
 
     fn accept(&mut self, pool: &mut Pool) -> Option<Incoming> {
-        // A receive is replaced here and not as it completes, so that the reply goes first.
-        while self.posted.len() < if self.probes { 1 } else { POSTED } {
+        // The receive that the last call took is replaced only here. The server has sent its reply in
+        // between, so the reply did not have to wait for this.
+        let wanted_receives = if self.probes { 1 } else { POSTED_RECEIVES };
+        while self.posted.len() < wanted_receives {
             let tag = mpi_tag(Tag::Request);
-            let arrival = match self.probes {
-                true => Some(self.comm.probe(None, tag)?),
-                false => None,
+            let arrival = if self.probes {
+                Some(self.comm.probe(None, tag)?)
+            } else {
+                None
             };
             let mut buffer = pool.take(LONGEST);
             let into = buffer.as_mut_ptr().cast();
@@ -93,7 +103,9 @@ impl Channel for MpiChannel {
             self.buffers.push(buffer);
         }
         let (index, origin, bytes) = Request::take_any(&mut self.posted)?;
-        self.alarm.iter_mut().for_each(Alarm::received);
+        if let Some(alarm) = &mut self.alarm {
+            alarm.received();
+        }
         Some(Incoming {
             origin,
             buffer: self.buffers.remove(index),
@@ -103,9 +115,9 @@ impl Channel for MpiChannel {
 
     fn test(&mut self, pending: &mut Request) -> bool {
         let is_complete = pending.test();
-        self.waker
-            .iter_mut()
-            .for_each(|waker| waker.tested(is_complete));
+        if let Some(waker) = &mut self.waker {
+            waker.tested(is_complete);
+        }
         is_complete
     }
 
@@ -122,8 +134,12 @@ impl Channel for MpiChannel {
     }
 
     fn close(self) {
-        self.posted.into_iter().for_each(Request::cancel);
-        if self.alarm.is_none() {
+        for receive in self.posted {
+            receive.cancel();
+        }
+        // The client's end is closed last, so it frees the shared communicator.
+        let is_client = self.alarm.is_none();
+        if is_client {
             self.comm.free();
         }
     }

@@ -15,40 +15,35 @@ use crate::{Rank, node::Node};
 use std::ptr::dangling_mut;
 use std::time::{Duration, Instant};
 
-/// What a context and two workers open before any connection, with some to spare.
+/// The file descriptors that a context and two workers open before any connection, with some to spare.
 const FIXED_DESCRIPTORS: u64 = 64;
 
-/// A message counts as lost after this many rounds, in each of which its sender has waited this long.
-/// A round ends only when all ranks have met, so a rank that is late uses up no rounds.
+/// A message counts as lost after this many rounds, in each of which its sender has waited for
+/// [`ROUND`]. A round ends only when all ranks have met, so a rank that is late uses up no rounds.
 const ROUNDS: u32 = 500;
 const ROUND: Duration = Duration::from_millis(10);
 
-/// How a rank stands after a round. The job stands as the least of them.
+// A rank's status after a round. The job's status is the minimum over its ranks.
 const FAILED: i32 = 0;
 const WAITING: i32 = 1;
 const ANSWERED: i32 = 2;
 
+/// A rank's ends of a channel that has been seen to work.
+pub(in crate::transport) struct Checked<C> {
+    pub ends: Ends<C>,
+    /// The same on every rank.
+    pub path: UcxPath,
+}
+
 /// Collective.
-pub(super) fn open_and_ping(startup: Startup) -> Result<(Ends<End>, UcxPath), Fault> {
-    let (mut comm, node) = (startup.comm, &startup.memory.node);
-    // UCX starts a thread of its own.
-    let (mut ends, addresses) = comm.agree(without_signals(|| open(node)))?;
-    let mut token = comm.agree(random::<16>().map_err(|error| error.to_string()))?;
-    comm.broadcast(0, &mut token);
-    ends.client.addresses = comm.all_gather_bytes(&addresses.server.unwrap_or_default());
-    let clients = comm.all_gather_bytes(&addresses.client);
-    if let Some(server) = &mut ends.server {
-        server.is_server = true;
-        server.addresses = clients;
-    }
-    for end in ends.server.iter_mut().chain([&mut ends.client]) {
-        end.token = token;
-    }
-    let next = node
-        .topology
-        .next_remote_rank(node.rank)
-        .filter(|_| node.has_server());
-    let peer = next.map(|rank| node.topology.server(rank));
+pub(super) fn open_and_ping(startup: Startup) -> Result<Checked<End>, Fault> {
+    let mut comm = startup.comm;
+    let node = &startup.memory.node;
+    let ends = open_and_introduce(startup)?;
+    let peer = match node.topology.next_remote_rank(node.rank) {
+        Some(rank) if node.has_server() => Some(node.topology.server(rank)),
+        _ => None,
+    };
     let mut ping = Ping::start(ends, peer);
     let outcome = ping.finish(startup);
     if let Err(fault) = comm.agree(outcome) {
@@ -56,46 +51,86 @@ pub(super) fn open_and_ping(startup: Startup) -> Result<(Ends<End>, UcxPath), Fa
         std::mem::forget(ping);
         return Err(fault);
     }
-    // Their addressees have the replies, so they need nobody's help to complete.
+    // Every rank has its reply, so the sends of the replies complete with no help from other ranks.
     while !ping.replies.is_empty() && ping.failure.is_none() {
         ping.poll();
     }
+
     let mut ends = ping.ends;
     let endpoint = peer.and_then(|peer| ends.client.endpoint(peer).ok());
+    // A connection consists of lanes, each of which uses one of UCX's transports.
     // SAFETY: the client's worker is alive, and this thread has it to itself.
     let lanes = endpoint.map(|endpoint| unsafe { endpoint.transports() });
     let tcp_lanes = lanes.iter().flatten().filter(|lane| *lane == "tcp").count();
+    // The maximum over all ranks, as the negated minimum of the negated counts.
     let most_tcp_lanes = -comm.minimum(-(tcp_lanes as i32));
     comm.agree(make_room(most_tcp_lanes as u64 * sockets_per_lane(node)))?;
-    let mine = lanes.map_or(UcxPath::Rdma, |lanes| path_of(&lanes));
-    let worst = comm.minimum(mine as i32);
-    Ok((
-        ends,
-        [UcxPath::Other, UcxPath::Tcp, UcxPath::Rdma][worst as usize],
-    ))
+
+    // A rank with no connection gives the best path, which leaves the minimum to the other ranks.
+    let own_path = lanes.map_or(UcxPath::Rdma, |lanes| path_of(&lanes));
+    let worst = comm.minimum(own_path as i32);
+    let path = [UcxPath::Other, UcxPath::Tcp, UcxPath::Rdma][worst as usize];
+    Ok(Checked { ends, path })
 }
 
-/// Returns the ends' addresses too.
-fn open(node: &Node) -> Result<(Ends<End>, Ends<Vec<u8>>), String> {
+/// Collective. Opens this rank's ends, and gives them the job's token and their peers' addresses.
+fn open_and_introduce(startup: Startup) -> Result<Ends<End>, Fault> {
+    let mut comm = startup.comm;
+    // UCX starts a thread of its own, which must not take the program's signals.
+    let opened = without_signals(|| open(&startup.memory.node));
+    let Workers {
+        mut ends,
+        addresses,
+    } = comm.agree(opened)?;
+    let mut token = comm.agree(random::<16>().map_err(|error| error.to_string()))?;
+    comm.broadcast(0, &mut token);
+    ends.client.token = token;
+    ends.client.addresses = comm.all_gather_bytes(&addresses.server.unwrap_or_default());
+    let clients = comm.all_gather_bytes(&addresses.client);
+    if let Some(server) = &mut ends.server {
+        server.token = token;
+        server.is_server = true;
+        server.addresses = clients;
+    }
+    Ok(ends)
+}
+
+/// A rank's new ends, and the address of each end's worker.
+struct Workers {
+    ends: Ends<End>,
+    addresses: Ends<Vec<u8>>,
+}
+
+fn open(node: &Node) -> Result<Workers, String> {
     make_room(FIXED_DESCRIPTORS)?;
     let ranks = node.topology.size();
     let context = Context::new(ranks)?;
-    let end = || {
-        let mut end = End::new(&context, node.rank, ranks)?;
+    // An end is of use only if its worker has a descriptor that can wake a thread.
+    let new_end = || -> Result<End, String> {
+        let end = End::new(&context, node.rank, ranks)?;
         end.worker.descriptor()?;
-        end.worker.address().map(|address| (end, address))
+        Ok(end)
     };
-    let (client, client_address) = end()?;
-    let (server, server_address) = node.has_server().then(end).transpose()?.unzip();
-    let addresses = Ends {
-        client: client_address,
-        server: server_address,
+    let mut client = new_end()?;
+    let mut addresses = Ends {
+        client: client.worker.address()?,
+        server: None,
     };
-    Ok((Ends { client, server }, addresses))
+    let mut server = None;
+    if node.has_server() {
+        let mut end = new_end()?;
+        addresses.server = Some(end.worker.address()?);
+        server = Some(end);
+    }
+    Ok(Workers {
+        ends: Ends { client, server },
+        addresses,
+    })
 }
 
-/// A client connects to every server, and a server hears from every rank. Both sides connect at first.
+/// The sockets that this rank may need for one lane over TCP.
 fn sockets_per_lane(node: &Node) -> u64 {
+    // A client connects to every server, and a server hears from every rank.
     let ranks = (0..node.topology.size() as u32).map(Rank);
     let servers = ranks
         .filter(|&rank| node.topology.server(rank) == rank)
@@ -105,10 +140,11 @@ fn sockets_per_lane(node: &Node) -> u64 {
     } else {
         0
     };
+    // At first both sides of a connection open a socket to the other.
     2 * (servers + origins) as u64
 }
 
-/// The first lane carries the messages. Of the card's transports, only the connected ones have RDMA.
+/// The first lane carries the messages. Of a card's transports, only the connected ones have RDMA.
 fn path_of(lanes: &[String]) -> UcxPath {
     let is_connected = |lane: &String| lane.starts_with("rc_") || lane.starts_with("dc_");
     match lanes.first() {
@@ -118,56 +154,74 @@ fn path_of(lanes: &[String]) -> UcxPath {
     }
 }
 
+/// One rank's part in the exchange of empty messages that tests the channel.
 struct Ping {
     ends: Ends<End>,
+    /// The server that this rank sends its message to.
     peer: Option<Rank>,
-    /// This rank's message and the reply to it, until they are complete.
+    /// The send of this rank's message and the receive of its reply, until they are complete.
     own: Vec<Pending>,
+    /// The sends of this rank's replies to other ranks, until they are complete.
     replies: Vec<Pending>,
     failure: Option<String>,
 }
 
 impl Ping {
     fn start(mut ends: Ends<End>, peer: Option<Rank>) -> Ping {
-        // SAFETY: neither message has any bytes.
-        let exchange = |peer| unsafe {
-            let request = ends.client.send(peer, Tag::Request, dangling_mut(), 0)?;
-            let reply = ends.client.receive(peer, Tag::Reply(0), dangling_mut(), 0);
-            Ok(vec![request, reply])
-        };
-        let started: Result<_, String> = peer.map_or(Ok(Vec::new()), exchange);
+        let mut own = Vec::new();
+        let mut failure = None;
+        if let Some(peer) = peer {
+            let client = &mut ends.client;
+            // SAFETY: the message has no bytes.
+            match unsafe { client.send(peer, Tag::Request, dangling_mut(), 0) } {
+                Ok(request) => {
+                    // SAFETY: the reply has no bytes.
+                    let reply = unsafe { client.receive(peer, Tag::Reply(0), dangling_mut(), 0) };
+                    own = vec![request, reply];
+                }
+                Err(cause) => failure = Some(cause),
+            }
+        }
         Ping {
             ends,
             peer,
-            failure: started.as_ref().err().cloned(),
-            own: started.unwrap_or_default(),
+            own,
             replies: Vec::new(),
+            failure,
         }
     }
 
-    /// Collective.
+    /// Collective. Polls until all ranks have their replies, any rank has failed, or the rounds are
+    /// used up. Returns this rank's own outcome.
     fn finish(&mut self, startup: Startup) -> Result<(), String> {
         for _ in 0..ROUNDS {
             let start = Instant::now();
-            while self.standing() == WAITING && start.elapsed() < ROUND {
+            while self.status() == WAITING && start.elapsed() < ROUND {
                 self.poll();
                 std::thread::yield_now();
             }
-            let mine = self.standing();
-            match startup.comm.minimum_while(mine, || self.poll()) {
-                WAITING => {}
-                _ => return self.failure.take().map_or(Ok(()), Err),
+            let own_status = self.status();
+            let job_status = startup.comm.minimum_while(own_status, || self.poll());
+            if job_status != WAITING {
+                return self.take_failure();
             }
         }
-        match self.peer.filter(|_| !self.own.is_empty()) {
-            Some(peer) => Err(format!(
+        match self.peer {
+            Some(peer) if !self.own.is_empty() => Err(format!(
                 "rank {peer} does not answer, perhaps for a firewall"
             )),
-            None => self.failure.take().map_or(Ok(()), Err),
+            _ => self.take_failure(),
         }
     }
 
-    fn standing(&self) -> i32 {
+    fn take_failure(&mut self) -> Result<(), String> {
+        match self.failure.take() {
+            Some(cause) => Err(cause),
+            None => Ok(()),
+        }
+    }
+
+    fn status(&self) -> i32 {
         match self.failure {
             Some(_) => FAILED,
             None if self.own.is_empty() => ANSWERED,
@@ -190,15 +244,15 @@ impl Ping {
                     unsafe { server.send(request.origin, Tag::Reply(0), dangling_mut(), 0) };
                 self.replies.push(reply?);
             }
-            retire(server, &mut self.replies)?;
+            pop_complete(server, &mut self.replies)?;
         }
         self.ends.client.progress(&mut Pool::default());
-        retire(&mut self.ends.client, &mut self.own)
+        pop_complete(&mut self.ends.client, &mut self.own)
     }
 }
 
-/// Takes the complete operations off the end of the list.
-fn retire(end: &mut End, operations: &mut Vec<Pending>) -> Result<(), String> {
+/// Takes the complete operations off the back of the list.
+fn pop_complete(end: &mut End, operations: &mut Vec<Pending>) -> Result<(), String> {
     while let Some(last) = operations.last_mut()
         && end.test(last)?
     {

@@ -1,6 +1,6 @@
 //! A client's or a server's UCX worker, with its connections and the messages that reach it.
 
-use super::inbox::{Early, Header, Inbox, Key, refuse};
+use super::inbox::{Early, Header, Inbox, MessageId, Posted, refuse};
 use crate::Rank;
 use crate::sys::ucx::{Context, Endpoint, Request, Worker};
 use crate::transport::am::channel::Tag;
@@ -11,9 +11,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(in crate::transport) enum Pending {
-    /// UCX may read the header until the send is complete.
-    Send(Request, #[allow(dead_code)] Box<Header>),
-    Receive(Key),
+    Send {
+        request: Request,
+        /// UCX may read the header until the send is complete.
+        _header: Box<Header>,
+    },
+    Receive(MessageId),
     Rdma(Request),
 }
 
@@ -26,9 +29,11 @@ pub(super) struct End {
     pub is_server: bool,
     /// By rank. A client has the servers' addresses, and a server has the clients'.
     pub addresses: Vec<Vec<u8>>,
-    /// Each is made on first use. One that UCX makes for replies would be freed when its connection is lost.
+    /// The connection to each peer, made on first use. A server makes its own too, because UCX would
+    /// free an endpoint that it had made for replies as soon as that connection was lost.
     endpoints: BTreeMap<Rank, Endpoint>,
-    fetching: BTreeMap<Key, Request>,
+    /// The receives whose data are being fetched from their senders.
+    fetching: BTreeMap<MessageId, Request>,
 }
 
 impl End {
@@ -49,7 +54,7 @@ impl End {
         })
     }
 
-    /// It lasts as long as this end.
+    /// The connection to a peer, which lasts as long as this end.
     pub fn endpoint(&mut self, to: Rank) -> Result<Endpoint, String> {
         if let Some(&endpoint) = self.endpoints.get(&to) {
             return Ok(endpoint);
@@ -58,11 +63,9 @@ impl End {
             .addresses
             .get(to.index())
             .filter(|address| !address.is_empty());
+        let address = address.ok_or(format!("rank {to} has no server"))?;
         // SAFETY: that rank's worker gave the address.
-        let endpoint = unsafe {
-            self.worker
-                .connect(address.ok_or(format!("rank {to} has no server"))?)
-        };
+        let endpoint = unsafe { self.worker.connect(address) };
         let endpoint =
             endpoint.map_err(|cause| format!("rank {to} cannot be reached ({cause})"))?;
         Ok(*self.endpoints.entry(to).or_insert(endpoint))
@@ -77,86 +80,94 @@ impl End {
         data: *const u8,
         bytes: usize,
     ) -> Result<Pending, String> {
-        let (kind, number) = match tag {
-            Tag::Request => (0, 0),
-            Tag::Payload(number) => (1, number),
-            Tag::Reply(number) => (2, number),
-            Tag::Key(number) => (3, number),
-        };
-        let header = Box::new(Header {
-            token: self.token,
-            number,
-            sender: self.rank.0,
-            kind,
-        });
+        let header = Box::new(Header::new(self.token, self.rank, tag));
         let endpoint = self.endpoint(to)?;
         // SAFETY: this thread has the worker to itself, and the result keeps the header.
         let request = unsafe { endpoint.send(bytes_of(&*header), data, bytes, bytes <= LONGEST) };
-        Ok(Pending::Send(request, header))
+        Ok(Pending::Send {
+            request,
+            _header: header,
+        })
     }
 
     /// # Safety
     /// The bytes stay allocated, and are not borrowed, until the receive is complete.
     pub unsafe fn receive(&mut self, from: Rank, tag: Tag, into: *mut u8, bytes: usize) -> Pending {
-        self.inbox
-            .posted
-            .insert((from, tag), (into as usize, bytes));
-        self.deliver((from, tag));
-        Pending::Receive((from, tag))
+        let id = MessageId { sender: from, tag };
+        let into = into as usize;
+        self.inbox.posted.insert(id, Posted { into, bytes });
+        self.deliver(id);
+        Pending::Receive(id)
     }
 
-    /// A lost connection counts only while something is awaited, since peers close theirs at the end.
+    /// Whether a send or a receive is complete.
+    ///
+    /// A lost connection is an error only while the operation is unfinished, since peers close their
+    /// connections at the end of the job.
     pub fn test(&mut self, pending: &mut Pending) -> Result<bool, String> {
         if self.is_complete(pending)? {
             return Ok(true);
         }
         self.progress(&mut Pool::default());
-        Ok(self.is_complete(pending)? || self.worker.check_connections().map(|()| false)?)
+        if self.is_complete(pending)? {
+            return Ok(true);
+        }
+        self.worker.check_connections()?;
+        Ok(false)
     }
 
-    /// Returns whether anything happened.
+    /// Takes in the messages that have arrived. Returns whether anything happened.
     pub fn progress(&mut self, pool: &mut Pool) -> bool {
-        let (inbox, token, is_server) = (&mut self.inbox, self.token, self.is_server);
+        let token = u128::from_ne_bytes(self.token);
+        // The handler returns whether it has kept the message's offer of data.
         let happened = self.worker.progress(&mut |message| {
-            let header = try_pod_read_unaligned::<Header>(message.header).ok();
-            let header = header
-                .filter(|header| u128::from_ne_bytes(header.token) == u128::from_ne_bytes(token));
-            header.is_some_and(|header| inbox.sort(header, message, is_server, pool))
+            match try_pod_read_unaligned::<Header>(message.header) {
+                Ok(header) if u128::from_ne_bytes(header.token) == token => {
+                    self.inbox.take_in(header, message, self.is_server, pool)
+                }
+                // The message is not from this job.
+                _ => false,
+            }
         });
-        while let Some(key) = self.inbox.matched.pop() {
-            self.deliver(key);
+        while let Some(id) = self.inbox.matched.pop() {
+            self.deliver(id);
         }
         happened
     }
 
-    /// Completes a posted receive from an early message, or starts to fetch its data.
-    fn deliver(&mut self, key: Key) {
-        let Some(early) = self.inbox.early.remove(&key) else {
+    /// If the message of a posted receive has arrived, completes the receive or starts to fetch the data.
+    fn deliver(&mut self, id: MessageId) {
+        let Some(early) = self.inbox.early.remove(&id) else {
             return;
         };
-        let (into, bytes) = self.inbox.posted.remove(&key).expect("posted before");
-        // SAFETY: the receiver keeps `bytes` bytes until the receive is complete.
-        unsafe {
-            match early {
-                Early::Copied(data) if data.len() == bytes => {
-                    (into as *mut u8).copy_from(data.as_ptr(), bytes)
-                }
-                Early::Offered(offer) if offer.bytes == bytes => drop(
-                    self.fetching
-                        .insert(key, self.worker.fetch(offer, into as *mut u8)),
-                ),
-                _ => refuse(key.0, "its data have the wrong size"),
+        let Posted { into, bytes } = self.inbox.posted.remove(&id).expect("posted before");
+        match early {
+            Early::Copied(data) if data.len() == bytes => {
+                // SAFETY: the receiver keeps `bytes` bytes until the receive is complete.
+                unsafe { (into as *mut u8).copy_from(data.as_ptr(), bytes) };
             }
+            Early::Offered(offer) if offer.bytes == bytes => {
+                // SAFETY: the receiver keeps `bytes` bytes until the receive is complete.
+                let request = unsafe { self.worker.fetch(offer, into as *mut u8) };
+                self.fetching.insert(id, request);
+            }
+            _ => refuse(id.sender, "its data have the wrong size"),
         }
     }
 
     fn is_complete(&mut self, pending: &mut Pending) -> Result<bool, String> {
         match pending {
-            Pending::Send(request, _) | Pending::Rdma(request) => request.is_complete(),
-            Pending::Receive(key) => match self.fetching.get_mut(key) {
-                Some(request) => Ok(request.is_complete()? && self.fetching.remove(key).is_some()),
-                None => Ok(!self.inbox.posted.contains_key(key)),
-            },
+            Pending::Send { request, .. } | Pending::Rdma(request) => request.is_complete(),
+            Pending::Receive(id) => {
+                let Some(request) = self.fetching.get_mut(id) else {
+                    return Ok(!self.inbox.posted.contains_key(id));
+                };
+                let is_complete = request.is_complete()?;
+                if is_complete {
+                    self.fetching.remove(id);
+                }
+                Ok(is_complete)
+            }
         }
     }
 }
