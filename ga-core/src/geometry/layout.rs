@@ -30,8 +30,9 @@ pub struct Layout<D> {
     pub(crate) dimension: PhantomData<D>,
 }
 
-fn entries<D: Dimension>(of: impl IntoDimension<Dim = D>) -> Vec<usize> {
-    of.into_dimension().as_array_view().to_vec()
+/// One number for each axis, from any form that `ndarray` takes a shape in.
+fn entries<D: Dimension>(per_axis: impl IntoDimension<Dim = D>) -> Vec<usize> {
+    per_axis.into_dimension().as_array_view().to_vec()
 }
 
 impl<D: Dimension> Layout<D> {
@@ -42,8 +43,8 @@ impl<D: Dimension> Layout<D> {
         Layout { plan, dimension }
     }
 
-    /// Regular blocks that are at least this long on each axis. 0 leaves an axis free, and its
-    /// length keeps it whole.
+    /// Regular blocks that are at least this long on each axis. Pass 0 to set no limit on an axis,
+    /// or the axis's length to keep the axis whole.
     pub fn chunks(mut self, least: impl IntoDimension<Dim = D>) -> Self {
         self.plan.blocking = Blocking::Chunks(entries(least));
         self

@@ -6,17 +6,20 @@ use mpi::traits::Communicator;
 use std::mem::ManuallyDrop;
 use std::sync::Mutex;
 
-/// A copy of each runtime's communicator, by its number. They last until MPI is finalised.
-static KEPT: Mutex<Vec<(u32, Kept)>> = Mutex::new(Vec::new());
+/// The communicator of each runtime. These communicators last until MPI is finalised.
+static KEPT: Mutex<Vec<Kept>> = Mutex::new(Vec::new());
 
-struct Kept(ManuallyDrop<SimpleCommunicator>);
+struct Kept {
+    runtime_number: u32,
+    communicator: ManuallyDrop<SimpleCommunicator>,
+}
 
-// SAFETY: a communicator is a handle, which MPI lets any thread use that may call it.
+// SAFETY: a communicator is a handle, and any thread that may call MPI may use the handle.
 unsafe impl Send for Kept {}
 
-/// Keeps the communicator that `world`'s runtime was started on. Collective.
+/// Keeps a copy of the communicator that `world`'s runtime was started on. Collective.
 pub(crate) fn keep(world: &Group, communicator: &impl Communicator) {
-    enter(world, communicator.duplicate());
+    register(world, communicator.duplicate());
 }
 
 /// As [`keep`], with no copy. Local.
@@ -25,25 +28,33 @@ pub(crate) fn keep(world: &Group, communicator: &impl Communicator) {
 /// The communicator is not predefined, and is live for as long as `world` is used.
 #[cfg(feature = "global-arrays")]
 pub(crate) unsafe fn borrow(world: &Group, communicator: mpi::ffi::MPI_Comm) {
-    // SAFETY: it is live and not predefined, and `enter` never frees it.
-    enter(world, unsafe { mpi::raw::FromRaw::from_raw(communicator) });
+    // SAFETY: the communicator is live and not predefined, and `register` never frees it.
+    let communicator = unsafe { mpi::raw::FromRaw::from_raw(communicator) };
+    register(world, communicator);
 }
 
-fn enter(world: &Group, communicator: SimpleCommunicator) {
+/// Makes `communicator` the one that is kept for `world`'s runtime.
+fn register(world: &Group, communicator: SimpleCommunicator) {
     let mut kept = KEPT.lock().expect("nothing panics under this lock");
-    kept.retain(|(number, _)| *number != world.runtime_number);
-    kept.push((world.runtime_number, Kept(ManuallyDrop::new(communicator))));
+    kept.retain(|entry| entry.runtime_number != world.runtime_number);
+    kept.push(Kept {
+        runtime_number: world.runtime_number,
+        communicator: ManuallyDrop::new(communicator),
+    });
 }
 
-/// A communicator of the first `count` ranks of `group`, which all call this. Others get `None`.
+/// A communicator of the first `count` ranks of `group`, which must all call this function. Any
+/// other rank gets `None`.
 pub(crate) fn of_first(group: &Group, count: usize) -> Option<SimpleCommunicator> {
-    let ranks = group.engine.ranks()[..count]
-        .iter()
-        .map(|rank| rank.0 as i32);
+    let members = &group.engine.ranks()[..count];
     let kept = KEPT.lock().expect("nothing panics under this lock");
-    let (_, Kept(all)) = kept
+    let entry = kept
         .iter()
-        .find(|(number, _)| *number == group.runtime_number)?;
-    (group.rank() < count)
-        .then(|| all.split_by_subgroup(&all.group().include(&ranks.collect::<Vec<_>>())))?
+        .find(|entry| entry.runtime_number == group.runtime_number)?;
+    if group.rank() >= count {
+        return None;
+    }
+    let world = &entry.communicator;
+    let world_ranks: Vec<_> = members.iter().map(|rank| rank.0 as i32).collect();
+    world.split_by_subgroup(&world.group().include(&world_ranks))
 }

@@ -6,6 +6,7 @@ use crate::values::error::{engine, refuse};
 use crate::{Result, Summand};
 use bytemuck::Pod;
 use rma_engine::{Call, Rank, Route, Runtime};
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 /// The ranks that share arrays: all of them, from [`init`](crate::init), or a part of another group.
@@ -32,6 +33,7 @@ pub struct Group {
 }
 
 impl Group {
+    /// The group of all ranks of a runtime that has just started.
     pub(crate) fn of(runtime: &Runtime) -> Group {
         static STARTED: AtomicU32 = AtomicU32::new(0);
         let engine = runtime.world();
@@ -48,6 +50,7 @@ impl Group {
         self.engine.runtime()
     }
 
+    /// The runtime's rank for `rank` of this group, or an error if the group has no such rank.
     pub(crate) fn world_rank(&self, rank: usize) -> Result<Rank> {
         match self.engine.ranks().get(rank) {
             Some(&rank) => Ok(rank),
@@ -74,27 +77,29 @@ impl Group {
     #[track_caller]
     pub fn split(&self, color: usize) -> Result<Group> {
         let colors = self.all_gather(color)?;
-        let ranks = self.engine.ranks().iter().zip(colors);
-        let ranks: Vec<_> = ranks
-            .filter_map(|(&rank, theirs)| (theirs == color).then_some(rank))
-            .collect();
+        let mut ranks = Vec::new();
+        for (&rank, their_color) in self.engine.ranks().iter().zip(colors) {
+            if their_color == color {
+                ranks.push(rank);
+            }
+        }
         let engine = self.engine.subgroup(ranks).map_err(engine)?;
         Ok(Group { engine, ..*self })
     }
 
     /// For each rank, the number of its host. Local.
     ///
-    /// Ranks with one number share memory. Hosts count from 0, in the order of their first ranks.
+    /// Ranks with the same number share memory. Hosts count from 0, in the order of their first ranks.
     pub fn hosts(&self) -> Vec<usize> {
-        let (leaders, mut numbers) = (
-            self.runtime().setup().hosts,
-            std::collections::HashMap::new(),
-        );
-        let number = |rank: &Rank| {
-            let next = numbers.len();
-            *numbers.entry(leaders[rank.index()]).or_insert(next)
-        };
-        self.engine.ranks().iter().map(number).collect()
+        let leader_of_rank = self.runtime().setup().hosts;
+        let mut host_of_leader = HashMap::new();
+        let mut hosts = Vec::with_capacity(self.size());
+        for rank in self.engine.ranks() {
+            let leader = leader_of_rank[rank.index()];
+            let next_host = host_of_leader.len();
+            hosts.push(*host_of_leader.entry(leader).or_insert(next_host));
+        }
+        hosts
     }
 
     /// Completes this rank's operations, and waits until all ranks have done so. Collective.
@@ -126,7 +131,8 @@ impl Group {
     pub fn broadcast<T: Pod>(&self, root: usize, value: T) -> Result<T> {
         let _call = Call::enter("broadcast");
         let mut values = [value];
-        self.broadcast_slice(root, &mut values).map(|()| values[0])
+        self.broadcast_slice(root, &mut values)?;
+        Ok(values[0])
     }
 
     /// Copies `values` from rank `root` to all. Collective. Unequal lengths end the job.
@@ -143,8 +149,8 @@ impl Group {
     pub fn all_reduce<T: Pod>(&self, value: T, combine: impl Fn(T, T) -> T) -> Result<T> {
         let _call = Call::enter("all_reduce");
         let mut values = [value];
-        self.all_reduce_slice(&mut values, combine)
-            .map(|()| values[0])
+        self.all_reduce_slice(&mut values, combine)?;
+        Ok(values[0])
     }
 
     /// [`all_reduce`](Self::all_reduce) for each element. Collective. Unequal lengths end the job.

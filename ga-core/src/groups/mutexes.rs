@@ -35,9 +35,17 @@ pub struct Mutexes {
 #[must_use = "the mutex is unlocked at once if the guard is not kept"]
 pub struct MutexGuard<'a> {
     set: &'a rma_engine::Mutexes,
-    location: (Rank, usize),
-    /// It stays on the thread that locked it, which is known to be allowed to call MPI.
+    location: Location,
+    /// Keeps the guard on the thread that locked the mutex, because that thread may call MPI.
     thread: PhantomData<*const ()>,
+}
+
+/// Where a mutex lives. Mutexes are dealt to the ranks in turn.
+#[derive(Clone, Copy, Debug)]
+struct Location {
+    owner: Rank,
+    /// The mutex's number among the owner's mutexes.
+    slot: usize,
 }
 
 impl Group {
@@ -47,9 +55,10 @@ impl Group {
         let _call = Call::enter("mutexes");
         let name = || format!("mutexes({count})");
         self.agree(fingerprint(("mutexes", count)), 0, &name)?;
-        let here = count / self.size() + usize::from(self.rank() < count % self.size());
+        let has_extra = self.rank() < count % self.size();
+        let own_count = count / self.size() + usize::from(has_extra);
         Ok(Mutexes {
-            set: self.engine.mutexes(here).map_err(engine)?,
+            set: self.engine.mutexes(own_count).map_err(engine)?,
             group: self.clone(),
             count,
         })
@@ -57,20 +66,22 @@ impl Group {
 }
 
 impl Mutexes {
-    fn location(&self, index: usize) -> Result<(Rank, usize)> {
+    fn location(&self, index: usize) -> Result<Location> {
         if index >= self.count {
             refuse!("mutex {index} does not exist: there are {}", self.count);
         }
         let size = self.group.size();
-        Ok((self.group.world_rank(index % size)?, index / size))
+        Ok(Location {
+            owner: self.group.world_rank(index % size)?,
+            slot: index / size,
+        })
     }
 
-    fn guard(&self, location: (Rank, usize)) -> MutexGuard<'_> {
-        let (set, thread) = (&self.set, PhantomData);
+    fn guard(&self, location: Location) -> MutexGuard<'_> {
         MutexGuard {
-            set,
+            set: &self.set,
             location,
-            thread,
+            thread: PhantomData,
         }
     }
 
@@ -79,7 +90,7 @@ impl Mutexes {
     pub fn lock(&self, index: usize) -> Result<MutexGuard<'_>> {
         let _call = Call::enter("lock");
         let location = self.location(index)?;
-        match self.set.lock(location.0, location.1) {
+        match self.set.lock(location.owner, location.slot) {
             Ok(()) => Ok(self.guard(location)),
             Err(rma_engine::Error::BadMutex { problem, .. }) => refuse!("mutex {index} {problem}"),
             Err(other) => Err(engine(other)),
@@ -91,14 +102,18 @@ impl Mutexes {
     pub fn try_lock(&self, index: usize) -> Result<Option<MutexGuard<'_>>> {
         let _call = Call::enter("try_lock");
         let location = self.location(index)?;
-        let locked = self.set.try_lock(location.0, location.1).map_err(engine)?;
-        Ok(locked.then(|| self.guard(location)))
+        let locked = self.set.try_lock(location.owner, location.slot);
+        if locked.map_err(engine)? {
+            Ok(Some(self.guard(location)))
+        } else {
+            Ok(None)
+        }
     }
 }
 
 impl Drop for MutexGuard<'_> {
     fn drop(&mut self) {
-        // It fails only once the runtime has stopped, when nobody is left waiting.
-        let _ = self.set.unlock(self.location.0, self.location.1);
+        // Unlocking fails only once the runtime has stopped, when no rank is left waiting.
+        let _ = self.set.unlock(self.location.owner, self.location.slot);
     }
 }

@@ -10,6 +10,9 @@ use std::ffi::{c_int, c_void};
 use std::io::Write;
 use std::sync::{Once, OnceLock};
 
+/// The status with which a Rust program exits after a panic.
+pub(crate) const PANIC_STATUS: c_int = 101;
+
 static WORLD: OnceLock<Result<Group>> = OnceLock::new();
 
 /// Starts MPI and the runtime, with or without a launcher, and returns the group of all ranks.
@@ -28,14 +31,16 @@ static WORLD: OnceLock<Result<Group>> = OnceLock::new();
 pub fn init() -> Result<Group> {
     let _call = Call::enter("init");
     let start = || {
-        let level = match rma_engine::wants_helper_thread() {
-            true => Threading::Multiple,
-            false => Threading::Serialized,
+        let level = if rma_engine::wants_helper_thread() {
+            Threading::Multiple
+        } else {
+            Threading::Serialized
         };
         if let Some(universe) = mpi::initialize_with_threading(level) {
+            // Dropping the universe would finalise MPI, which must wait until the process exits.
             std::mem::forget(universe);
-            // SAFETY: `finish` ignores its argument, and lives as long as the process.
-            unsafe { on_exit(finish, std::ptr::null_mut()) };
+            // SAFETY: `finalize_at_exit` ignores its argument, and lives as long as the process.
+            unsafe { on_exit(finalize_at_exit, std::ptr::null_mut()) };
         }
         adopt(&SimpleCommunicator::world())
     };
@@ -59,16 +64,10 @@ pub fn init() -> Result<Group> {
 #[track_caller]
 pub fn adopt(communicator: &impl Communicator) -> Result<Group> {
     let _call = Call::enter("adopt");
-    static HOOK: Once = Once::new();
+    static PANIC_HOOK: Once = Once::new();
     let runtime = rma_engine::Runtime::start(communicator).map_err(engine)?;
     if has_peers() {
-        HOOK.call_once(|| {
-            let report = std::panic::take_hook();
-            std::panic::set_hook(Box::new(move |panic| {
-                report(panic);
-                end_job("panicked", 101)
-            }));
-        });
+        PANIC_HOOK.call_once(end_job_on_panic);
     }
     let group = Group::of(&runtime);
     #[cfg(feature = "scalapack")]
@@ -76,6 +75,16 @@ pub fn adopt(communicator: &impl Communicator) -> Result<Group> {
     Ok(group)
 }
 
+/// Makes a panic end the job, after the existing hook has reported the panic.
+fn end_job_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        end_job("panicked", PANIC_STATUS)
+    }));
+}
+
+/// Whether MPI is still running, and the job has other ranks.
 fn has_peers() -> bool {
     !mpi::is_finalized() && SimpleCommunicator::world().size() > 1
 }
@@ -85,7 +94,7 @@ unsafe extern "C" {
     fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }
 
-extern "C" fn finish(status: c_int, _: *mut c_void) {
+extern "C" fn finalize_at_exit(status: c_int, _: *mut c_void) {
     if status != 0 && has_peers() {
         // The other ranks may be anywhere, so waiting for them could hang.
         end_job(&format!("exited with status {status}"), status);
@@ -96,11 +105,14 @@ extern "C" fn finish(status: c_int, _: *mut c_void) {
     }
 }
 
-/// Stops every rank.
+/// Prints this rank's number and `cause`, and stops every rank.
 pub(crate) fn end_job(cause: &str, status: c_int) -> ! {
-    let rank =
-        (!mpi::is_finalized()).then(|| format!("rank {}", SimpleCommunicator::world().rank()));
-    let line = format!("ga-rs: {} {cause}\n", rank.unwrap_or("a rank".into()));
+    let rank = if mpi::is_finalized() {
+        "a rank".to_string()
+    } else {
+        format!("rank {}", SimpleCommunicator::world().rank())
+    };
+    let line = format!("ga-rs: {rank} {cause}\n");
     let _ = std::io::stderr().write_all(line.as_bytes());
     rma_engine::abort(status)
 }

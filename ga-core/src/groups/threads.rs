@@ -16,32 +16,45 @@ pub(crate) struct Share {
 impl Share {
     pub const ALL: Share = Share { index: 0, count: 1 };
 
-    /// Rank `index` of `count`, or a thread.
+    /// The share of worker `index` out of `count` workers, which may be ranks or threads.
     pub fn new(index: usize, count: usize) -> Share {
         Share { index, count }
     }
 
-    /// This part of `0..len`.
+    /// This share of `0..len`. If the shares cannot be equal, the first ones are longer by 1.
     pub fn of(self, len: usize) -> Range<usize> {
-        let (least, rest) = (len / self.count, len % self.count);
-        let start = |index: usize| index * least + index.min(rest);
+        let short_len = len / self.count;
+        let long_shares = len % self.count;
+        let start = |index: usize| index * short_len + index.min(long_shares);
         start(self.index)..start(self.index + 1)
     }
 
-    /// This part of a box of `shape`, cut across the first axis that is long enough to cut evenly.
+    /// This share of a box of `shape`, or `None` if the share is empty.
+    ///
+    /// The box is cut across the first axis that is long enough to cut evenly. If no axis is that
+    /// long, it is cut across the longest.
     pub fn of_box(self, shape: &[usize]) -> Option<Tile> {
+        /// With this many indices for each share, the shares are nearly equal.
+        const ENOUGH_PER_SHARE: usize = 8;
         let mut tile = Tile::whole(shape);
-        let long = |&along: &usize| shape[along].min(8 * self.count);
-        let Some(along) = (0..shape.len()).rev().max_by_key(long) else {
+        let useful_len = |&along: &usize| shape[along].min(ENOUGH_PER_SHARE * self.count);
+        // `max_by_key` picks the last of equals, so the reversal makes it pick the first axis.
+        let Some(along) = (0..shape.len()).rev().max_by_key(useful_len) else {
+            // A box with no axes has one element, which goes to the first share.
             return (self.index == 0).then_some(tile);
         };
         let range = self.of(shape[along]);
-        (tile.first[along], tile.shape[along]) = (range.start, range.len());
-        (!range.is_empty()).then_some(tile)
+        if range.is_empty() {
+            return None;
+        }
+        tile.set_range(along, range);
+        Some(tile)
     }
 }
 
-/// Runs `task` on the shares of this rank's work on about `elements`, and lists the results in order.
+/// Runs `task` on each share of this rank's work, and lists the results in order.
+///
+/// `elements` is the rough size of the work, which decides the number of shares.
 #[cfg(feature = "rayon")]
 pub(crate) fn in_shares<V: Send>(
     group: &Group,
@@ -51,12 +64,12 @@ pub(crate) fn in_shares<V: Send>(
     use mpi::{Threading, environment::threading_support};
     use rayon::prelude::*;
     /// Fewer elements than this are not worth waking a thread.
-    const LEAST: usize = 1 << 15;
-    let may_transfer = || group.one_host || threading_support() >= Threading::Serialized;
-    if elements < 2 * LEAST || !may_transfer() {
+    const LEAST_PER_THREAD: usize = 1 << 15;
+    let threads_may_transfer = || group.one_host || threading_support() >= Threading::Serialized;
+    if elements < 2 * LEAST_PER_THREAD || !threads_may_transfer() {
         return vec![task(Share::ALL)];
     }
-    let count = rayon::current_num_threads().min(elements / LEAST);
+    let count = rayon::current_num_threads().min(elements / LEAST_PER_THREAD);
     let shares = (0..count).into_par_iter();
     shares.map(|index| task(Share::new(index, count))).collect()
 }

@@ -56,7 +56,8 @@ pub trait Float:
 
     /// The real part.
     fn real_part(self) -> f64 {
-        self.parts()[0]
+        let [real, _imaginary] = self.parts();
+        real
     }
 
     /// The absolute value.
@@ -64,7 +65,7 @@ pub trait Float:
         self.magnitude()
     }
 
-    /// The complex conjugate. A real number is its own.
+    /// The complex conjugate. A real number is its own conjugate.
     fn conjugate(self) -> Self {
         self.conjugated()
     }
@@ -76,7 +77,9 @@ pub(crate) fn is_nan<T: Real>(x: T) -> bool {
 }
 
 pub(crate) mod sealed {
+    /// The operations that algorithms need of every [`Element`](super::Element).
     pub(crate) trait Arithmetic: Copy {
+        /// The number 1.
         const UNIT: Self;
         /// NumPy's name, without the byte order.
         const NUMPY: &str;
@@ -86,7 +89,9 @@ pub(crate) mod sealed {
         fn from_parts(parts: [f64; 2]) -> Self;
         /// `value`, if this type holds it exactly.
         fn from_integer(value: i128) -> Option<Self>;
+        /// The value as the factor of an accumulate.
         fn as_scale(self) -> super::Scale;
+        /// The product. Integers wrap on overflow.
         fn times(self, other: Self) -> Self;
         fn conjugated(self) -> Self;
         fn magnitude(self) -> f64;
@@ -94,15 +99,19 @@ pub(crate) mod sealed {
         fn scaled_square(self, factor: f64) -> f64;
     }
 
+    /// The types that the engine can fetch and add atomically.
     pub(crate) trait Atomic: rma_engine::Integer {}
 
     pub(crate) trait Addition: Copy {
+        /// The sum. Integers wrap on overflow.
         fn plus(self, other: Self) -> Self;
     }
 
     pub(crate) trait Field: tensor_kernels::Scalar {
+        /// The type of double precision that a matrix of this type is factorised in.
         #[cfg(feature = "linalg")]
         type Double: Double;
+        /// The mean of two values, computed without overflow.
         fn mean_with(self, other: Self) -> Self;
     }
 
@@ -115,6 +124,7 @@ pub(crate) mod sealed {
     impl Double for super::Complex64 {}
 }
 
+/// Implements [`Summand`] for types that add by the method `$plus`.
 macro_rules! summands {
     ($plus:ident: $($type:ty),*) => {$(
         impl Summand for $type {}
@@ -128,6 +138,8 @@ macro_rules! summands {
 summands!(wrapping_add: i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize);
 summands!(add: f32, f64, Complex32, Complex64);
 
+/// Implements [`Real`]. A row gives the type, its variant of `Scale`, its name in NumPy, and the
+/// function that multiplies.
 macro_rules! real {
     ($($type:ty: $scale:ident, $numpy:literal, $times:path;)*) => {$(
         impl Element for $type {}
@@ -141,7 +153,9 @@ macro_rules! real {
             fn from_parts([re, _]: [f64; 2]) -> Self { re as Self }
             #[inline]
             fn from_integer(value: i128) -> Option<Self> {
-                Some(value as Self).filter(|&near| near as i128 == value)
+                let nearest = value as Self;
+                let is_exact = nearest as i128 == value;
+                is_exact.then_some(nearest)
             }
             #[inline]
             fn as_scale(self) -> Scale { Scale::$scale(self) }
@@ -169,6 +183,7 @@ impl Integer for i64 {}
 impl sealed::Atomic for i32 {}
 impl sealed::Atomic for i64 {}
 
+/// Implements [`Element`]. A row gives the type, its variant of `Scale`, and its name in NumPy.
 macro_rules! complex {
     ($($type:ty: $scale:ident, $numpy:literal;)*) => {$(
         impl Element for $type {}
@@ -204,6 +219,8 @@ complex! {
     Complex64: C64, "c16";
 }
 
+/// Implements [`Float`]. A row gives the type, the type of its real part, the type of double
+/// precision, and the function that takes the mean of two values.
 macro_rules! float {
     ($($type:ty: $real:ty, $double:ty, $mean:expr;)*) => {$(
         impl Float for $type {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 /// The result of a call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call failed. It has changed nothing, and a collective call fails on every rank.
+/// Why a call failed. The call has changed nothing, and a collective call fails on every rank.
 ///
 /// The message ends with the call, and the program's file and line. `Debug` prints the message too, as
 /// that is what `main` and `unwrap` show.
@@ -137,19 +137,19 @@ impl std::fmt::Debug for Error {
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Error {
-        let (cause, kind) = (error.to_string(), error.kind());
-        Error::Io { cause, kind }
+        Error::Io {
+            cause: error.to_string(),
+            kind: error.kind(),
+        }
     }
 }
 
 pub(crate) fn file_error(path: &Path, error: &io::Error) -> Error {
-    let (path, cause, kind) = (path.into(), error.to_string(), error.kind());
-    let origin = Origin::here();
     Error::File {
-        path,
-        cause,
-        kind,
-        origin,
+        path: path.into(),
+        cause: error.to_string(),
+        kind: error.kind(),
+        origin: Origin::here(),
     }
 }
 
@@ -178,6 +178,7 @@ pub(crate) fn overflow(shape: &[usize], element_bytes: usize) -> Error {
     }
 }
 
+/// Makes an error that has no fields, and notes the current call for the error's message.
 #[cold]
 pub(crate) fn fieldless(which: Fieldless) -> Error {
     which.note_origin();
@@ -189,7 +190,7 @@ pub(crate) fn fieldless(which: Fieldless) -> Error {
     }
 }
 
-/// Not a `From`, so that the engine's types stay out of this crate's interface.
+/// Converts an error of the engine. A `From` would put the engine's types in this crate's interface.
 #[cold]
 pub(crate) fn engine(error: rma_engine::Error) -> Error {
     match error {
@@ -211,7 +212,8 @@ pub(crate) fn engine(error: rma_engine::Error) -> Error {
 
 #[inline]
 pub(crate) fn same_shape(expected: &[usize], found: &[usize]) -> Result<()> {
-    // A loop, since `==` calls `memcmp`, which costs a small transfer a tenth of its time.
+    // Comparing the slices with `==` would call `memcmp`, which takes a tenth of the time of a
+    // small transfer.
     if expected.iter().eq(found) {
         return Ok(());
     }
@@ -228,7 +230,7 @@ pub(crate) fn shape_mismatch(expected: &[usize], found: &[usize], detail: &str) 
     }
 }
 
-/// Returns [`Error::BadArgument`].
+/// Returns from the enclosing function with an [`Error::BadArgument`]. Takes what `format!` takes.
 macro_rules! refuse {
     ($($message:tt)*) => {
         return Err($crate::values::error::bad_argument(format!($($message)*)))

@@ -28,11 +28,16 @@ impl PartialEq for Origin {
 
 impl fmt::Display for Origin {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        (self.0.iter()).try_for_each(|call| write!(out, ", in {call}"))
+        match &self.0 {
+            Some(call) => write!(out, ", in {call}"),
+            None => Ok(()),
+        }
     }
 }
 
 /// The errors that have no fields, so that programs can match them by their names alone.
+///
+/// Such an error has no room for an [`Origin`], so each thread remembers where it last returned one.
 #[derive(Clone, Copy)]
 pub(crate) enum Fieldless {
     Singular,
@@ -47,14 +52,17 @@ thread_local! {
 }
 
 impl Fieldless {
-    /// Notes that the call that this thread is in returns this error.
+    /// Records this thread's current call as the last call that returned this error.
     pub fn note_origin(self) {
         LAST_CALLS.with_borrow_mut(|calls| calls[self as usize] = Call::current());
     }
 
-    /// The end of the error's message.
+    /// The end of the error's message, which names the call that last returned the error.
     pub fn last_origin(self) -> String {
         let call = LAST_CALLS.with_borrow(|calls| calls[self as usize].clone());
-        call.map_or(String::new(), |call| format!(", last in {call}"))
+        match call {
+            Some(call) => format!(", last in {call}"),
+            None => String::new(),
+        }
     }
 }

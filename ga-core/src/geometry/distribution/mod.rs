@@ -1,13 +1,20 @@
 //! Which rank owns which cells, and where it keeps them. Nothing here needs MPI.
 //!
-//! Each rank has a position in a row-major grid, and keeps all its blocks in one row-major array.
+//! The ranks that own blocks form a grid, with one axis for each axis of the array. These words are
+//! used throughout the crate:
+//!
+//! - A *position* is a rank's number in the grid, in row-major order.
+//! - A *part* is a rank's coordinate on one axis of the grid.
+//! - A *cell* is the room for one element. A rank keeps all its blocks, with their ghost cells, in
+//!   one row-major array of cells.
+//! - A *piece* is as much of a selection as lies in one block.
 
 #![forbid(unsafe_code)]
 
 mod axis;
 mod plan;
 
-pub(crate) use axis::{AxisMap, Rule};
+pub(crate) use axis::{AxisMap, Location, Rule};
 pub(crate) use plan::{Blocking, Plan};
 
 use crate::geometry::selection::{NEW, Selection};
@@ -18,9 +25,9 @@ use std::ops::Range;
 #[derive(PartialEq, Eq)]
 pub(crate) struct Distribution {
     pub axes: Box<[AxisMap]>,
-    /// The rank at each position of the grid, unless the two are equal.
+    /// The rank at each position of the grid. `None` means that each position is its own rank.
     ranks: Option<Box<[usize]>>,
-    /// This rank's position.
+    /// This rank's position, if this rank is in the grid.
     pub position: Option<usize>,
 }
 
@@ -40,87 +47,107 @@ impl Distribution {
     }
 
     pub fn position_of(&self, rank: usize) -> Option<usize> {
-        let listed = |ranks: &[usize]| ranks.iter().position(|&other| other == rank);
-        let position = self.ranks.as_deref().map_or(Some(rank), listed);
-        position.filter(|&position| position < self.grid_size())
+        let position = match &self.ranks {
+            Some(ranks) => ranks.iter().position(|&listed| listed == rank)?,
+            None => rank,
+        };
+        (position < self.grid_size()).then_some(position)
     }
 
     #[inline(always)]
     pub fn rank_at(&self, position: usize) -> usize {
-        self.ranks
-            .as_ref()
-            .map_or(position, |ranks| ranks[position])
+        match &self.ranks {
+            Some(ranks) => ranks[position],
+            None => position,
+        }
     }
 
+    /// The part that `position` has on each axis.
     fn coordinates(&self, mut position: usize) -> Axes<usize> {
         let mut parts = [0; MAX_AXES];
         for (part, axis) in parts.iter_mut().zip(&self.axes).rev() {
-            (*part, position) = (position % axis.parts(), position / axis.parts());
+            *part = position % axis.parts();
+            position /= axis.parts();
         }
         parts
     }
 
-    /// The cells that this rank stores, ghosts included.
+    /// The number of cells that this rank stores, ghost cells included.
     pub fn own_cells(&self) -> usize {
-        self.position.map_or(0, |position| {
-            let parts = self.axes.iter().zip(self.coordinates(position));
-            parts.map(|(axis, part)| axis.extents[part]).product()
-        })
+        let Some(position) = self.position else {
+            return 0;
+        };
+        let parts = self.axes.iter().zip(self.coordinates(position));
+        parts.map(|(axis, part)| axis.extents[part]).product()
     }
 
     pub fn has_ghosts(&self) -> bool {
         self.axes.iter().any(|axis| axis.ghost != 0)
     }
 
-    /// The position that owns the element at `index`, and the element's offset among its cells.
+    /// The position that owns the element at `index`, and the element's offset among the owner's cells.
     #[inline(always)]
     pub fn find(&self, index: &[usize]) -> (usize, usize) {
-        let axes = self.axes.iter().zip(index);
-        axes.fold((0, 0), |(position, cell), (axis, &index)| {
+        let mut position = 0;
+        let mut cell = 0;
+        for (axis, &index) in self.axes.iter().zip(index) {
             let location = axis.find(index);
-            let position = position * axis.parts() + location.part;
-            (position, cell * axis.extents[location.part] + location.cell)
-        })
+            position = position * axis.parts() + location.part;
+            cell = cell * axis.extents[location.part] + location.cell;
+        }
+        (position, cell)
     }
 
-    /// How many indices of `selection`'s axis `along`, from `first`, lie in one block. Then that
-    /// block's part.
+    /// The position that owns the element at `index`.
+    #[inline(always)]
+    pub fn owner_position(&self, index: &[usize]) -> usize {
+        let (position, _cell) = self.find(index);
+        position
+    }
+
+    /// Looks at the block that holds index `first` of `selection`'s axis `along`. Returns how many
+    /// indices from `first` on lie in the block, and the part that owns the block.
     pub fn run_in_block(
         &self,
         selection: &Selection,
         along: usize,
         first: usize,
     ) -> (usize, usize) {
-        let (axis, step) = (selection.axis(along), selection.steps[along]);
+        let axis = selection.axis(along);
+        let step = selection.steps[along];
+        let left_in_selection = selection.shape[along] - first;
         if axis == NEW {
-            return (selection.shape[along] - first, 0);
+            return (left_in_selection, 0);
         }
         let index = selection.origin[axis].wrapping_add_signed(first as isize * step);
         let location = self.axes[axis].find(index);
-        let left = selection.shape[along] - first;
-        (location.remaining(index, step).min(left), location.part)
+        let left_in_block = location.remaining(index, step);
+        (left_in_block.min(left_in_selection), location.part)
     }
 
-    /// For each axis of `selection`, its ranges that lie in one block each: all, or those of `position`.
+    /// Cuts each axis of `selection` at the edges of blocks, and lists the ranges on each axis.
+    ///
+    /// With a `position`, only the ranges that the position owns are listed.
     pub fn ranges(
         &self,
         selection: &Selection,
         position: Option<usize>,
     ) -> Axes<Vec<Range<usize>>> {
-        let (mut ranges, parts) = (
-            Axes::default(),
-            position.map(|position| self.coordinates(position)),
-        );
-        let wanted = |axis, part| axis == NEW || parts.is_none_or(|parts| parts[axis] == part);
-        if self.misses(selection, wanted) {
+        let mut ranges: Axes<Vec<Range<usize>>> = Axes::default();
+        let wanted_parts = position.map(|position| self.coordinates(position));
+        let is_wanted = |axis: usize, part: usize| match wanted_parts {
+            Some(parts) => axis == NEW || parts[axis] == part,
+            None => true,
+        };
+        if selection.is_empty() || !self.fixed_axes_are_wanted(selection, is_wanted) {
             return ranges;
         }
         for (along, &len) in selection.shape().iter().enumerate() {
-            let (ranges, mut first): (&mut Vec<_>, _) = (&mut ranges[along], 0);
+            let mut first = 0;
             while first < len {
                 let (count, part) = self.run_in_block(selection, along, first);
-                if wanted(selection.axis(along), part) {
-                    ranges.push(first..first + count);
+                if is_wanted(selection.axis(along), part) {
+                    ranges[along].push(first..first + count);
                 }
                 first += count;
             }
@@ -128,15 +155,22 @@ impl Distribution {
         ranges
     }
 
-    /// Whether `selection` is empty, or fixes an axis at an index of a part that is not wanted.
-    fn misses(&self, selection: &Selection, wanted: impl Fn(usize, usize) -> bool) -> bool {
-        let fixed = |&axis: &usize| (0..selection.ndim).all(|along| selection.axis(along) != axis);
-        let mut fixed = (0..self.axes.len()).filter(fixed);
-        selection.is_empty()
-            || fixed.any(|axis| !wanted(axis, self.axes[axis].find(selection.origin[axis]).part))
+    /// Whether each axis that `selection` fixes at one index is fixed in a part that is wanted.
+    fn fixed_axes_are_wanted(
+        &self,
+        selection: &Selection,
+        is_wanted: impl Fn(usize, usize) -> bool,
+    ) -> bool {
+        for (axis, map) in self.axes.iter().enumerate() {
+            let is_fixed = (0..selection.ndim).all(|along| selection.axis(along) != axis);
+            if is_fixed && !is_wanted(axis, map.find(selection.origin[axis]).part) {
+                return false;
+            }
+        }
+        true
     }
 
-    /// Visits the parts of `selection` that lie in one block each: all, or those of `position`.
+    /// Visits the pieces of `selection`. With a `position`, visits only the pieces that it owns.
     pub fn pieces(
         &self,
         selection: &Selection,
@@ -144,16 +178,19 @@ impl Distribution {
         visit: &mut dyn FnMut(Tile),
     ) {
         let ndim = selection.ndim;
-        if ndim == 0 && position.is_some_and(|position| position != self.find(&selection.origin).0)
+        // A single element has no ranges that could leave it out, so its owner is checked here.
+        if ndim == 0
+            && let Some(position) = position
+            && position != self.owner_position(&selection.origin)
         {
             return;
         }
         let ranges = self.ranges(selection, position);
-        each_index(&ranges.each_ref().map(Vec::len)[..ndim], |index| {
+        let range_counts = ranges.each_ref().map(Vec::len);
+        each_index(&range_counts[..ndim], |index| {
             let mut tile = Tile::default();
             for along in 0..ndim {
-                let range = &ranges[along][index[along]];
-                (tile.first[along], tile.shape[along]) = (range.start, range.len());
+                tile.set_range(along, ranges[along][index[along]].clone());
             }
             visit(tile);
         });
