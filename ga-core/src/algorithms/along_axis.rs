@@ -26,17 +26,16 @@ use rma_engine::Call;
 /// # Ok::<(), ga_core::Error>(())
 /// ```
 impl<T: Pod, D: RemoveAxis> Patch<T, D> {
-    /// Opens a phase, and makes the result.
-    fn begin<U: Pod>(
-        &self,
-        name: &'static str,
-        axis: Axis,
-        init: U,
-    ) -> Result<(Phase<'_>, GlobalArray<U, D::Smaller>)> {
-        let phase = Phase::on(self.group(), name, &[self.region()], &axis)?;
+    /// The phase of a reduction along `axis`.
+    fn open_phase(&self, name: &'static str, axis: Axis) -> Result<Phase<'_>> {
+        Phase::on(self.group(), name, &[self.region()], &axis)
+    }
+
+    /// Checks `axis`, and makes an array without that axis, with `init` in every element.
+    fn new_result<U: Pod>(&self, axis: Axis, init: U) -> Result<GlobalArray<U, D::Smaller>> {
         self.region().selection.len_of(axis)?;
         let shape = self.raw_dim().remove_axis(axis);
-        Ok((phase, GlobalArray::from_elem(self.group(), shape, init)?))
+        GlobalArray::from_elem(self.group(), shape, init)
     }
 
     /// Folds each lane along `axis`, from `init` and in ascending order. Collective.
@@ -48,11 +47,13 @@ impl<T: Pod, D: RemoveAxis> Patch<T, D> {
         mut fold: impl FnMut(&U, &T) -> U,
     ) -> Result<GlobalArray<U, D::Smaller>> {
         let _call = Call::enter("fold_axis");
-        let (phase, result) = self.begin("fold_axis", axis, init)?;
+        let phase = self.open_phase("fold_axis", axis)?;
+        let result = self.new_result(axis, init)?;
         let mut kernel = InOrder::new(init, |results: &mut [U], values: &[T], slab: Slab| {
             slab.fold(results, values, 0..slab.len, |result, x| fold(&result, &x))
         });
-        // SAFETY: the phase borrows `self`, which holds `T`, and no rank has the result, of `U`.
+        // SAFETY: the phase borrows `self`, which holds `T`. No rank has been given the result, which
+        // holds `U`.
         phase.finish(unsafe { by_result(self.region(), &result.region, axis.0, &mut kernel) })?;
         Ok(result)
     }
@@ -65,22 +66,30 @@ impl<T: Pod, D: RemoveAxis> Patch<T, D> {
         mut map: impl FnMut(ArrayView1<T>) -> U,
     ) -> Result<GlobalArray<U, D::Smaller>> {
         let _call = Call::enter("map_axis");
-        let (phase, result) = self.begin("map_axis", axis, U::zeroed())?;
+        let phase = self.open_phase("map_axis", axis)?;
+        let result = self.new_result(axis, U::zeroed())?;
         let lane_fits = memory::check_room(self.group(), self.shape()[axis.0] * size_of::<T>());
         let update = |results: &mut [U], values: &[T], Slab { outer, len, inner }| {
             let values = ArrayView3::from_shape((outer, len, inner), values);
             let values = values.expect("the values have the slab's shape");
-            (results.iter_mut().zip(values.lanes(Axis(1)))).for_each(|(to, lane)| *to = map(lane));
+            for (result, lane) in results.iter_mut().zip(values.lanes(Axis(1))) {
+                *result = map(lane);
+            }
         };
         let mut kernel = InOrder::new(U::zeroed(), update).on_whole_lanes();
-        // SAFETY: the phase borrows `self`, which holds `T`, and no rank has the result, of `U`.
-        phase.finish(lane_fits.and_then(|()| unsafe {
-            by_result(self.region(), &result.region, axis.0, &mut kernel)
-        }))?;
+        let outcome = lane_fits.and_then(|()| {
+            // SAFETY: the phase borrows `self`, which holds `T`. No rank has been given the result,
+            // which holds `U`.
+            unsafe { by_result(self.region(), &result.region, axis.0, &mut kernel) }
+        });
+        phase.finish(outcome)?;
         Ok(result)
     }
 
-    /// Only partial results move between ranks, so `join` is associative and commutative.
+    /// Joins each lane along `axis`. `identity` is the neutral value of `join`.
+    ///
+    /// Each rank first reduces the elements that it owns, so that only partial results move between
+    /// ranks. That is why `join` must be associative and commutative.
     fn reduce_axis(
         &self,
         name: &'static str,
@@ -88,25 +97,30 @@ impl<T: Pod, D: RemoveAxis> Patch<T, D> {
         identity: T,
         join: impl Fn(T, T) -> T,
     ) -> Result<GlobalArray<T, D::Smaller>> {
-        let ((phase, result), source) = (self.begin(name, axis, identity)?, self.region());
-        if name != "sum_axis" && self.shape()[axis.0] == 0 {
+        let phase = self.open_phase(name, axis)?;
+        let result = self.new_result(axis, identity)?;
+        let source = self.region();
+        let needs_an_element = name != "sum_axis";
+        if needs_an_element && self.shape()[axis.0] == 0 {
             refuse!("axis {} is empty, so it has no {name}", axis.0);
         }
         let mut kernel = Pairwise::new(identity, join);
-        let mut shape = self.raw_dim();
-        shape[axis.0] = match source.selection.axis(axis.0) {
+        // A lane has one partial result for each part of the grid along the axis.
+        let parts = match source.selection.axis(axis.0) {
             NEW => 1,
-            number => source.storage.distribution.axes[number].parts(),
+            array_axis => source.storage.distribution.axes[array_axis].parts(),
         };
-        if shape[axis.0] == 1 {
-            let only = result
-                .region
-                .with(result.region.selection.insert_axis(axis.0)?);
+        if parts == 1 {
+            // The partial results are already the final ones.
+            let with_axis = result.region.selection.insert_axis(axis.0)?;
+            let target = result.region.with(with_axis);
             // SAFETY: the phase borrows `self`, and no rank has been given the result.
-            phase.finish(unsafe { by_source(source, &only, axis.0, &mut kernel) })?;
+            phase.finish(unsafe { by_source(source, &target, axis.0, &mut kernel) })?;
             return Ok(result);
         }
-        let partial = GlobalArray::from_elem(self.group(), shape, identity)?;
+        let mut partial_shape = self.raw_dim();
+        partial_shape[axis.0] = parts;
+        let partial = GlobalArray::from_elem(self.group(), partial_shape, identity)?;
         // SAFETY: the phase borrows `self`, and no rank is given `partial`.
         phase.step(unsafe { by_source(source, &partial.region, axis.0, &mut kernel) })?;
         // SAFETY: every rank has finished writing `partial`, and none has been given the result.
@@ -143,6 +157,7 @@ impl<T: Element, D: RemoveAxis> Patch<T, D> {
         T: Real,
     {
         let _call = Call::enter("min_axis");
+        // For an integer type, the infinity saturates to the greatest integer.
         let greatest = T::from_parts([f64::INFINITY; 2]);
         self.reduce_axis("min_axis", axis, greatest, |a, b| {
             if b < a || is_nan(b) { b } else { a }
@@ -156,6 +171,7 @@ impl<T: Element, D: RemoveAxis> Patch<T, D> {
         T: Real,
     {
         let _call = Call::enter("max_axis");
+        // For an integer type, the infinity saturates to the least integer.
         let least = T::from_parts([f64::NEG_INFINITY; 2]);
         self.reduce_axis("max_axis", axis, least, |a, b| {
             if b > a || is_nan(b) { b } else { a }

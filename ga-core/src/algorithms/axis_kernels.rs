@@ -7,6 +7,8 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 impl Slab {
+    /// The slab's elements, which begin at `start`.
+    ///
     /// # Safety
     /// As for [`Kernel::add`], with `T` as the type, and for as long as the slice is used.
     unsafe fn values<'a, T>(self, start: *const u8) -> &'a [T] {
@@ -14,7 +16,7 @@ impl Slab {
         unsafe { std::slice::from_raw_parts(start.cast(), self.outer * self.len * self.inner) }
     }
 
-    /// Folds the `values` at the indices `along` into `results`, in ascending order.
+    /// Folds the `values` at the indices `along` of the middle axis into `results`, in ascending order.
     #[inline]
     pub fn fold<T: Copy, U: Copy>(
         self,
@@ -27,7 +29,9 @@ impl Slab {
         for (results, plane) in results.chunks_mut(self.inner).zip(planes) {
             let rows = &plane[along.start * self.inner..along.end * self.inner];
             for row in rows.chunks(self.inner) {
-                (results.iter_mut().zip(row)).for_each(|(result, &x)| *result = fold(*result, x));
+                for (result, &x) in results.iter_mut().zip(row) {
+                    *result = fold(*result, x);
+                }
             }
         }
     }
@@ -85,11 +89,15 @@ impl<T, U: Pod, F: FnMut(&mut [U], &[T], Slab)> Kernel for InOrder<T, U, F> {
 pub(super) struct Pairwise<T, J> {
     identity: T,
     join: J,
-    /// The results of the latest `terms` along the axis.
+    /// For each result, the total of its latest terms.
     latest: Vec<T>,
+    /// How many terms each total in `latest` holds. At most [`IN_A_ROW`].
     terms: usize,
+    /// The lists of totals that have been set aside.
     earlier: Cascade<Vec<T>>,
+    /// Lists that can be used again, to save allocations.
     spare: Vec<Vec<T>>,
+    /// Totals one long contiguous lane. It is empty between lanes.
     in_lane: Cascade<T>,
 }
 
@@ -106,24 +114,26 @@ impl<T: Pod, J: Fn(T, T) -> T> Pairwise<T, J> {
         }
     }
 
-    /// Sets the latest results aside, once they hold enough terms.
+    /// If the latest totals can take no more terms, moves them to `earlier` and starts new totals.
     fn make_room(&mut self) {
         if self.terms == IN_A_ROW {
-            let full = std::mem::replace(&mut self.latest, self.spare.pop().unwrap_or_default());
+            let empty = self.spare.pop().unwrap_or_default();
+            let full = std::mem::replace(&mut self.latest, empty);
             self.begin(full.len());
             self.earlier
                 .push(full, join_rows(&self.join, &mut self.spare));
         }
     }
 
-    /// Each lane is contiguous, and gives its result one term.
+    /// Adds values in which each lane is `len` contiguous elements. A lane's total counts as one term.
     fn add_lanes(&mut self, values: &[T], len: usize) {
         self.make_room();
         for (result, lane) in self.latest.iter_mut().zip(values.chunks(len)) {
             let total = if len <= IN_A_ROW {
                 lane.iter().copied().fold(self.identity, &self.join)
             } else {
-                (self.in_lane).extend([lane, lane], self.identity, |x, _| x, &self.join);
+                self.in_lane
+                    .extend(lane, lane, self.identity, |x, _| x, &self.join);
                 self.in_lane.finish(self.identity, &self.join)
             };
             *result = (self.join)(*result, total);
@@ -132,13 +142,16 @@ impl<T: Pod, J: Fn(T, T) -> T> Pairwise<T, J> {
     }
 }
 
-/// Joins two lists of results, and keeps the one that is left over in `spare`.
+/// A function that joins two lists of totals element by element. It reuses the first list for the
+/// result, and keeps the second in `spare`.
 fn join_rows<T: Copy>(
     join: &impl Fn(T, T) -> T,
     spare: &mut Vec<Vec<T>>,
 ) -> impl FnMut(Vec<T>, Vec<T>) -> Vec<T> {
     move |mut earlier, later| {
-        (earlier.iter_mut().zip(&later)).for_each(|(total, &x)| *total = join(*total, x));
+        for (total, &x) in earlier.iter_mut().zip(&later) {
+            *total = join(*total, x);
+        }
         spare.push(later);
         earlier
     }
@@ -169,7 +182,9 @@ impl<T: Pod, J: Fn(T, T) -> T> Kernel for Pairwise<T, J> {
 
     fn finish(&mut self) -> &[u8] {
         let latest = std::mem::take(&mut self.latest);
-        self.latest = (self.earlier).finish(latest, join_rows(&self.join, &mut self.spare));
+        self.latest = self
+            .earlier
+            .finish(latest, join_rows(&self.join, &mut self.spare));
         cast_slice(&self.latest)
     }
 }

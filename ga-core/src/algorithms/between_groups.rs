@@ -1,6 +1,6 @@
 //! Copies from an array of one group to an array of another.
 
-use super::tiles::assign;
+use super::assign::assign;
 use crate::geometry::tile::Tile;
 use crate::groups::agreement::fingerprint;
 use crate::storage::phase::Phase;
@@ -14,44 +14,77 @@ use rma_engine::{Call, Op};
 /// What one rank passed as the source or the target. All zeros stand for `None`.
 #[derive(Clone, Copy, PartialEq, Pod, Zeroable)]
 #[repr(C)]
-struct Side {
-    patch: u64,
-    ranks: usize,
-    foreign: usize,
+struct Argument {
+    fingerprint: u64,
+    /// The size of the patch's own group.
+    group_size: usize,
+    /// 1 if the patch belongs to another runtime than the group that copies, and otherwise 0.
+    other_runtime: usize,
     ndim: usize,
     shape: Axes<usize>,
 }
 
+impl Argument {
+    fn is_some(&self) -> bool {
+        self.group_size != 0
+    }
+}
+
+/// The source or the target, as all ranks of the copying group know it.
+struct Side {
+    shape: Vec<usize>,
+    /// For each rank of the copying group, whether the rank is in the patch's group.
+    is_member: Vec<bool>,
+}
+
+impl Side {
+    /// Whether this side's group has every rank of the `other` side's group.
+    fn contains(&self, other: &Side) -> bool {
+        let mut ranks = self.is_member.iter().zip(&other.is_member);
+        ranks.all(|(&in_self, &in_other)| in_self || !in_other)
+    }
+}
+
 impl Group {
-    /// The shape of a patch that all of its own ranks pass, and for each rank whether it is one.
-    fn holders(&self, what: &str, own: Option<&Region>) -> Result<(Vec<usize>, Vec<bool>)> {
-        let sides = self.all_gather(own.map_or(Side::zeroed(), |region| Side {
-            patch: fingerprint(region),
-            ranks: region.storage.group.size(),
-            foreign: (region.storage.group.runtime_number != self.runtime_number).into(),
-            ndim: region.selection.ndim,
-            shape: Tile::whole(region.selection.shape()).shape,
-        }))?;
-        let passed: Vec<_> = sides.iter().filter(|side| side.ranks != 0).collect();
+    /// Checks that exactly the ranks of one patch's group have passed that patch as `own`. Errors call
+    /// the patch `what`. Collective.
+    fn agree_on_side(&self, what: &str, own: Option<&Region>) -> Result<Side> {
+        let own = match own {
+            Some(region) => Argument {
+                fingerprint: fingerprint(region),
+                group_size: region.storage.group.size(),
+                other_runtime: (region.storage.group.runtime_number != self.runtime_number).into(),
+                ndim: region.selection.ndim,
+                shape: Tile::whole(region.selection.shape()).shape,
+            },
+            None => Argument::zeroed(),
+        };
+        let arguments = self.all_gather(own)?;
+        let passed: Vec<_> = arguments.iter().filter(|each| each.is_some()).collect();
         let Some(&first) = passed.first() else {
             refuse!("no rank passed a {what} to copy");
         };
-        if passed.iter().any(|side| side.foreign != 0) {
+        if passed.iter().any(|each| each.other_runtime != 0) {
             refuse!("the {what} and the group belong to different runtimes");
-        } else if passed.iter().any(|&side| side != first) {
+        }
+        if passed.iter().any(|&each| each != first) {
             refuse!("the ranks passed different patches as the {what}");
-        } else if passed.len() != first.ranks {
-            let (count, ranks) = (passed.len(), first.ranks);
+        }
+        let count = passed.len();
+        let ranks = first.group_size;
+        if count != ranks {
             refuse!("the {what} lives on {ranks} ranks, but {count} of this group passed it");
         }
-        let holders = sides.iter().map(|side| side.ranks != 0).collect();
-        Ok((first.shape[..first.ndim].into(), holders))
+        Ok(Side {
+            shape: first.shape[..first.ndim].into(),
+            is_member: arguments.iter().map(Argument::is_some).collect(),
+        })
     }
 
-    /// Copies between patches whose groups are parts of this one. Collective.
+    /// Copies between patches whose groups are parts of this group. Collective.
     ///
     /// A rank passes `None` for a patch whose group it is not in. Unless one of the two groups contains
-    /// the other, the data pass through a temporary array on this one.
+    /// the other, the data pass through a temporary array on this group.
     ///
     /// ```
     /// # use ga_core::prelude::*;
@@ -71,28 +104,31 @@ impl Group {
     ) -> Result<()> {
         let _call = Call::enter("copy");
         let phase = Phase::on(self, "copy", &[], &std::any::type_name::<T>())?;
-        let (source, target) = (
-            source.map(Patch::region),
-            target.as_deref().map(Patch::region),
-        );
-        let (shape, sources) = self.holders("source", source)?;
-        let (target_shape, targets) = self.holders("target", target)?;
-        same_shape(&target_shape, &shape)?;
-        let contains =
-            |outer: &[bool], inner: &[bool]| outer.iter().zip(inner).all(|(a, b)| a >= b);
-        let run = |copy: unsafe fn(&Region, &Region) -> Result<()>, to: Option<&Region>, from| {
+        let source = source.map(Patch::region);
+        let target = target.as_deref().map(Patch::region);
+        let source_side = self.agree_on_side("source", source)?;
+        let target_side = self.agree_on_side("target", target)?;
+        same_shape(&target_side.shape, &source_side.shape)?;
+        // Only a rank that has both patches can move data between them.
+        let run = |copy: unsafe fn(&Region, &Region) -> Result<()>,
+                   to: Option<&Region>,
+                   from: Option<&Region>| {
+            let (Some(to), Some(from)) = (to, from) else {
+                return Ok(());
+            };
             // SAFETY: the shapes and types agree, and all ranks of each patch are in this phase with
             // it borrowed, the target mutably. The temporary array is written, synced and then read.
-            to.zip(from)
-                .map_or(Ok(()), |(to, from)| unsafe { copy(to, from) })
+            unsafe { copy(to, from) }
         };
-        if contains(&sources, &targets) {
+        if source_side.contains(&target_side) {
+            // Each owner of the target gets its own pieces.
             return phase.finish(run(assign, target, source));
-        } else if contains(&targets, &sources) {
-            return phase.finish(run(push, target, source));
         }
-        let temporary = GlobalArrayD::<T>::zeros(self, shape)?;
-        phase.step(run(push, Some(&temporary.region), source))?;
+        if target_side.contains(&source_side) {
+            return phase.finish(run(put_own_pieces, target, source));
+        }
+        let temporary = GlobalArrayD::<T>::zeros(self, source_side.shape)?;
+        phase.step(run(put_own_pieces, Some(&temporary.region), source))?;
         phase.finish(run(assign, target, Some(&temporary.region)))
     }
 }
@@ -101,11 +137,13 @@ impl Group {
 ///
 /// # Safety
 /// The shapes and element types are equal, and a phase borrows `to` mutably and `from`.
-unsafe fn push(to: &Region, from: &Region) -> Result<()> {
+unsafe fn put_own_pieces(to: &Region, from: &Region) -> Result<()> {
     to.storage.completing(|handle| {
-        // SAFETY: the phase keeps the piece unchanged, and no two ranks own the same one.
-        (from.storage).try_own_pieces(&from.selection, &mut |piece, own| unsafe {
-            (to.storage).start(Op::Put, &to.selection.part(&piece), &own, handle)
-        })
+        from.storage
+            .try_own_pieces(&from.selection, &mut |piece, own| {
+                let target = to.selection.part(&piece);
+                // SAFETY: the phase keeps the piece unchanged, and no two ranks own the same piece.
+                unsafe { to.storage.start(Op::Put, &target, &own, handle) }
+            })
     })
 }

@@ -23,10 +23,12 @@ impl<T: Pod, D: Dimension> GlobalArray<T, D> {
     pub fn from_array(group: &Group, values: &ArrayRef<T, D>) -> Result<Self> {
         let _call = Call::enter("from_array");
         let mut array = Self::zeros(group, values.raw_dim())?;
-        group.all_ok(match group.rank() {
-            0 => array.put_whole(values),
-            _ => Ok(()),
-        })?;
+        let outcome = if group.rank() == 0 {
+            array.put_whole(values)
+        } else {
+            Ok(())
+        };
+        group.all_ok(outcome)?;
         Ok(array)
     }
 }

@@ -8,7 +8,7 @@ use ndarray::Dimension;
 use rma_engine::Call;
 
 impl Group {
-    /// [`Patch::dot`] of each pair. Collective, and the ranks wait for each other as for one product.
+    /// [`Patch::dot`] of each pair. Collective, with only as many syncs as a single product takes.
     ///
     /// ```
     /// # use ga_core::prelude::*;
@@ -37,16 +37,20 @@ impl Group {
         pairs: &[Pair<T, D>],
         product: impl Fn(T, T) -> T + Sync,
     ) -> Result<Vec<T>> {
-        let operands: Vec<_> = (pairs.iter())
+        let operands: Vec<_> = pairs
+            .iter()
             .flat_map(|(a, b)| [a.region(), b.region()])
             .collect();
         let phase = Phase::on(self, name, &operands, &())?;
-        (pairs.iter()).try_for_each(|(a, b)| same_shape(a.shape(), b.shape()))?;
-        // SAFETY: the phase borrows every operand, all hold `T`, and each pair has one shape.
-        let own = operands
-            .chunks(2)
-            .map(|pair| unsafe { own_total(pair, &product, T::plus) });
-        let mut sums = own.collect::<Result<Vec<_>>>()?;
+        for (a, b) in pairs {
+            same_shape(a.shape(), b.shape())?;
+        }
+        let mut sums = Vec::with_capacity(pairs.len());
+        for pair in operands.chunks(2) {
+            // SAFETY: the phase borrows every operand, all hold `T`, and each pair has one shape.
+            sums.push(unsafe { own_total(pair, &product, T::plus)? });
+        }
+        // With no pairs, dropping the phase closes it.
         if !sums.is_empty() {
             phase.close_with_each(&mut sums, &T::plus);
         }

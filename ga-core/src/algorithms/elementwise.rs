@@ -1,6 +1,6 @@
 //! Algorithms that set each element from the same element of other patches.
 
-use super::tiles::assign;
+use super::assign::assign;
 use super::update::{par_update, update};
 use crate::storage::phase::Phase;
 use crate::{Element, GlobalArray, Group, Layout, Patch, Result};
@@ -10,8 +10,9 @@ use rma_engine::Call;
 
 /// # Element-wise algorithms
 ///
-/// Like every collective method, each begins and ends with a sync. The operands have one shape and one
-/// group, and any distributions. A closure runs once for each element, on its owner, in any order.
+/// Like every collective method, each begins and ends with a sync. The operands must have the same shape
+/// and group, but their distributions may differ. A closure runs once for each element, on the element's
+/// owner, in any order.
 ///
 /// ```
 /// # use ga_core::prelude::*;
@@ -29,6 +30,7 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     #[track_caller]
     pub fn fill(&mut self, value: T) -> Result<()> {
         let _call = Call::enter("fill");
+        // Threads share the value as bytes, so that `T` need not be `Sync`.
         let bytes = bytemuck::bytes_of(&value);
         // SAFETY: `self` is borrowed mutably and holds `T`. Other threads only copy bytes.
         unsafe {
@@ -42,25 +44,29 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     #[track_caller]
     pub fn assign(&mut self, source: &Patch<T, D>) -> Result<()> {
         let _call = Call::enter("assign");
-        let _phase = Phase::in_step("assign", &[self.region(), source.region()])?;
+        let _phase = Phase::open_same_shape("assign", &[self.region(), source.region()])?;
         // SAFETY: the phase has checked the shapes, both hold `T`, and `self` is borrowed mutably.
         unsafe { assign(self.region(), source.region()) }
     }
 
     /// A copy in a new array, laid out as by [`GlobalArray::zeros_like`]. Collective.
     ///
-    /// That of a whole array has the values of its ghost cells too.
+    /// The copy of a whole array has the values of its ghost cells too.
     #[track_caller]
     pub fn duplicate(&self) -> Result<GlobalArray<T, D>> {
         let _call = Call::enter("duplicate");
         let mut copy = GlobalArray::zeros_like(self)?;
         if !self.region().is_whole() {
-            return copy.assign(self).map(|()| copy);
+            copy.assign(self)?;
+            return Ok(copy);
         }
         let _phase = Phase::open("duplicate", &[self.region()])?;
-        let (from, to) = (&self.region().storage, &copy.region.storage);
-        if let bytes @ 1.. = from.distribution.own_cells() * from.element {
-            // SAFETY: the arrays are laid out alike, the phase borrows one, and no rank has the other.
+        let from = &self.region().storage;
+        let to = &copy.region.storage;
+        let bytes = from.distribution.own_cells() * from.element;
+        if bytes != 0 {
+            // SAFETY: the arrays are laid out alike, the phase borrows `self`, and no rank has been
+            // given the copy.
             unsafe {
                 to.own_start()
                     .copy_from_nonoverlapping(from.own_start(), bytes)
@@ -124,7 +130,7 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
 
 /// # On several threads
 ///
-/// With the feature `rayon`, these share each rank's elements among its threads. So do the algorithms
+/// With the feature `rayon`, these methods share each rank's elements among its threads. So do the algorithms
 /// that take no closure.
 impl<T: Pod + Send, D: Dimension> Patch<T, D> {
     /// [`mapv_inplace`](Self::mapv_inplace), for a closure that threads can share. Collective.
@@ -159,7 +165,8 @@ impl<T: Pod, D: Dimension> GlobalArray<T, D> {
     pub fn from_elem(group: &Group, layout: impl Into<Layout<D>>, value: T) -> Result<Self> {
         let _call = Call::enter("from_elem");
         let mut array = Self::unsynced(group, layout.into().plan)?;
-        array.fill(value).map(|()| array)
+        array.fill(value)?;
+        Ok(array)
     }
 }
 
@@ -199,9 +206,8 @@ impl<T: Element, D: Dimension> Patch<T, D> {
         b: &Patch<T, D>,
     ) -> Result<()> {
         let _call = Call::enter("assign_sum");
-        let (operands, sum) = ([self.region(), a.region(), b.region()], move |a, b| {
-            alpha.times(a).plus(beta.times(b))
-        });
+        let operands = [self.region(), a.region(), b.region()];
+        let sum = move |a, b| alpha.times(a).plus(beta.times(b));
         // SAFETY: `self` is borrowed mutably, and all hold `T`, which threads may use.
         unsafe { par_update("assign_sum", &operands, &|lane| lane.combine(sum)) }
     }

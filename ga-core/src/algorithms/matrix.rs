@@ -17,12 +17,14 @@ fn own_diagonal(
     matrix
         .storage
         .try_own_pieces(&matrix.selection, &mut |piece, memory| {
-            let ([top, left, ..], [rows, columns, ..]) = (piece.first, piece.shape);
-            let stretch = top.max(left)..(top + rows).min(left + columns);
+            let rows = piece.range(0);
+            let columns = piece.range(1);
+            let stretch = rows.start.max(columns.start)..rows.end.min(columns.end);
             if stretch.is_empty() {
                 return Ok(());
             }
-            let mut line = memory.at(&[stretch.start - top, stretch.start - left]);
+            let mut line = memory.at(&[stretch.start - rows.start, stretch.start - columns.start]);
+            // One step along the diagonal is one row down and one column to the right.
             line.strides[0] = line.strides[0].wrapping_add(line.strides[1]);
             visit(stretch, line)
         })
@@ -47,28 +49,32 @@ impl<T: Element> Patch<T, Ix2> {
         self.shape()[0].min(self.shape()[1])
     }
 
-    /// Sets each element of the diagonal to `change` of it and the same element of `vector`, or 0.
+    /// Sets each element of the diagonal to `change(old, new)`.
+    ///
+    /// `new` is the same element of `vector`, or 0 if there is no vector.
     fn update_diag(
         &mut self,
         name: &'static str,
         vector: Option<&Patch<T, Ix1>>,
         change: &dyn Fn(T, T) -> T,
     ) -> Result<()> {
-        let operands = [self.region(), vector.map_or(self.region(), Patch::region)];
-        let phase = Phase::open(name, &operands[..=usize::from(vector.is_some())])?;
-        (vector.iter())
-            .try_for_each(|vector| same_shape(&[self.diagonal_len()], vector.shape()))?;
+        let phase = match vector {
+            Some(vector) => Phase::open(name, &[self.region(), vector.region()])?,
+            None => Phase::open(name, &[self.region()])?,
+        };
+        if let Some(vector) = vector {
+            same_shape(&[self.diagonal_len()], vector.shape())?;
+        }
         phase.finish(own_diagonal(self.region(), &mut |stretch, line| {
-            let values = vector
-                .map(|vector| vector.get(s![stretch.clone()]))
-                .transpose()?;
+            let values = match vector {
+                Some(vector) => Some(vector.get(s![stretch.clone()])?),
+                None => None,
+            };
             for i in 0..stretch.len() {
                 // SAFETY: the element is this rank's own, and the phase borrows the matrix mutably.
                 let cell = unsafe { &mut *line.at(&[i]).start.cast::<T>() };
-                *cell = change(
-                    *cell,
-                    values.as_ref().map_or(T::zeroed(), |values| values[i]),
-                );
+                let new = values.as_ref().map_or(T::zeroed(), |values| values[i]);
+                *cell = change(*cell, new);
             }
             Ok(())
         }))
@@ -111,10 +117,8 @@ impl<T: Element> Patch<T, Ix2> {
         phase.finish(own_diagonal(self.region(), &mut |stretch, line| {
             // SAFETY: the element is this rank's own, and the phase borrows the matrix.
             let read = |i| unsafe { line.at(&[i]).start.cast::<T>().read() };
-            vector.put(
-                s![stretch.clone()],
-                &Array1::from_shape_fn(stretch.len(), read),
-            )
+            let values = Array1::from_shape_fn(stretch.len(), read);
+            vector.put(s![stretch], &values)
         }))?;
         Ok(vector)
     }
@@ -140,6 +144,7 @@ impl<T: Element> Patch<T, Ix2> {
         self.scale_along("scale_columns", 1, factors)
     }
 
+    /// Multiplies each element by the factor at the element's index on `axis`.
     fn scale_along(
         &mut self,
         name: &'static str,
@@ -148,15 +153,15 @@ impl<T: Element> Patch<T, Ix2> {
     ) -> Result<()> {
         let Region { storage, selection } = self.region();
         let phase = Phase::open(name, &[self.region(), factors.region()])?;
-        same_shape(&self.shape()[axis..=axis], factors.shape())?;
+        same_shape(&[self.shape()[axis]], factors.shape())?;
         let [slow, fast, ..] = selection.memory_order();
         phase.finish(storage.try_own_pieces(selection, &mut |piece, memory| {
-            let factors =
-                factors.get(s![piece.first[axis]..piece.first[axis] + piece.shape[axis]])?;
+            let factors = factors.get(s![piece.range(axis)])?;
             let mut index = [0; 2];
             for outer in 0..piece.shape[slow] {
                 for inner in 0..piece.shape[fast] {
-                    (index[slow], index[fast]) = (outer, inner);
+                    index[slow] = outer;
+                    index[fast] = inner;
                     // SAFETY: the element is this rank's own, and the phase borrows the matrix mutably.
                     let cell = unsafe { &mut *memory.at(&index).start.cast::<T>() };
                     *cell = cell.times(factors[index[axis]]);
@@ -175,6 +180,7 @@ impl<T: Element> Patch<T, Ix2> {
         T: Float,
     {
         let _call = Call::enter("symmetrize");
+        // The ranks first agree on the patch, so that the check fails on all of them or on none.
         drop(Phase::open("symmetrize", &[self.region()])?);
         require_square(self.shape())?;
         let copy = self.duplicate()?;

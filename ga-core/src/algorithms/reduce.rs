@@ -1,18 +1,17 @@
 //! Algorithms that turn patches into one value, which every rank gets with the same bits.
 
-use super::lanes::{Access, Lane, Order, fold_lanes, lanes};
-use crate::geometry::tile::{dimension, unravel};
+use super::lanes::{Access, fold_lanes};
 use crate::storage::phase::Phase;
 use crate::storage::region::Region;
-use crate::values::element::is_nan;
 use crate::values::error::refuse;
 use crate::values::summation::Cascade;
-use crate::{Element, Float, Patch, Real, Result};
-use bytemuck::{Pod, bytes_of, bytes_of_mut, pod_read_unaligned};
+use crate::{Element, Float, Patch, Result};
+use bytemuck::Pod;
 use ndarray::Dimension;
 use rma_engine::Call;
 
-/// Joins `term` of this rank's elements of the first and the last operand. Zero is neutral for `join`.
+/// Joins `term(a, b)` over this rank's elements, where `a` is from the first operand and `b` is from the
+/// last. Zero must be neutral for `join`.
 ///
 /// # Safety
 /// A phase borrows the operands, which have one shape and hold `T`.
@@ -25,14 +24,17 @@ pub(super) unsafe fn own_total<T: Element, V: Pod + Send + Sync>(
     // SAFETY: the operands are borrowed and hold `T`, by this function's contract.
     let shares = unsafe {
         fold_lanes(operands, Access::Read, &|total: &mut Cascade<V>, lane| {
-            total.extend([lane.read(0), lane.read(last)], V::zeroed(), &term, &join)
+            total.extend(lane.read(0), lane.read(last), V::zeroed(), &term, &join)
         })?
     };
-    let totals = (shares.into_iter()).map(|mut share| share.finish(V::zeroed(), &join));
-    Ok(totals.fold(V::zeroed(), &join))
+    let mut total = V::zeroed();
+    for mut share in shares {
+        total = join(total, share.finish(V::zeroed(), &join));
+    }
+    Ok(total)
 }
 
-/// The greater, or NaN if either is.
+/// The greater of two numbers, or NaN if either is NaN.
 fn greater(a: f64, b: f64) -> f64 {
     if a < b || b.is_nan() { b } else { a }
 }
@@ -51,6 +53,8 @@ fn greater(a: f64, b: f64) -> f64 {
 /// # Ok::<(), ga_core::Error>(())
 /// ```
 impl<T: Element, D: Dimension> Patch<T, D> {
+    /// Joins `term` of each element and the same element of `other`, over all ranks.
+    ///
     /// With no `other`, `term` gets each element twice.
     fn reduce<V: Pod + Send + Sync>(
         &self,
@@ -59,9 +63,11 @@ impl<T: Element, D: Dimension> Patch<T, D> {
         term: impl Fn(T, T) -> V + Sync,
         join: impl Fn(V, V) -> V + Sync,
     ) -> Result<V> {
-        let last = usize::from(other.is_some());
-        let operands = &[self.region(), other.unwrap_or(self).region()][..=last];
-        let phase = Phase::in_step(name, operands)?;
+        let operands: &[&Region] = match other {
+            Some(other) => &[self.region(), other.region()],
+            None => &[self.region()],
+        };
+        let phase = Phase::open_same_shape(name, operands)?;
         // SAFETY: the phase borrows the operands and has checked their shapes, and both hold `T`.
         let total = unsafe { own_total(operands, term, &join)? };
         Ok(phase.close_with(total, &join))
@@ -85,9 +91,8 @@ impl<T: Element, D: Dimension> Patch<T, D> {
         if self.is_empty() {
             refuse!("a patch of shape {:?} has no mean", self.shape());
         }
-        Ok(T::from_parts(
-            sum.parts().map(|part| part / self.len() as f64),
-        ))
+        let count = self.len() as f64;
+        Ok(T::from_parts(sum.parts().map(|part| part / count)))
     }
 
     /// The sum of the products of the same elements, for any number of axes. Collective.
@@ -122,82 +127,30 @@ impl<T: Element, D: Dimension> Patch<T, D> {
     #[track_caller]
     pub fn norm_l2(&self) -> Result<f64> {
         let _call = Call::enter("norm_l2");
-        let scaled = |by: f64| {
-            let squares = self.reduce("norm_l2", None, |x, _| x.scaled_square(by), |a, b| a + b);
-            squares.map(|squares| squares.sqrt() / by)
+        /// Below this norm, squares may have been too small to keep their digits.
+        const LEAST_ACCURATE_NORM: f64 = 1e-135;
+        /// Scaling by 2 to this power is exact, and brings extreme squares back into range.
+        const RESCALING_EXPONENT: i32 = 600;
+        let norm_scaled_by = |factor: f64| -> Result<f64> {
+            let square = |x: T, _| x.scaled_square(factor);
+            let squares = self.reduce("norm_l2", None, square, |a, b| a + b)?;
+            Ok(squares.sqrt() / factor)
         };
-        match scaled(1.0)? {
-            f64::INFINITY => scaled(2_f64.powi(-600)),
-            ..1e-135 => scaled(2_f64.powi(600)),
-            norm => Ok(norm),
+        // Every rank gets the same bits, so all take the same branch.
+        let norm = norm_scaled_by(1.0)?;
+        if norm == f64::INFINITY {
+            norm_scaled_by(2_f64.powi(-RESCALING_EXPONENT))
+        } else if norm < LEAST_ACCURATE_NORM {
+            norm_scaled_by(2_f64.powi(RESCALING_EXPONENT))
+        } else {
+            Ok(norm)
         }
     }
 
-    /// The greatest magnitude, 0 if there are no elements, or NaN if any is. Collective.
+    /// The greatest magnitude, 0 if there are no elements, or NaN if any element is NaN. Collective.
     #[track_caller]
     pub fn norm_max(&self) -> Result<f64> {
         let _call = Call::enter("norm_max");
         self.reduce("norm_max", None, |x, _| x.magnitude(), greater)
-    }
-}
-
-/// Stands for the position of an element that has not been found.
-const NOWHERE: u64 = u64::MAX;
-
-impl<T: Real, D: Dimension> Patch<T, D> {
-    /// The least element and its index. Collective.
-    ///
-    /// As in NumPy, a NaN wins, and a tie goes to the first in row-major order. An empty patch is an error.
-    #[track_caller]
-    pub fn min(&self) -> Result<(T, D::Pattern)> {
-        let _call = Call::enter("min");
-        self.extreme("min", |a, b| a < b)
-    }
-
-    /// The greatest element and its index, by the rules of [`min`](Self::min). Collective.
-    #[track_caller]
-    pub fn max(&self) -> Result<(T, D::Pattern)> {
-        let _call = Call::enter("max");
-        self.extreme("max", |a, b| a > b)
-    }
-
-    fn extreme(
-        &self,
-        name: &'static str,
-        beyond: impl Fn(T, T) -> bool,
-    ) -> Result<(T, D::Pattern)> {
-        let phase = Phase::open(name, &[self.region()])?;
-        if self.is_empty() {
-            refuse!("a patch of shape {:?} has no {name}", self.shape());
-        }
-        let beats = |a: T, b: T| beyond(a, b) || is_nan(a) && !is_nan(b);
-        // A candidate is the bits of an element, and its row-major position.
-        let value = |[bits, _]: [u64; 2]| pod_read_unaligned(&bytes_of(&bits)[..size_of::<T>()]);
-        let better = |a: [u64; 2], b: [u64; 2]| {
-            let (early, late) = if a[1] < b[1] { (a, b) } else { (b, a) };
-            if late[1] != NOWHERE && beats(value(late), value(early)) {
-                late
-            } else {
-                early
-            }
-        };
-        let mut best = [0, NOWHERE];
-        let mut search = |lane: &Lane| {
-            // SAFETY: the operand holds `T`.
-            let values = unsafe { lane.read::<T>(0) }.iter().copied().zip(lane.at..);
-            if let Some((found, at)) = values.reduce(|a, b| if beats(b.0, a.0) { b } else { a }) {
-                let mut bits = 0;
-                bytes_of_mut(&mut bits)[..size_of::<T>()].copy_from_slice(bytes_of(&found));
-                best = better(best, [bits, at as u64]);
-            }
-        };
-        // SAFETY: the phase borrows the patch, which is only read.
-        unsafe { lanes(&[self.region()], Access::Read, Order::RowMajor, &mut search)? };
-        let best = phase.close_with(best, &better);
-        let index = unravel(best[1] as usize, self.shape());
-        Ok((
-            value(best),
-            dimension::<D>(&index[..self.ndim()]).into_pattern(),
-        ))
     }
 }

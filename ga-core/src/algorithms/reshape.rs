@@ -1,8 +1,8 @@
 //! Algorithms that go by an element's index or its place in row-major order.
 
-use super::lanes::{Access, Order, contiguous, lanes};
-use crate::geometry::tile::{advance, dimension, each_index, unravel};
-use crate::storage::memory::Memory;
+use super::lanes::{Access, Order, lanes};
+use super::numbering::Numbering;
+use crate::geometry::tile::{advance, dimension, outer_axes, try_each_index, unravel};
 use crate::storage::phase::Phase;
 use crate::storage::region::Region;
 use crate::values::error::refuse;
@@ -14,24 +14,24 @@ use rma_engine::{Call, Op};
 /// Fills this rank's blocks of `to` from `from`, with both in row-major order.
 ///
 /// # Safety
-/// They have one type and length, and a phase borrows `from` and, mutably, `to`.
+/// The regions have the same type and number of elements, and a phase borrows `from` and, mutably, `to`.
 unsafe fn reshape(to: &Region, from: &Region) -> Result<()> {
-    let numbers = Memory::dense(std::ptr::null_mut(), to.selection.shape(), 1);
+    let numbering = Numbering::new(to.selection.shape());
     from.storage.completing(|handle| {
-        (to.storage).try_own_pieces(&to.selection, &mut |piece, own| {
-            let (shape, numbers) = (&piece.shape[..to.selection.ndim], numbers.at(&piece.first));
-            let len =
-                contiguous(&own, shape, to.storage.element).min(contiguous(&numbers, shape, 1));
-            let (outer, mut outcome) = (super::lanes::outside(shape, len), Ok(()));
-            each_index(outer, |index| {
+        to.storage.try_own_pieces(&to.selection, &mut |piece, own| {
+            let shape = &piece.shape[..to.selection.ndim];
+            let numbering = numbering.at(&piece.first);
+            // Each get is a run that is contiguous in this rank's memory and in row-major order.
+            let contiguous_len = own.contiguous_len(shape, to.storage.element);
+            let run_len = contiguous_len.min(numbering.consecutive_len(shape));
+            let outer = outer_axes(shape, run_len);
+            try_each_index(outer, |index| {
                 let index = &index[..outer.len()];
-                let (at, start) = (numbers.at(index).start.addr(), own.at(index).start);
-                if outcome.is_ok() {
-                    // SAFETY: these `len` cells are contiguous and this rank's own.
-                    outcome = unsafe { from.start_range(Op::Get, at..at + len, start, handle) };
-                }
-            });
-            outcome
+                let first = numbering.number_of(index);
+                let start = own.at(index).start;
+                // SAFETY: these `run_len` cells are contiguous and this rank's own.
+                unsafe { from.start_range(Op::Get, first..first + run_len, start, handle) }
+            })
         })
     })
 }
@@ -57,10 +57,11 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
         let phase = Phase::open("to_shape", &[self.region()])?;
         let new = GlobalArray::<T, E>::zeros(self.group(), layout)?;
         if new.len() != self.len() {
-            let (old, new) = (self.shape(), new.shape());
+            let old = self.shape();
+            let new = new.shape();
             refuse!("shapes {old:?} and {new:?} have different numbers of elements");
         }
-        // SAFETY: both hold as many of `T`, the phase borrows `self`, and no rank has `new` yet.
+        // SAFETY: both hold equally many `T`, the phase borrows `self`, and no rank has `new` yet.
         phase.finish(unsafe { reshape(&new.region, self.region()) })?;
         Ok(new)
     }
@@ -72,7 +73,8 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
         mut change: impl FnMut(D::Pattern, T) -> T,
     ) -> Result<()> {
         let _call = Call::enter("indexed_mapv_inplace");
-        let (operands, shape) = ([self.region()], self.shape());
+        let operands = [self.region()];
+        let shape = self.shape();
         let _phase = Phase::open("indexed_mapv_inplace", &operands)?;
         // SAFETY: the phase borrows `self` mutably, and it holds `T`.
         unsafe {

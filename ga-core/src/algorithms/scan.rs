@@ -1,5 +1,7 @@
-//! Scans and packing. Whatever the layout, each rank takes an equal range of indices, and passes over
-//! it twice: to sum it up for the later ranks, and to write.
+//! Scans and packing.
+//!
+//! Whatever the layout, each rank takes an equal range of indices, and passes over the range twice. The
+//! first pass sums the range up for the later ranks. The second pass writes.
 
 use crate::geometry::tile::chunks;
 use crate::groups::threads::Share;
@@ -13,23 +15,60 @@ use std::ops::Range;
 
 type Mask = Patch<i32, Ix1>;
 
+/// This rank's range of `0..len`, in chunks that are fetched one at a time.
 fn own_chunks(group: &Group, len: usize) -> impl Iterator<Item = Range<usize>> + use<> {
-    chunks(Share::new(group.rank(), group.size()).of(len), 1 << 16)
+    const CHUNK_LEN: usize = 1 << 16;
+    chunks(Share::new(group.rank(), group.size()).of(len), CHUNK_LEN)
 }
 
-/// How many elements `mask` selects before this rank's range, and in all.
-fn count(phase: &Phase, mask: &Mask) -> Result<(usize, usize)> {
+/// How many elements a mask selects.
+struct Selected {
+    before_own_range: usize,
+    total: usize,
+}
+
+/// Counts the elements that `mask` selects. Collective.
+fn count_selected(phase: &Phase, mask: &Mask) -> Result<Selected> {
     let group = mask.group();
-    let selected = |range| {
-        Ok(mask
-            .get(s![range])?
-            .iter()
-            .filter(|&&flag| flag != 0)
-            .count())
-    };
-    let own: Result<usize> = own_chunks(group, mask.len()).map(selected).sum();
-    let counts = group.all_gather(phase.step(own)?)?;
-    Ok((counts[..group.rank()].iter().sum(), counts.iter().sum()))
+    let own = phase.step(count_in_own_range(mask))?;
+    let counts = group.all_gather(own)?;
+    Ok(Selected {
+        before_own_range: counts[..group.rank()].iter().sum(),
+        total: counts.iter().sum(),
+    })
+}
+
+fn count_in_own_range(mask: &Mask) -> Result<usize> {
+    let mut count = 0;
+    for range in own_chunks(mask.group(), mask.len()) {
+        let flags = mask.get(s![range])?;
+        count += flags.iter().filter(|&&flag| flag != 0).count();
+    }
+    Ok(count)
+}
+
+/// The two passes of a scan.
+#[derive(Clone, Copy, PartialEq)]
+enum Pass {
+    Summarize,
+    Write,
+}
+
+/// What later ranks need to know of one rank's range.
+struct Summary<T> {
+    /// The scan's value at the end of the range, unless there has been no element.
+    last: Option<T>,
+    /// Whether a segment starts within the range. If so, `last` owes nothing to earlier ranges.
+    restarted: bool,
+}
+
+/// The scan's value at the element `x`. `carry` is its value at the element before, if there is one.
+#[inline(always)]
+fn scan_step<T>(carry: Option<T>, restarts: bool, x: T, combine: &impl Fn(T, T) -> T) -> T {
+    match carry {
+        Some(carry) if !restarts => combine(carry, x),
+        _ => x,
+    }
 }
 
 /// # Scans and packing
@@ -48,7 +87,7 @@ fn count(phase: &Phase, mask: &Mask) -> Result<(usize, usize)> {
 /// # Ok::<(), ga_core::Error>(())
 /// ```
 impl<T: Pod> Patch<T, Ix1> {
-    /// Replaces each element with `combine` of all up to and including it. Collective.
+    /// Replaces each element with `combine` of all elements up to and including it. Collective.
     ///
     /// `combine` must be associative. Its first argument stands for the earlier elements.
     #[track_caller]
@@ -74,78 +113,113 @@ impl<T: Pod> Patch<T, Ix1> {
         starts: Option<&Mask>,
         combine: impl Fn(T, T) -> T,
     ) -> Result<()> {
+        // The phase borrows a clone of the region, which leaves `self` free for the puts.
         let region = self.region().clone();
-        let phase = Phase::in_step(name, &[&region, starts.map_or(&region, Patch::region)])?;
+        let phase =
+            Phase::open_same_shape(name, &[&region, starts.map_or(&region, Patch::region)])?;
         let group = &region.storage.group;
-        let next = |carry: Option<T>, restarts: bool, x| match carry {
-            Some(carry) if !restarts => combine(carry, x),
-            _ => x,
-        };
-        // Returns the last value, and whether a segment started.
-        let mut pass = |mut carry, writes: bool| {
-            let mut restarted = false;
-            for range in own_chunks(group, self.len()) {
-                let mut values = self.get(s![range.clone()])?;
-                let flags = starts
-                    .map(|starts| starts.get(s![range.clone()]))
-                    .transpose()?;
-                for (i, x) in values.iter_mut().enumerate() {
-                    let restarts = flags.as_ref().is_some_and(|flags| flags[i] != 0);
-                    *x = next(carry, restarts, *x);
-                    (carry, restarted) = (Some(*x), restarted || restarts);
-                }
-                if writes {
-                    self.put(s![range], &values)?;
-                }
+        let summary = self.scan_own_range(Pass::Summarize, None, starts, &combine);
+        let Summary { last, restarted } = phase.step(summary)?;
+        let all_last = group.all_gather(last.unwrap_or(T::zeroed()))?;
+        let all_restarted = group.all_gather(u8::from(restarted))?;
+        // Only the last ranks can have empty ranges, and they need no carry. So the zeros that they
+        // contribute are never combined.
+        let mut carry = None;
+        if last.is_some() {
+            for rank in 0..group.rank() {
+                let restarts = all_restarted[rank] != 0;
+                carry = Some(scan_step(carry, restarts, all_last[rank], &combine));
             }
-            Ok((carry, restarted))
-        };
-        let (last, restarted) = phase.step(pass(None, false))?;
-        let lasts = group.all_gather(last.unwrap_or(T::zeroed()))?;
-        // Ranges are empty only on the last ranks, which no other depends on.
-        let earlier = lasts
-            .into_iter()
-            .zip(group.all_gather(u8::from(restarted))?);
-        let carry = (earlier.take(last.map_or(0, |_| group.rank())))
-            .fold(None, |carry, (x, restarts)| {
-                Some(next(carry, restarts != 0, x))
-            });
-        phase.finish(pass(carry, true).map(drop))
+        }
+        let written = self.scan_own_range(Pass::Write, carry, starts, &combine);
+        phase.finish(written.map(drop))
+    }
+
+    /// One pass over this rank's range. `carry` is the scan's value just before the range.
+    fn scan_own_range(
+        &mut self,
+        pass: Pass,
+        mut carry: Option<T>,
+        starts: Option<&Mask>,
+        combine: &impl Fn(T, T) -> T,
+    ) -> Result<Summary<T>> {
+        let mut restarted = false;
+        for range in own_chunks(self.group(), self.len()) {
+            let mut values = self.get(s![range.clone()])?;
+            let flags = match starts {
+                Some(starts) => Some(starts.get(s![range.clone()])?),
+                None => None,
+            };
+            for (i, x) in values.iter_mut().enumerate() {
+                let restarts = flags.as_ref().is_some_and(|flags| flags[i] != 0);
+                *x = scan_step(carry, restarts, *x, combine);
+                carry = Some(*x);
+                restarted |= restarts;
+            }
+            if pass == Pass::Write {
+                self.put(s![range], &values)?;
+            }
+        }
+        Ok(Summary {
+            last: carry,
+            restarted,
+        })
     }
 
     /// A new vector of the elements that `mask` selects, in order. Collective.
     #[track_caller]
     pub fn pack(&self, mask: &Patch<i32, Ix1>) -> Result<GlobalArray1<T>> {
         let _call = Call::enter("pack");
-        let phase = Phase::in_step("pack", &[self.region(), mask.region()])?;
-        let (mut done, total) = count(&phase, mask)?;
-        let mut packed = GlobalArray1::zeros(self.group(), total)?;
-        phase.finish(own_chunks(self.group(), self.len()).try_for_each(|range| {
-            let pairs = (self.get(s![range.clone()])?.into_iter()).zip(mask.get(s![range])?);
-            let kept = Array1::from_iter(pairs.filter_map(|(x, flag)| (flag != 0).then_some(x)));
-            done += kept.len();
-            packed.put(s![done - kept.len()..done], &kept)
-        }))?;
+        let phase = Phase::open_same_shape("pack", &[self.region(), mask.region()])?;
+        let selected = count_selected(&phase, mask)?;
+        let mut packed = GlobalArray1::zeros(self.group(), selected.total)?;
+        phase.finish(self.pack_own_range(mask, &mut packed, selected.before_own_range))?;
         Ok(packed)
     }
 
-    /// Sets the elements that `mask` selects from `packed`, which has one for each. Collective.
+    /// Puts the selected elements of this rank's range into `packed`, from index `next` on.
+    fn pack_own_range(&self, mask: &Mask, packed: &mut Self, mut next: usize) -> Result<()> {
+        for range in own_chunks(self.group(), self.len()) {
+            let values = self.get(s![range.clone()])?;
+            let flags = mask.get(s![range])?;
+            let pairs = values.into_iter().zip(flags);
+            let kept = Array1::from_iter(pairs.filter_map(|(x, flag)| (flag != 0).then_some(x)));
+            packed.put(s![next..next + kept.len()], &kept)?;
+            next += kept.len();
+        }
+        Ok(())
+    }
+
+    /// Sets the elements that `mask` selects from `packed`, which has a value for each. Collective.
     #[track_caller]
     pub fn unpack(&mut self, mask: &Patch<i32, Ix1>, packed: &Self) -> Result<()> {
         let _call = Call::enter("unpack");
         let region = self.region().clone();
         let phase = Phase::open("unpack", &[&region, mask.region(), packed.region()])?;
         same_shape(self.shape(), mask.shape())?;
-        let (mut done, total) = count(&phase, mask)?;
-        same_shape(&[total], packed.shape())?;
-        phase.finish(own_chunks(mask.group(), mask.len()).try_for_each(|range| {
-            let (mut values, flags) = (self.get(s![range.clone()])?, mask.get(s![range.clone()])?);
-            let cells = values.iter_mut().zip(flags).filter(|(_, flag)| *flag != 0);
-            let cells: Vec<_> = cells.map(|(cell, _)| cell).collect();
-            done += cells.len();
-            let new = packed.get(s![done - cells.len()..done])?;
-            cells.into_iter().zip(new).for_each(|(cell, x)| *cell = x);
-            self.put(s![range], &values)
-        }))
+        let selected = count_selected(&phase, mask)?;
+        same_shape(&[selected.total], packed.shape())?;
+        phase.finish(self.unpack_own_range(mask, packed, selected.before_own_range))
+    }
+
+    /// Sets the selected elements of this rank's range from `packed`, from its index `next` on.
+    fn unpack_own_range(&mut self, mask: &Mask, packed: &Self, mut next: usize) -> Result<()> {
+        for range in own_chunks(mask.group(), mask.len()) {
+            let mut values = self.get(s![range.clone()])?;
+            let flags = mask.get(s![range.clone()])?;
+            let mut cells = Vec::new();
+            for (cell, flag) in values.iter_mut().zip(flags) {
+                if flag != 0 {
+                    cells.push(cell);
+                }
+            }
+            let new_values = packed.get(s![next..next + cells.len()])?;
+            next += cells.len();
+            for (cell, x) in cells.into_iter().zip(new_values) {
+                *cell = x;
+            }
+            self.put(s![range], &values)?;
+        }
+        Ok(())
     }
 }

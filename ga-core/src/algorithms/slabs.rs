@@ -1,23 +1,32 @@
 //! Feeds a reduction along one axis with dense slabs of bounded size. Nothing here has a type.
+//!
+//! A *lane* is the values along the reduced axis that give one result. A *slab* holds the same stretch
+//! of every lane of one tile of results.
 
-use super::tiles::tiles_of;
+use super::tiles::{FastAxes, tiles_of};
 use crate::Result;
 use crate::geometry::selection::Selection;
-use crate::geometry::tile::{Tile, chunks, each_index};
+use crate::geometry::tile::{Tile, chunks, try_each_index};
 use crate::storage::Storage;
 use crate::storage::memory::{Buffer, Memory};
 use crate::storage::region::Region;
 use rma_engine::Op;
 use std::ops::Range;
 
-/// The elements that are fetched at once, unless one lane is longer and must be whole.
+/// The most elements that are fetched at once, unless a lane is longer and must be whole.
 const BUDGET: usize = 1 << 15;
 
-/// The shape of dense values, whose middle axis is reduced.
+/// A tile of results is kept small enough that a slab can hold this much of each lane.
+const LEAST_SLAB_LEN: usize = 16;
+
+/// The shape of dense values, seen as three axes of which the middle one is reduced.
 #[derive(Clone, Copy)]
 pub(super) struct Slab {
+    /// The product of the axes that are slower than the reduced axis.
     pub outer: usize,
+    /// The length of the reduced axis.
     pub len: usize,
+    /// The product of the axes that are faster than the reduced axis.
     pub inner: usize,
 }
 
@@ -41,7 +50,7 @@ pub(super) trait Kernel {
     fn finish(&mut self) -> &[u8];
 }
 
-/// Elements of one array.
+/// Elements of one array. Unlike a [`Region`], it only borrows the array.
 struct Part<'a> {
     storage: &'a Storage,
     selection: Selection,
@@ -53,8 +62,10 @@ struct Reduction<'a> {
     /// The indices on `axis` that are reduced, in ascending order.
     ranges: &'a [Range<usize>],
     kernel: &'a mut dyn Kernel,
+    /// Room for one slab.
     fetched: Buffer,
-    spare: Buffer,
+    /// Room for a slab that must be rearranged after it has arrived.
+    staging: Buffer,
 }
 
 impl<'a> Reduction<'a> {
@@ -64,68 +75,105 @@ impl<'a> Reduction<'a> {
             ranges,
             kernel,
             fetched: Buffer::default(),
-            spare: Buffer::default(),
+            staging: Buffer::default(),
         }
     }
 
-    /// Sets `target`, which has length 1 on the axis, from `source`.
+    fn longest_range(&self) -> usize {
+        self.ranges.iter().map(Range::len).max().unwrap_or(0)
+    }
+
+    /// Reduces `source` into `target`, which has length 1 on the reduced axis.
     ///
     /// # Safety
     /// A phase borrows `source`, no other rank uses `target`, and the kernel takes the arrays' types.
     unsafe fn reduce_box(&mut self, source: Part, target: Part) -> Result<()> {
+        // From here on the axes stand in the source's memory order, so slabs need no transposing.
         let order = source.selection.memory_order();
-        let values = source.selection.permuted(&order);
-        let results = target.selection.permuted(&order);
-        let at = (order.iter().position(|&along| along == self.axis)).expect("a permutation");
-        let last = values.ndim - 1;
-        let longest = self.ranges.iter().map(Range::len).max().unwrap_or(0);
-        let whole_lanes = self.kernel.needs_whole_lanes();
-        let least_len = if whole_lanes || at == last {
-            longest
-        } else {
-            longest.min(16)
+        let source = Part {
+            selection: source.selection.permuted(&order),
+            ..source
         };
-        let element = source.storage.element;
+        let target = Part {
+            selection: target.selection.permuted(&order),
+            ..target
+        };
+        let reduced = order.iter().position(|&along| along == self.axis);
+        let reduced = reduced.expect("a permutation");
+        let last = source.selection.ndim - 1;
+        // Lanes along the last axis are contiguous, so they are best fetched whole.
+        let slab_len = if self.kernel.needs_whole_lanes() || reduced == last {
+            self.longest_range()
+        } else {
+            self.longest_range().min(LEAST_SLAB_LEN)
+        };
+        let results_per_tile = BUDGET / slab_len.max(1);
+        let fast = FastAxes {
+            target: last,
+            source: last,
+        };
         tiles_of(
-            results.shape(),
-            BUDGET / least_len.max(1),
-            [last; 2],
-            &mut |mut tile| {
-                let results = results.part(&tile);
-                let count = results.len();
-                let inner = results.shape()[at..].iter().product();
-                let most_len = if whole_lanes { longest } else { BUDGET / count };
-                self.kernel.begin(count);
-                let ranges =
-                    (self.ranges.iter()).flat_map(|range| chunks(range.clone(), most_len.max(1)));
-                for range in ranges.chain((longest == 0).then_some(0..0)) {
-                    (tile.first[at], tile.shape[at]) = (range.start, range.len());
-                    let values = values.part(&tile);
-                    let start = self.fetched.reserve(values.len() * element);
-                    if !range.is_empty() {
-                        let to = Memory::dense(start, values.shape(), element);
-                        // SAFETY: the buffer has room for the tile, and a phase borrows the source.
-                        unsafe { source.storage.fetch(&values, &to, &mut self.spare)? };
-                    }
-                    let slab = Slab {
-                        outer: count / inner,
-                        len: range.len(),
-                        inner,
-                    };
-                    // SAFETY: the buffer is aligned, and has just been filled with the slab.
-                    unsafe { self.kernel.add(start, slab) };
-                }
-                let bytes = self.kernel.finish();
-                assert_eq!(bytes.len(), count * target.storage.element);
-                let from = Memory::dense(
-                    bytes.as_ptr().cast_mut(),
-                    results.shape(),
-                    target.storage.element,
-                );
-                // SAFETY: the bytes are the tile's and are only read, and only this rank uses these results.
-                unsafe { target.storage.transfer(Op::Put, &results, &from) }
+            target.selection.shape(),
+            results_per_tile,
+            fast,
+            &mut |tile| {
+                // SAFETY: the tile is a part of the box, under this function's contract.
+                unsafe { self.reduce_tile(&source, &target, reduced, tile) }
             },
         )
+    }
+
+    /// Computes and stores one `tile` of `target`. In both parts, axis `reduced` is the reduced axis.
+    ///
+    /// # Safety
+    /// As for [`reduce_box`](Self::reduce_box), and `tile` lies in `target`.
+    unsafe fn reduce_tile(
+        &mut self,
+        source: &Part,
+        target: &Part,
+        reduced: usize,
+        mut tile: Tile,
+    ) -> Result<()> {
+        let results = target.selection.part(&tile);
+        let count = results.len();
+        let inner = results.shape()[reduced..].iter().product();
+        let longest = self.longest_range();
+        let most_len = if self.kernel.needs_whole_lanes() {
+            longest
+        } else {
+            BUDGET / count
+        };
+        let ranges = self.ranges.iter();
+        let stretches = ranges.flat_map(|range| chunks(range.clone(), most_len.max(1)));
+        // An empty axis still gives one slab, so that the kernel sees each empty lane.
+        let empty_stretch = (longest == 0).then_some(0..0);
+
+        self.kernel.begin(count);
+        let element = source.storage.element;
+        for stretch in stretches.chain(empty_stretch) {
+            let slab = Slab {
+                outer: count / inner,
+                len: stretch.len(),
+                inner,
+            };
+            tile.set_range(reduced, stretch);
+            let values = source.selection.part(&tile);
+            let start = self.fetched.reserve(values.len() * element);
+            if slab.len != 0 {
+                let to = Memory::dense(start, values.shape(), element);
+                // SAFETY: the buffer has room for the tile, and a phase borrows the source.
+                unsafe { source.storage.fetch(&values, &to, &mut self.staging)? };
+            }
+            // SAFETY: the buffer is aligned, and has just been filled with the slab.
+            unsafe { self.kernel.add(start, slab) };
+        }
+
+        let bytes = self.kernel.finish();
+        assert_eq!(bytes.len(), count * target.storage.element);
+        let start = bytes.as_ptr().cast_mut();
+        let from = Memory::dense(start, results.shape(), target.storage.element);
+        // SAFETY: the bytes are the tile's and are only read, and only this rank uses these results.
+        unsafe { target.storage.transfer(Op::Put, &results, &from) }
     }
 }
 
@@ -142,23 +190,27 @@ pub(super) unsafe fn by_result(
     let results = target.selection.insert_axis(axis)?;
     let whole = 0..source.selection.shape[axis];
     let mut reduction = Reduction::new(axis, std::slice::from_ref(&whole), kernel);
-    (target.storage).try_own_pieces(&results, &mut |mut piece, _| {
-        let results = Part {
-            storage: &target.storage,
-            selection: results.part(&piece),
-        };
-        piece.shape[axis] = whole.end;
-        let values = Part {
-            storage: &source.storage,
-            selection: source.selection.part(&piece),
-        };
-        // SAFETY: the results are this rank's own.
-        unsafe { reduction.reduce_box(values, results) }
-    })
+    target
+        .storage
+        .try_own_pieces(&results, &mut |mut piece, _| {
+            let results = Part {
+                storage: &target.storage,
+                selection: results.part(&piece),
+            };
+            piece.shape[axis] = whole.end;
+            let values = Part {
+                storage: &source.storage,
+                selection: source.selection.part(&piece),
+            };
+            // SAFETY: the results are this rank's own.
+            unsafe { reduction.reduce_box(values, results) }
+        })
 }
 
-/// Each rank reduces its own elements of `source`, into the slab of `partial` that has the number of
-/// its part of the grid along `axis`. It writes each result once, and reads no other rank's memory.
+/// Each rank reduces its own elements of `source` into `partial`.
+///
+/// Along `axis`, `partial` has one index for each part of the grid, and a rank writes at the index of
+/// its own part. A rank writes each result once, and reads no other rank's memory.
 ///
 /// # Safety
 /// A phase borrows `source` and, mutably, `partial`, and `kernel` takes their types.
@@ -173,35 +225,31 @@ pub(super) unsafe fn by_source(
     if distribution.position.is_none() {
         return Ok(());
     }
-    let own = distribution.ranges(selection, distribution.position);
-    let Some(first) = own[axis].first() else {
+    let own_ranges = distribution.ranges(selection, distribution.position);
+    let Some(first_range) = own_ranges[axis].first() else {
         return Ok(());
     };
-    let part = distribution.run_in_block(selection, axis, first.start).1;
-    let mut counts = own.each_ref().map(Vec::len);
-    counts[axis] = 1;
-    let mut reduction = Reduction::new(axis, &own[axis], kernel);
-    let mut outcome = Ok(());
-    each_index(&counts[..selection.ndim], |index| {
+    let (_, own_part) = distribution.run_in_block(selection, axis, first_range.start);
+    // A box takes one own range on each other axis, and all own ranges on `axis` together.
+    let mut box_counts = own_ranges.each_ref().map(Vec::len);
+    box_counts[axis] = 1;
+    let mut reduction = Reduction::new(axis, &own_ranges[axis], kernel);
+    try_each_index(&box_counts[..selection.ndim], |index| {
         let mut piece = Tile::default();
         for along in 0..selection.ndim {
-            let range = &own[along][index[along]];
-            (piece.first[along], piece.shape[along]) = (range.start, range.len());
+            piece.set_range(along, own_ranges[along][index[along]].clone());
         }
-        (piece.first[axis], piece.shape[axis]) = (0, selection.shape[axis]);
+        piece.set_range(axis, 0..selection.shape[axis]);
         let values = Part {
             storage,
             selection: selection.part(&piece),
         };
-        (piece.first[axis], piece.shape[axis]) = (part, 1);
+        piece.set_range(axis, own_part..own_part + 1);
         let results = Part {
             storage: &partial.storage,
             selection: partial.selection.part(&piece),
         };
-        if outcome.is_ok() {
-            // SAFETY: two ranks differ in their part along `axis` or in their indices on another axis.
-            outcome = unsafe { reduction.reduce_box(values, results) };
-        }
-    });
-    outcome
+        // SAFETY: two ranks differ in their part along `axis` or in their indices on another axis.
+        unsafe { reduction.reduce_box(values, results) }
+    })
 }

@@ -1,85 +1,112 @@
-//! Cutting a piece into tiles that fit a cache, and copying patches in any order of axes.
+//! Cutting a piece into tiles that fit a cache, and fetching a tile into memory of any order.
 
 use crate::geometry::selection::Selection;
-use crate::geometry::tile::{Tile, each_index};
-use crate::groups::threads::{Share, in_shares};
+use crate::geometry::tile::{Tile, try_each_index};
 use crate::one_sided::InFlight;
 use crate::storage::Storage;
-use crate::storage::memory::{self, Buffer, Memory};
-use crate::storage::region::Region;
-use crate::{MAX_AXES, Result};
+use crate::storage::copy::copy;
+use crate::storage::memory::{Buffer, Memory};
+use crate::{Axes, MAX_AXES, Result};
 use rma_engine::{Handle, Op};
-use std::collections::VecDeque;
 
 const TILE_BYTES: usize = 512 << 10;
 
-/// Visits tiles that cover `shape`, long on both `fast` axes, until one fails.
+/// The axes along which elements are adjacent, on the two sides of a copy. They differ if the copy
+/// transposes.
+#[derive(Clone, Copy)]
+pub(super) struct FastAxes {
+    pub target: usize,
+    pub source: usize,
+}
+
+/// Visits tiles that cover `shape`, until a visit fails. An element has `element` bytes.
+///
+/// The tiles are long on both `fast` axes.
 pub(super) fn tiles(
     shape: &[usize],
     element: usize,
-    fast: [usize; 2],
+    fast: FastAxes,
     visit: &mut dyn FnMut(Tile) -> Result<()>,
 ) -> Result<()> {
     tiles_of(shape, TILE_BYTES / element, fast, visit)
 }
 
-/// [`tiles`] of at most `budget` elements, or one.
+/// [`tiles`] of at most `budget` elements each. A budget of 0 counts as 1.
 pub(super) fn tiles_of(
     shape: &[usize],
     budget: usize,
-    fast: [usize; 2],
+    fast: FastAxes,
     visit: &mut dyn FnMut(Tile) -> Result<()>,
 ) -> Result<()> {
-    let (mut sides, budget) = ([1; MAX_AXES], budget.max(1));
-    let first_claim = (fast[0] != fast[1]).then_some((fast[1], budget.isqrt()));
-    let others = [fast[0], fast[1]].into_iter().chain((0..shape.len()).rev());
-    for (along, most) in first_claim
-        .into_iter()
-        .chain(others.map(|along| (along, budget)))
-    {
-        sides[along] = 1;
-        let room = budget / sides.iter().product::<usize>();
-        sides[along] = shape.get(along).map_or(1, |&len| len.min(most).min(room));
+    let sides = tile_sides(shape, budget.max(1), fast);
+    let mut counts = [1; MAX_AXES];
+    for (along, &len) in shape.iter().enumerate() {
+        counts[along] = len.div_ceil(sides[along]);
     }
-    let counts: [_; MAX_AXES] =
-        std::array::from_fn(|i| shape.get(i).map_or(1, |len| len.div_ceil(sides[i])));
-    let mut outcome = Ok(());
-    each_index(&counts[..shape.len()], |index| {
+    try_each_index(&counts[..shape.len()], |index| {
         let mut tile = Tile::default();
         for (along, &len) in shape.iter().enumerate() {
             tile.first[along] = index[along] * sides[along];
             tile.shape[along] = sides[along].min(len - tile.first[along]);
         }
-        if outcome.is_ok() {
-            outcome = visit(tile);
-        }
-    });
-    outcome
+        visit(tile)
+    })
+}
+
+/// The shape of a full tile. The axes take turns to grow into the budget, the fast axes first.
+fn tile_sides(shape: &[usize], budget: usize, fast: FastAxes) -> Axes<usize> {
+    let mut sides = [1; MAX_AXES];
+    // Makes one side as long as the other sides leave room for, up to `most`.
+    let mut grow = |along: usize, most: usize| {
+        let Some(&len) = shape.get(along) else {
+            return;
+        };
+        sides[along] = 1;
+        let room = budget / sides.iter().product::<usize>();
+        sides[along] = len.min(most).min(room);
+    };
+    if fast.source != fast.target {
+        // A transposition wants a square, so the target's axis must not take the whole budget.
+        grow(fast.source, budget.isqrt());
+    }
+    grow(fast.target, budget);
+    grow(fast.source, budget);
+    for along in (0..shape.len()).rev() {
+        grow(along, budget);
+    }
+    sides
 }
 
 impl Storage {
-    /// Starts to get a tile. One that must be transposed or repeated travels as it is stored, and the
-    /// result then says where to copy it from once `handle` is complete.
+    /// Starts to get `tile` into `to`.
+    ///
+    /// A remote tile that must be transposed or broadcast travels as it is stored, into `staging`. The
+    /// result is then the memory to copy the tile from, once `handle` is complete.
     ///
     /// # Safety
-    /// As for [`Storage::start`], for `spare` too, inside a phase that borrows this array.
-    unsafe fn start_fetch(
+    /// As for [`Storage::start`], for both `to` and `staging`. A phase borrows this array.
+    pub(super) unsafe fn start_fetch(
         &self,
         tile: &Selection,
         to: &Memory,
-        spare: &mut Buffer,
+        staging: &mut Buffer,
         handle: &mut Handle,
     ) -> Result<Option<Memory>> {
-        let (shape, element, distinct) = (tile.shape(), self.element, tile.unbroadcast());
+        let shape = tile.shape();
+        let element = self.element;
         if let Some(from) = self.mapped(tile) {
             self.count_read(tile);
             // SAFETY: the phase keeps writers from the tile, and `to` has its shape.
-            unsafe { memory::copy(&from, to, shape, element) };
+            unsafe { copy(&from, to, shape, element) };
             return Ok(None);
         }
-        let direct =
-            distinct.shape() == shape && to.fast_axis(shape, element) == Some(tile.fast_axis());
-        let staged = (!direct).then(|| Memory::staging(spare, tile, element));
+        let distinct = tile.unbroadcast();
+        let is_broadcast = distinct.shape() != shape;
+        let staged = if is_broadcast || to.fast_axis(shape, element) != Some(tile.fast_axis()) {
+            Some(Memory::staging(staging, tile, element))
+        } else {
+            None
+        };
         // SAFETY: `to` and the staging memory both have room for the tile.
         unsafe { self.start(Op::Get, &distinct, staged.as_ref().unwrap_or(to), handle)? };
         Ok(staged)
@@ -93,78 +120,16 @@ impl Storage {
         &self,
         tile: &Selection,
         to: &Memory,
-        spare: &mut Buffer,
+        staging: &mut Buffer,
     ) -> Result<()> {
-        // SAFETY: both memories are valid, and the temporary `InFlight` waits before the copy.
-        unsafe {
-            let staged = self.start_fetch(tile, to, spare, &mut InFlight::new(self).handle)?;
-            staged.inspect(|from| memory::copy(from, to, tile.shape(), self.element));
+        let mut arriving = InFlight::new(self);
+        // SAFETY: both memories are valid until `arriving` is dropped, which waits for the get.
+        let staged = unsafe { self.start_fetch(tile, to, staging, &mut arriving.handle)? };
+        drop(arriving);
+        if let Some(from) = staged {
+            // SAFETY: the tile has arrived in `staging`, and `to` has its shape.
+            unsafe { copy(&from, to, tile.shape(), self.element) };
         }
         Ok(())
     }
-}
-
-/// Copies `from` into this rank's pieces of `to`.
-///
-/// # Safety
-/// The shapes and element types are equal, and a phase borrows `to` mutably and `from`.
-pub(super) unsafe fn assign(to: &Region, from: &Region) -> Result<()> {
-    let elements = to.selection.len().min(to.storage.distribution.own_cells());
-    // SAFETY: each share is taken once, and shares have no element in common.
-    let task = |share| unsafe { assign_share(share, to, from) };
-    in_shares(&to.storage.group, elements, &task)
-        .into_iter()
-        .collect()
-}
-
-unsafe fn assign_share(share: Share, to: &Region, from: &Region) -> Result<()> {
-    /// The tiles that may be on their way while an earlier one is transposed.
-    const AHEAD: usize = 4;
-    let (storage, fast) = (
-        &from.storage,
-        [to, from].map(|region| region.selection.fast_axis()),
-    );
-    let direct = fast[0] == fast[1] && from.selection.unbroadcast().len() == from.selection.len();
-    let (mut spares, mut pending) = (Vec::new(), VecDeque::new());
-    let land = |(arriving, buffer, staged, to, tile): (
-        InFlight,
-        Buffer,
-        Option<Memory>,
-        Memory,
-        Selection,
-    )| {
-        drop(arriving);
-        // SAFETY: the tile has arrived in its buffer, and `to` is this rank's own.
-        staged.inspect(|from| unsafe { memory::copy(from, &to, tile.shape(), storage.element) });
-        buffer
-    };
-    storage.completing(|handle| {
-        to.storage
-            .share_of_pieces(share, &to.selection, &mut |piece, memory| {
-                let piece = from.selection.part(&piece);
-                if direct {
-                    // SAFETY: the piece is this rank's own, and the phase borrows both arrays.
-                    return unsafe { storage.start(Op::Get, &piece, &memory, handle) };
-                }
-                tiles(piece.shape(), storage.element, fast, &mut |tile| {
-                    let (to, tile) = (memory.at(&tile.first), piece.part(&tile));
-                    let mut buffer = spares.pop().unwrap_or_default();
-                    let mut arriving = InFlight::new(storage);
-                    // SAFETY: the tile is this rank's own, and the buffer is kept until it has arrived.
-                    let staged = unsafe {
-                        storage.start_fetch(&tile, &to, &mut buffer, &mut arriving.handle)?
-                    };
-                    match arriving.handle == Handle::default() {
-                        true => spares.push(land((arriving, buffer, staged, to, tile))),
-                        false => pending.push_back((arriving, buffer, staged, to, tile)),
-                    }
-                    if pending.len() > AHEAD {
-                        spares.extend(pending.pop_front().map(land));
-                    }
-                    Ok(())
-                })
-            })
-    })?;
-    pending.into_iter().map(land).for_each(drop);
-    Ok(())
 }

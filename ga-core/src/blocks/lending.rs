@@ -7,20 +7,28 @@ use bytemuck::Pod;
 use ndarray::Dimension;
 use rma_engine::Call;
 
-/// Arrays, and whether each is written. Other crates cannot name it, which seals [`Arrays`].
+/// The arrays that a call borrows. Other crates cannot name this type, which seals [`Arrays`].
 #[derive(Default)]
-pub struct Borrows<'a>(Vec<&'a Region>, Vec<bool>);
+pub struct Borrows<'a> {
+    regions: Vec<&'a Region>,
+    /// For each region, whether it is borrowed mutably.
+    mutable: Vec<bool>,
+}
 
 /// What [`Group::local`] takes: `&GlobalArray`, `&mut GlobalArray`, or a tuple of 2 to 6 of these.
 pub trait Arrays {
     /// A `Vec` of [`Block`] for a `&`, a `Vec` of [`BlockMut`] for a `&mut`, or a tuple of these.
     type Blocks<'a>;
 
+    /// Adds each of the arrays to `borrows`.
     #[doc(hidden)]
     fn list<'a>(&'a self, borrows: &mut Borrows<'a>);
 
+    /// Makes views of this rank's blocks. `listed` is not read, and only keeps other crates from
+    /// calling the method.
+    ///
     /// # Safety
-    /// Every rank holds these borrows for all of `'a`, and this is called once.
+    /// Every rank holds these borrows for all of `'a`, and the method is called only once.
     #[doc(hidden)]
     unsafe fn lend<'a>(&self, listed: &Borrows) -> Self::Blocks<'a>;
 }
@@ -29,8 +37,8 @@ impl<T: Pod, D: Dimension> Arrays for &GlobalArray<T, D> {
     type Blocks<'a> = Vec<Block<'a, T, D>>;
 
     fn list<'a>(&'a self, borrows: &mut Borrows<'a>) {
-        borrows.0.push(&self.region);
-        borrows.1.push(false);
+        borrows.regions.push(&self.region);
+        borrows.mutable.push(false);
     }
 
     unsafe fn lend<'a>(&self, _: &Borrows) -> Self::Blocks<'a> {
@@ -43,8 +51,8 @@ impl<T: Pod, D: Dimension> Arrays for &mut GlobalArray<T, D> {
     type Blocks<'a> = Vec<BlockMut<'a, T, D>>;
 
     fn list<'a>(&'a self, borrows: &mut Borrows<'a>) {
-        borrows.0.push(&self.region);
-        borrows.1.push(true);
+        borrows.regions.push(&self.region);
+        borrows.mutable.push(true);
     }
 
     unsafe fn lend<'a>(&self, _: &Borrows) -> Self::Blocks<'a> {
@@ -53,6 +61,7 @@ impl<T: Pod, D: Dimension> Arrays for &mut GlobalArray<T, D> {
     }
 }
 
+/// Implements [`Arrays`] for tuples. A row gives each field's type parameter and number.
 macro_rules! tuples {
     ($($($name:ident $field:tt)+;)*) => {$(
         impl<$($name: Arrays),+> Arrays for ($($name),+) {
@@ -107,7 +116,7 @@ impl Group {
         let _call = Call::enter("local");
         let mut borrows = Borrows::default();
         arrays.list(&mut borrows);
-        let _phase = Phase::on(self, "local", &borrows.0, &borrows.1)?;
+        let _phase = Phase::on(self, "local", &borrows.regions, &borrows.mutable)?;
         // SAFETY: the phase has shown that every rank holds these borrows, and outlasts `work`.
         let blocks = unsafe { arrays.lend(&borrows) };
         Ok(Call::suspended(|| work(blocks)))

@@ -11,8 +11,11 @@ use std::ops::Range;
 
 /// One of this rank's blocks, in place. See [`Block`] and [`BlockMut`]. Every method is local.
 pub struct BlockBase<S: RawData, D> {
+    /// The block with its ghost cells.
     padded: ArrayBase<S, D, S::Elem>,
+    /// The array's index of the block's first element, which is not a ghost cell.
     first: Axes<usize>,
+    /// For each axis, the number of ghost cells on each side.
     ghosts: Axes<usize>,
 }
 
@@ -30,8 +33,8 @@ impl<T, S: Data<Elem = T>, D: Dimension> BlockBase<S, D> {
 
     /// The block's indices on each axis of the array.
     pub fn bounds(&self) -> Vec<Range<usize>> {
-        let (view, first) = (self.view(), self.first);
-        let axes = view.shape().iter().zip(first);
+        let view = self.view();
+        let axes = view.shape().iter().zip(self.first);
         axes.map(|(len, first)| first..first + len).collect()
     }
 
@@ -62,11 +65,14 @@ impl<T, S: DataMut<Elem = T>, D: Dimension> BlockBase<S, D> {
     where
         T: 'a,
     {
-        let (first, view) = (self.first, self.view_mut());
+        let first = self.first;
+        let view = self.view_mut();
         let indices = ndarray::indices(view.raw_dim()).into_iter();
         indices.zip(view).map(move |(index, cell)| {
             let mut index = index.into_dimension();
-            (0..index.ndim()).for_each(|axis| index[axis] += first[axis]);
+            for axis in 0..index.ndim() {
+                index[axis] += first[axis];
+            }
             (index.into_pattern(), cell)
         })
     }
@@ -75,11 +81,12 @@ impl<T, S: DataMut<Elem = T>, D: Dimension> BlockBase<S, D> {
 impl<S: RawData, D: Dimension> BlockBase<S, D> {
     /// The same block, as if it had no ghost cells.
     pub(crate) fn without_ghosts(mut self) -> Self {
-        self.padded
-            .slice_each_axis_inplace(interior(std::mem::take(&mut self.ghosts)));
+        let ghosts = std::mem::take(&mut self.ghosts);
+        self.padded.slice_each_axis_inplace(interior(ghosts));
         self
     }
 
+    /// The same block, with its view turned into another kind of view by `map`.
     pub(crate) fn map_view<R: RawData>(
         self,
         map: impl FnOnce(ArrayBase<S, D>) -> ArrayBase<R, D>,
@@ -97,8 +104,12 @@ impl<S: RawData, D: Dimension> BlockBase<S, D> {
     }
 }
 
+/// Slices the ghost cells off both ends of each axis.
 fn interior(ghosts: Axes<usize>) -> impl Fn(ndarray::AxisDescription) -> Slice {
-    move |axis| Slice::from(ghosts[axis.axis.0]..axis.len - ghosts[axis.axis.0])
+    move |description| {
+        let width = ghosts[description.axis.index()];
+        Slice::from(width..description.len - width)
+    }
 }
 
 impl<S: RawData, D: Dimension> std::fmt::Debug for BlockBase<S, D> {
@@ -108,37 +119,44 @@ impl<S: RawData, D: Dimension> std::fmt::Debug for BlockBase<S, D> {
 }
 
 impl<T: Pod, D: Dimension> GlobalArray<T, D> {
+    /// Visits this rank's blocks. `borrow` turns each raw view into the kind of view that the caller
+    /// has the right to.
     fn each_block<S: RawData<Elem = T>>(
         &self,
         borrow: impl Fn(RawArrayViewMut<T, D>) -> ArrayBase<S, D>,
         mut visit: impl FnMut(BlockBase<S, D>),
     ) -> Result<()> {
-        let (ndim, ghosts) = (self.ndim(), self.region.ghost_widths());
-        self.region.padded_blocks(&mut |first, shape, memory| {
+        let ndim = self.ndim();
+        let ghosts = self.region.ghost_widths();
+        self.region.padded_blocks(&mut |block| {
+            let memory = block.memory;
             let strides = memory.strides.map(|bytes| bytes as usize / size_of::<T>());
-            let shape = dimension::<D>(&shape[..ndim]).strides(dimension(&strides[..ndim]));
+            let shape = dimension::<D>(&block.shape[..ndim]).strides(dimension(&strides[..ndim]));
             // SAFETY: the block lies in this rank's slice, whose size was checked at its making.
-            let padded =
-                borrow(unsafe { RawArrayViewMut::from_shape_ptr(shape, memory.start.cast()) });
+            let raw = unsafe { RawArrayViewMut::from_shape_ptr(shape, memory.start.cast()) };
             visit(BlockBase {
-                padded,
-                first,
+                padded: borrow(raw),
+                first: block.first,
                 ghosts,
             });
             Ok(())
         })
     }
 
+    /// Lists this rank's blocks. `borrow` is as for [`each_block`](Self::each_block).
     pub(crate) fn blocks<S: RawData<Elem = T>>(
         &self,
         borrow: impl Fn(RawArrayViewMut<T, D>) -> ArrayBase<S, D>,
     ) -> Vec<BlockBase<S, D>> {
         let mut blocks = Vec::new();
-        (self.each_block(borrow, |block| blocks.push(block))).expect("listing a block cannot fail");
+        self.each_block(borrow, |block| blocks.push(block))
+            .expect("listing a block cannot fail");
         blocks
     }
 
-    /// An array with `element(index)` at each index, which each rank calls for its own. Collective.
+    /// An array with `element(index)` at each index. Collective.
+    ///
+    /// Each rank calls `element` for the indices that it owns.
     #[track_caller]
     pub fn from_shape_fn(
         group: &Group,
@@ -147,7 +165,8 @@ impl<T: Pod, D: Dimension> GlobalArray<T, D> {
     ) -> Result<Self> {
         let _call = Call::enter("from_shape_fn");
         let mut array = Self::unsynced(group, layout.into().plan)?;
-        array.fill_by_index(element).map(|()| array)
+        array.fill_by_index(element)?;
+        Ok(array)
     }
 
     /// Sets each element to `element(index)`, one block at a time. Collective.
@@ -156,14 +175,16 @@ impl<T: Pod, D: Dimension> GlobalArray<T, D> {
         // SAFETY: every rank holds `&mut self` until the phase closes, and blocks do not overlap.
         let borrow = |raw: RawArrayViewMut<T, D>| unsafe { raw.deref_into_view_mut() };
         self.each_block(borrow, |mut block| {
-            (block.indexed_iter_mut()).for_each(|(index, cell)| *cell = element(index));
+            for (index, cell) in block.indexed_iter_mut() {
+                *cell = element(index);
+            }
         })
     }
 
     /// Lends this rank's blocks to `read`, without a copy. Collective, with a sync before and after.
     ///
     /// A rank has one block or none, unless the array is block-cyclic. Meanwhile any rank may get
-    /// from this array, and do anything with others.
+    /// from this array, and do anything with other arrays.
     #[track_caller]
     pub fn local<R>(&self, read: impl FnOnce(&[Block<'_, T, D>]) -> R) -> Result<R> {
         let _call = Call::enter("local");

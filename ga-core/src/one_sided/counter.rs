@@ -5,7 +5,7 @@ use crate::values::error::refuse;
 use crate::{GlobalArray1, Group, Result};
 use rma_engine::Call;
 
-/// An iterator that gives each number below its limit to exactly one rank: whichever asks next.
+/// An iterator that gives each number below its limit to exactly one rank: whichever rank asks next.
 ///
 /// Drawing a number is one-sided. `&TaskCounter` is an iterator too, so threads can share a counter.
 /// A draw panics if MPI has been finalised, or was started at a level that does not let this thread call it.
@@ -64,6 +64,7 @@ impl Iterator for &TaskCounter {
     fn next(&mut self) -> Option<usize> {
         // SAFETY: the array holds `i64`, and only `reset`, which takes `&mut`, makes a view of it.
         let task = unsafe { self.next.region.fetch_add(&ndarray::Ix1(0), 1_i64) };
-        Some(task.expect("cannot draw a task") as usize).filter(|&task| task < self.tasks)
+        let task = task.expect("cannot draw a task") as usize;
+        (task < self.tasks).then_some(task)
     }
 }

@@ -1,8 +1,8 @@
 //! Gathers and scatters: single elements, sorted by owner.
 
-use crate::storage::Storage;
 use crate::storage::memory;
 use crate::storage::region::Region;
+use crate::storage::{Remote, Storage};
 use crate::values::error::{engine, same_shape};
 use crate::{Element, Patch, Result};
 use bytemuck::Pod;
@@ -10,23 +10,73 @@ use ndarray::{Dimension, IntoDimension};
 use rma_engine::{Call, Handle, IoVector, Op};
 use std::cell::Cell;
 
-/// The most elements that are sorted at once, which bounds the lists below.
+/// The most elements that are sorted at once, which bounds the lengths of the [`Lists`].
 const BATCH: usize = 1 << 14;
 
+/// Where one element lies.
+#[derive(Clone, Copy)]
+struct Place {
+    /// The owner's position in the grid.
+    position: usize,
+    /// The element's offset among the owner's cells.
+    cell: usize,
+}
+
+/// One batch of elements, and the room to sort them by owner.
 #[derive(Default)]
 struct Lists {
-    /// Each element's position and cell, in the caller's order.
-    cells: Vec<(usize, usize)>,
-    /// For each position, where its next element goes in the two lists below.
+    /// The elements, in the caller's order.
+    places: Vec<Place>,
+    /// For each position, the index in `local` and `remote` at which its next element goes. So after
+    /// the sort, this is the end of the position's elements.
     next: Vec<usize>,
+    /// The local address of each element, sorted by owner.
     local: Vec<usize>,
+    /// The remote address of each element, in the same order. Until the owner's transfer starts, the
+    /// address counts from the owner's first cell.
     remote: Vec<usize>,
 }
 
-thread_local!(static SPARE: Cell<Lists> = Cell::default());
+thread_local! {
+    /// Kept between calls, so that the lists need not be allocated again.
+    static SPARE: Cell<Lists> = Cell::default();
+}
 
 impl Lists {
-    /// Starts to move the elements at `cells` to or from consecutive ones at `values`.
+    /// Fills `local` and `remote` by a counting sort. The local elements are consecutive from the
+    /// address `values`.
+    #[inline]
+    fn sort_by_owner(&mut self, storage: &Storage, values: usize) {
+        let Lists {
+            places,
+            next,
+            local,
+            remote,
+        } = self;
+        // Each position's count goes one entry later, so that the running sums are the starts.
+        next.clear();
+        next.resize(storage.distribution.grid_size() + 1, 0);
+        for place in places.iter() {
+            next[place.position + 1] += 1;
+        }
+        for position in 1..next.len() {
+            next[position] += next[position - 1];
+        }
+        local.resize(places.len(), 0);
+        remote.resize(places.len(), 0);
+        let bytes = storage.element;
+        for (number, &Place { position, cell }) in places.iter().enumerate() {
+            let slot = next[position];
+            local[slot] = values + number * bytes;
+            remote[slot] = cell * bytes;
+            next[position] += 1;
+        }
+    }
+
+    /// Starts to move the elements at `places` to or from consecutive elements at the address `values`.
+    ///
+    /// # Safety
+    /// As for [`Storage::start`], with `values` as the memory. Every place is in bounds.
     unsafe fn start(
         &mut self,
         storage: &Storage,
@@ -34,48 +84,33 @@ impl Lists {
         values: usize,
         handle: &mut Handle,
     ) -> Result<()> {
-        let Lists {
-            cells,
-            next,
-            local,
-            remote,
-        } = self;
-        next.clear();
-        next.resize(storage.distribution.grid_size() + 1, 0);
-        cells
-            .iter()
-            .for_each(|&(position, _)| next[position + 1] += 1);
-        (1..next.len()).for_each(|position| next[position] += next[position - 1]);
-        local.resize(cells.len(), 0);
-        remote.resize(cells.len(), 0);
-        let bytes = storage.element;
-        for (number, &(position, cell)) in cells.iter().enumerate() {
-            (local[next[position]], remote[next[position]]) =
-                (values + number * bytes, cell * bytes);
-            next[position] += 1;
-        }
-        // Each rank starts after its own position, so that they do not all turn to the same owner.
-        let turn = storage.distribution.position.map_or(0, |own| own + 1);
-        for position in (turn..storage.distribution.grid_size()).chain(0..turn) {
-            let (first, end) = (
-                position.checked_sub(1).map_or(0, |before| next[before]),
-                next[position],
-            );
-            if end > first {
-                let (rank, address) = storage.base(position);
-                remote[first..end].iter_mut().for_each(|at| *at += address);
-                let (local, remote) = (&local[first..end], &remote[first..end]);
-                let lists = [IoVector {
-                    bytes,
-                    local,
-                    remote,
-                }];
-                // SAFETY: the cells lie in the owner's slice, and `start_list` keeps the values valid.
-                unsafe {
-                    (storage.group.runtime()).transfer_vectors(op, rank, &lists, Some(handle))
-                }
-                .map_err(engine)?;
+        self.sort_by_owner(storage, values);
+        let runtime = storage.group.runtime();
+        // Each rank starts after its own position, so that the ranks do not all turn to the same owner.
+        let first_position = storage.distribution.position.map_or(0, |own| own + 1);
+        let positions = storage.distribution.grid_size();
+        for position in (first_position..positions).chain(0..first_position) {
+            let start = if position == 0 {
+                0
+            } else {
+                self.next[position - 1]
+            };
+            let end = self.next[position];
+            if start == end {
+                continue;
             }
+            let Remote { rank, address } = storage.base(position);
+            for offset in &mut self.remote[start..end] {
+                *offset += address;
+            }
+            let vectors = [IoVector {
+                bytes: storage.element,
+                local: &self.local[start..end],
+                remote: &self.remote[start..end],
+            }];
+            // SAFETY: the cells lie in the owner's slice, and the caller keeps the values valid.
+            unsafe { runtime.transfer_vectors(op, rank, &vectors, Some(handle)) }
+                .map_err(engine)?;
         }
         Ok(())
     }
@@ -94,19 +129,21 @@ impl Region {
         handle: &mut Handle,
     ) -> Result<()> {
         same_shape(&[indices.len()], &[values.len()])?;
-        let element = |index: &_| {
+        let array_index = |index: &_| {
             self.selection
                 .element(&IntoDimension::into_dimension(Clone::clone(index)))
         };
-        // The first batch is checked as it is located.
+        // Nothing may move before every index is checked. The first batch is checked below, as its
+        // elements are located.
         for index in indices.iter().skip(BATCH) {
-            element(index)?;
+            array_index(index)?;
         }
         let mut lists = SPARE.take();
         for (number, batch) in indices.chunks(BATCH).enumerate() {
-            lists.cells.clear();
+            lists.places.clear();
             for index in batch {
-                (lists.cells).push(self.storage.distribution.find(&element(index)?));
+                let (position, cell) = self.storage.distribution.find(&array_index(index)?);
+                lists.places.push(Place { position, cell });
             }
             let values = values.cast::<T>().wrapping_add(number * BATCH) as usize;
             // SAFETY: each cell is in bounds, and this batch of `values` is valid until `handle` completes.
@@ -121,6 +158,10 @@ impl Region {
 ///
 /// An index is a tuple, an array or, for one axis, a number. All are checked before anything moves.
 impl<T: Pod, D: Dimension> Patch<T, D> {
+    /// A blocking [`Region::start_list`].
+    ///
+    /// # Safety
+    /// The caller has borrowed `values` and the array as `op` needs.
     unsafe fn move_list(
         &self,
         op: Op,
@@ -152,7 +193,7 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
         Ok(values)
     }
 
-    /// Sets the elements at `indices`. One-sided. One that is listed twice gets either value.
+    /// Sets the elements at `indices`. One-sided. An element that is listed twice gets either value.
     #[track_caller]
     pub fn scatter(
         &mut self,

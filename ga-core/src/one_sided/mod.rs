@@ -1,7 +1,8 @@
 //! Operations that one rank makes alone, on any part of an array.
 //!
-//! Writes take `&mut` and reads take `&`, so neither can meet a view of the same cells: see
-//! [`phase`](crate::storage::phase). That is the remote half of every transfer's safety.
+//! A transfer is safe if both its sides are. The local side is covered by the `unsafe` contracts
+//! here. The remote side is covered by borrowing: writes take `&mut` of the array and reads take
+//! `&`, so no rank can hold a view that conflicts with them. See [`phase`](crate::storage::phase).
 
 mod counter;
 mod display;

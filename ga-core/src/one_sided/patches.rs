@@ -1,17 +1,18 @@
 //! Blocking gets, puts and accumulates of patches and single elements.
 
 use crate::geometry::tile::{dimension, first_box};
+use crate::storage::Remote;
 use crate::storage::memory::{self, Memory};
 use crate::storage::region::Region;
 use crate::values::error::{engine, same_shape};
 use crate::{Element, Integer, Patch, Result};
 use bytemuck::Pod;
 use ndarray::{Array, ArrayRef, Dimension, IntoDimension, SliceArg, SliceInfoElem};
-use rma_engine::{Address, Call, Handle, Op, Rank, Rmw, Shape};
+use rma_engine::{Call, Handle, Op, Rmw, Shape};
 use std::ops::Range;
 
 impl Region {
-    /// Checks that `info` names a patch of `shape`, and starts to move it.
+    /// Checks that `info` names a patch of `shape`, and starts to move the patch to or from `memory`.
     ///
     /// # Safety
     /// As for [`Storage::start`](crate::storage::Storage::start), with `memory` valid for `shape`.
@@ -19,7 +20,8 @@ impl Region {
         &self,
         op: Op,
         info: &[SliceInfoElem],
-        (shape, memory): (&[usize], &Memory),
+        shape: &[usize],
+        memory: &Memory,
         handle: &mut Handle,
     ) -> Result<()> {
         let selection = self.selection.slice(info)?;
@@ -28,7 +30,8 @@ impl Region {
         unsafe { self.storage.start(op, &selection, memory, handle) }
     }
 
-    /// Starts to move a `range` of elements, in row-major order, to or from consecutive ones at `local`.
+    /// Starts to move a `range` of elements, numbered in row-major order, to or from consecutive
+    /// elements at `local`. The range goes as a series of boxes.
     ///
     /// # Safety
     /// As for [`Storage::start`](crate::storage::Storage::start). `range` is in bounds.
@@ -40,9 +43,8 @@ impl Region {
         handle: &mut Handle,
     ) -> Result<()> {
         while !range.is_empty() {
-            let part = self
-                .selection
-                .part(&first_box(&range, self.selection.shape()));
+            let next_box = first_box(&range, self.selection.shape());
+            let part = self.selection.part(&next_box);
             let memory = Memory::dense(local, part.shape(), self.storage.element);
             // SAFETY: the box is the next elements of the range, and `local` their place.
             unsafe { self.storage.start(op, &part, &memory, handle)? };
@@ -52,32 +54,42 @@ impl Region {
         Ok(())
     }
 
+    /// Adds `by` to the element at `index` atomically, and returns the element's old value.
+    ///
     /// # Safety
     /// The array holds `T`, and no rank has a view of it.
     #[inline(always)]
     pub unsafe fn fetch_add<T: Integer>(&self, index: &impl Dimension, by: T) -> Result<T> {
-        let ((rank, address), runtime) = (self.address(index)?, self.storage.group.runtime());
+        let Remote { rank, address } = self.locate(index)?;
+        let runtime = self.storage.group.runtime();
         // SAFETY: the address is an element of a live array, to which there is no reference.
         unsafe { runtime.read_modify_write(Rmw::FetchAdd(by), rank, address) }.map_err(engine)
     }
 
+    /// A blocking [`start`](Self::start).
+    ///
+    /// # Safety
+    /// As for `start`.
     #[inline(always)]
     unsafe fn transfer(
         &self,
         op: Op,
         info: &[SliceInfoElem],
-        local: (&[usize], &Memory),
+        shape: &[usize],
+        memory: &Memory,
     ) -> Result<()> {
-        // SAFETY: the caller has borrowed the memory and the array, and the transfer ends before this returns.
-        (self.storage).completing(|handle| unsafe { self.start(op, info, local, handle) })
+        self.storage.completing(|handle| {
+            // SAFETY: the caller has borrowed the memory and the array, and `completing` waits for
+            // the transfer.
+            unsafe { self.start(op, info, shape, memory, handle) }
+        })
     }
 
+    /// Checks `index`, and finds the element's owner and address.
     #[inline(always)]
-    fn address<D: Dimension>(&self, index: &D) -> Result<(Rank, Address)> {
-        let index = self.selection.element(index)?;
-        let (position, cell) = self.storage.distribution.find(&index);
-        let (rank, address) = self.storage.base(position);
-        Ok((rank, address + cell * self.storage.element))
+    fn locate<D: Dimension>(&self, index: &D) -> Result<Remote> {
+        let array_index = self.selection.element(index)?;
+        Ok(self.storage.locate(&array_index))
     }
 }
 
@@ -98,9 +110,9 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     #[track_caller]
     pub fn to_array(&self) -> Result<Array<T, D>> {
         let _call = Call::enter("to_array");
-        let (Region { storage, selection }, mut values) =
-            (self.region(), memory::zeros(self.group(), self.len())?);
-        let start = <[T]>::as_mut_ptr(&mut values).cast();
+        let Region { storage, selection } = self.region();
+        let mut values = memory::zeros::<T>(self.group(), self.len())?;
+        let start = values.as_mut_ptr().cast();
         let memory = Memory::dense(start, self.shape(), size_of::<T>());
         // SAFETY: `values` has room for the patch, and any bytes are a `T`.
         unsafe { storage.transfer(Op::Get, selection, &memory)? };
@@ -119,7 +131,10 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
         let _call = Call::enter("get_into");
         let memory = Memory::of_mut(out);
         // SAFETY: `out` is borrowed for the whole transfer, and any bytes are a `T`.
-        unsafe { (self.region()).transfer(Op::Get, info.as_ref(), (out.shape(), &memory)) }
+        unsafe {
+            self.region()
+                .transfer(Op::Get, info.as_ref(), out.shape(), &memory)
+        }
     }
 
     /// Copies `values`, which may be any view, to the part that `s![..]` names. One-sided.
@@ -136,9 +151,12 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     #[track_caller]
     pub fn put<I: SliceArg<D>>(&mut self, info: I, values: &ArrayRef<T, I::OutDim>) -> Result<()> {
         let _call = Call::enter("put");
-        let local = (values.shape(), &Memory::of(values));
+        let memory = Memory::of(values);
         // SAFETY: `values` is borrowed for the whole transfer, and is only read.
-        unsafe { self.region().transfer(Op::Put, info.as_ref(), local) }
+        unsafe {
+            self.region()
+                .transfer(Op::Put, info.as_ref(), values.shape(), &memory)
+        }
     }
 
     /// [`put`](Self::put) of the whole patch, for any number of axes.
@@ -173,17 +191,23 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
         T: Element,
     {
         let _call = Call::enter("accumulate");
-        let (op, memory) = (Op::Accumulate(alpha.as_scale()), Memory::of(values));
+        let op = Op::Accumulate(alpha.as_scale());
+        let memory = Memory::of(values);
         // SAFETY: `values` is borrowed for the whole transfer, and is only read.
-        unsafe { (self.region()).transfer(op, info.as_ref(), (values.shape(), &memory)) }
+        unsafe {
+            self.region()
+                .transfer(op, info.as_ref(), values.shape(), &memory)
+        }
     }
 
+    /// Puts `value` at `index`, or gets that element into `value`. Returns `value` afterwards.
     fn move_element(&self, op: Op, index: D, mut value: T) -> Result<T> {
-        let (rank, address) = self.region().address(&index)?;
-        let (local, shape) = ((&raw mut value).cast(), Shape::bytes(size_of::<T>()));
+        let Remote { rank, address } = self.region().locate(&index)?;
+        let local = (&raw mut value).cast();
+        let shape = Shape::bytes(size_of::<T>());
+        let runtime = self.group().runtime();
         // SAFETY: `value` outlives the blocking transfer, and callers borrow the array as `op` needs.
-        unsafe { (self.group().runtime()).transfer(op, local, rank, address, shape, None) }
-            .map_err(engine)?;
+        unsafe { runtime.transfer(op, local, rank, address, shape, None) }.map_err(engine)?;
         Ok(value)
     }
 
@@ -198,10 +222,11 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     #[track_caller]
     pub fn put_element(&mut self, index: impl IntoDimension<Dim = D>, value: T) -> Result<()> {
         let _call = Call::enter("put_element");
-        (self.move_element(Op::Put, index.into_dimension(), value)).map(drop)
+        self.move_element(Op::Put, index.into_dimension(), value)?;
+        Ok(())
     }
 
-    /// Adds `by` to the element at `index` atomically, and returns what it held. One-sided.
+    /// Adds `by` to the element at `index` atomically, and returns the element's old value. One-sided.
     #[inline]
     #[track_caller]
     pub fn read_inc(&mut self, index: impl IntoDimension<Dim = D>, by: T) -> Result<T>

@@ -1,7 +1,7 @@
 //! Patches that wrap round the ends of the axes.
 
 use crate::geometry::selection::wrong_axes;
-use crate::geometry::tile::{Tile, each_index};
+use crate::geometry::tile::{Tile, try_each_index};
 use crate::storage::memory::Memory;
 use crate::storage::region::Region;
 use crate::values::error::refuse;
@@ -15,7 +15,7 @@ impl Region {
     ///
     /// # Safety
     /// As for [`Storage::start`](crate::storage::Storage::start), with `memory` valid for `shape`.
-    pub unsafe fn wrapped(
+    pub unsafe fn start_wrapped(
         &self,
         op: Op,
         start: Axes<isize>,
@@ -27,7 +27,9 @@ impl Region {
         if shape[..lens.len()].contains(&0) {
             return Ok(());
         }
-        let (mut first, mut laps, mut outcome) = ([0; MAX_AXES], [0; MAX_AXES], Ok(()));
+        // A lap is one pass over an axis. The first lap begins at `first`, and later laps at 0.
+        let mut first = [0; MAX_AXES];
+        let mut laps = [0; MAX_AXES];
         for (axis, &len) in lens.iter().enumerate() {
             if len == 0 {
                 refuse!("axis {axis} is empty, so a patch cannot wrap round it");
@@ -35,22 +37,28 @@ impl Region {
             first[axis] = start[axis].rem_euclid(len as isize) as usize;
             laps[axis] = (first[axis] + shape[axis]).div_ceil(len);
         }
-        each_index(&laps[..lens.len()], |lap| {
-            let (mut tile, mut done) = (Tile::default(), [0; MAX_AXES]);
+        // Each choice of one lap on every axis is a tile that does not wrap.
+        try_each_index(&laps[..lens.len()], |lap| {
+            let mut tile = Tile::default();
+            // The tile's first index within the box, which is what the earlier laps have covered.
+            let mut done = [0; MAX_AXES];
             for (axis, &len) in lens.iter().enumerate() {
                 tile.first[axis] = if lap[axis] == 0 { first[axis] } else { 0 };
                 done[axis] = lap[axis] * len + tile.first[axis] - first[axis];
-                tile.shape[axis] = (len - tile.first[axis]).min(shape[axis] - done[axis]);
+                let left_in_lap = len - tile.first[axis];
+                let left_in_box = shape[axis] - done[axis];
+                tile.shape[axis] = left_in_lap.min(left_in_box);
             }
-            if outcome.is_ok() {
-                let part = self.selection.part(&tile);
-                // SAFETY: the tile lies in the array, and at `done` within the shape that `memory` holds.
-                outcome = unsafe { self.storage.start(op, &part, &memory.at(&done), handle) };
-            }
-        });
-        outcome
+            let part = self.selection.part(&tile);
+            // SAFETY: the tile lies in the array, and at `done` within the shape that `memory` holds.
+            unsafe { self.storage.start(op, &part, &memory.at(&done), handle) }
+        })
     }
 
+    /// Checks the arguments, and makes a blocking [`start_wrapped`](Self::start_wrapped).
+    ///
+    /// # Safety
+    /// As for `start_wrapped`.
     unsafe fn periodic(
         &self,
         op: Op,
@@ -59,19 +67,22 @@ impl Region {
         memory: &Memory,
     ) -> Result<()> {
         let lens = self.selection.shape();
-        for (what, given) in [("start", start.len()), ("local array", shape.len())] {
-            if given != lens.len() {
-                return Err(wrong_axes(what, given, lens.len()));
-            }
+        if start.len() != lens.len() {
+            return Err(wrong_axes("start", start.len(), lens.len()));
+        }
+        if shape.len() != lens.len() {
+            return Err(wrong_axes("local array", shape.len(), lens.len()));
         }
         if op == Op::Put && shape.iter().zip(lens).any(|(wanted, len)| wanted > len) {
             refuse!("a periodic put of {shape:?} into {lens:?} would write elements twice");
         }
         let start = std::array::from_fn(|axis| start.get(axis).copied().unwrap_or(0));
         let shape = std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(0));
-        // SAFETY: the caller has borrowed the memory and the array, and the transfer ends before this returns.
-        (self.storage)
-            .completing(|handle| unsafe { self.wrapped(op, start, shape, memory, handle) })
+        self.storage.completing(|handle| {
+            // SAFETY: the caller has borrowed the memory and the array, and `completing` waits for
+            // the transfer.
+            unsafe { self.start_wrapped(op, start, shape, memory, handle) }
+        })
     }
 }
 

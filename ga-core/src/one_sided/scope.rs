@@ -18,14 +18,15 @@ use std::marker::PhantomData;
 #[derive(Debug)]
 pub struct Scope<'env> {
     group: Group,
-    /// The requests that have not been waited for.
+    /// The number of requests that are in flight and have not been waited for.
     pending: Cell<usize>,
+    /// Makes `'env` invariant, so that the compiler cannot shorten the borrows of the buffers.
     buffers: PhantomData<*mut &'env ()>,
 }
 
 /// An operation in flight. Waiting gives back its buffer `B`.
 ///
-/// If it is dropped or forgotten, the operation goes on, and the end of its scope waits for it.
+/// If the request is dropped or forgotten, the operation goes on, and the end of the scope waits for it.
 pub struct Request<'scope, B> {
     group: &'scope Group,
     pending: &'scope Cell<usize>,
@@ -71,6 +72,7 @@ impl Drop for Scope<'_> {
 }
 
 impl<'env> Scope<'env> {
+    /// Starts an operation by calling `issue`, and counts the operation as pending.
     fn request<B>(
         &self,
         region: &Region,
@@ -80,14 +82,19 @@ impl<'env> Scope<'env> {
         if region.storage.group.runtime_number != self.group.runtime_number {
             refuse!("the array and the scope belong to different runtimes");
         }
-        let (group, pending, mut handle) = (&self.group, &self.pending, Handle::default());
-        // Counted first, in case an index's conversion panics once a part has been issued.
-        pending.set(pending.get() + 1);
+        let mut handle = Handle::default();
+        // The request is counted first, because converting an index may panic after a part of the
+        // operation has been issued.
+        self.pending.set(self.pending.get() + 1);
         let outcome = issue(&buffer, &mut handle);
-        pending.set(pending.get() - usize::from(handle == Handle::default()));
-        outcome.map(|()| Request {
-            group,
-            pending,
+        let nothing_in_flight = handle == Handle::default();
+        if nothing_in_flight {
+            self.pending.set(self.pending.get() - 1);
+        }
+        outcome?;
+        Ok(Request {
+            group: &self.group,
+            pending: &self.pending,
             handle,
             buffer,
         })
@@ -102,13 +109,15 @@ impl<'env> Scope<'env> {
         mut out: ArrayViewMut<'env, T, I::OutDim>,
     ) -> Result<Request<'_, ArrayViewMut<'env, T, I::OutDim>>> {
         let _call = Call::enter("get_into");
-        let (region, memory) = (array.region(), Memory::of_mut(&mut out));
+        let region = array.region();
+        let memory = Memory::of_mut(&mut out);
         // SAFETY: `out` stays borrowed past the scope's end, and only a wait gives it back sooner.
         self.request(region, out, |out, handle| unsafe {
-            region.start(Op::Get, info.as_ref(), (out.shape(), &memory), handle)
+            region.start(Op::Get, info.as_ref(), out.shape(), &memory, handle)
         })
     }
 
+    /// Starts a put or an accumulate.
     fn send<T, D: Dimension, I: SliceArg<D>>(
         &self,
         op: Op,
@@ -116,10 +125,11 @@ impl<'env> Scope<'env> {
         info: I,
         values: ArrayView<'env, T, I::OutDim>,
     ) -> Result<Request<'_, ()>> {
-        let (region, local) = (array.region(), (values.shape(), &Memory::of(&values)));
+        let region = array.region();
+        let memory = Memory::of(&values);
         // SAFETY: `values` stays borrowed past the scope's end. A later phase syncs before its views.
         self.request(region, (), |(), handle| unsafe {
-            region.start(op, info.as_ref(), local, handle)
+            region.start(op, info.as_ref(), values.shape(), &memory, handle)
         })
     }
 
@@ -157,7 +167,8 @@ impl<'env> Scope<'env> {
         out: &'env mut [T],
     ) -> Result<Request<'_, ArrayViewMut1<'env, T>>> {
         let _call = Call::enter("gather");
-        let (region, mut out) = (array.region(), ArrayViewMut1::from(out));
+        let region = array.region();
+        let mut out = ArrayViewMut1::from(out);
         let values = std::ptr::slice_from_raw_parts_mut(out.as_mut_ptr(), out.len());
         // SAFETY: `out` stays borrowed past the scope's end, and only a wait gives it back sooner.
         self.request(region, out, |_, handle| unsafe {
@@ -165,6 +176,7 @@ impl<'env> Scope<'env> {
         })
     }
 
+    /// Starts a scatter, which puts or accumulates.
     fn send_list<T, D>(
         &self,
         op: Op,
@@ -205,14 +217,16 @@ impl<'env> Scope<'env> {
 }
 
 impl<B> Request<'_, B> {
-    /// Whether [`wait`](Self::wait) would return at once. Drives the operation on if not. One-sided.
+    /// Whether [`wait`](Self::wait) would return at once. One-sided.
+    ///
+    /// If the operation is not complete, this call also makes progress on it.
     #[track_caller]
     pub fn test(&self) -> Result<bool> {
         let _call = Call::enter("test");
         self.group.runtime().test(self.handle).map_err(engine)
     }
 
-    /// Waits until a get's data have arrived, or a write's have left. One-sided.
+    /// Waits until a get's data have arrived, or a write's data have left. One-sided.
     ///
     /// The operation then counts as a blocking one. A fence or sync shows that a write has landed.
     #[track_caller]

@@ -41,8 +41,10 @@ impl<T, D> Patch<T, D> {
 }
 
 impl<T: Pod, D: Dimension> SharedView<'_, T, D> {
-    /// For one-sided calls only. They make no references to elements, so they may run side by side,
-    /// while the borrow in [`Patch::shared`] keeps collective calls away.
+    /// A writable view, for one-sided calls only.
+    ///
+    /// Such calls make no references to elements, so threads may make them side by side. The mutable
+    /// borrow in [`Patch::shared`] keeps collective calls away.
     fn writer(&self) -> GlobalViewMut<'_, T, D> {
         self.0.clone().assume_mut()
     }

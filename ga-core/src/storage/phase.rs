@@ -1,14 +1,16 @@
-//! The time between two barriers in which every rank is known to be inside the same call.
+//! A phase is the time between two barriers in which every rank is known to be inside the same call.
 //!
-//! Writing to an array takes `&mut`. So while all ranks are inside a call that borrows an array,
-//! none can write to it, and if the borrow is `&mut` none can read it either. The opening barrier
-//! completes what came before. That is what lets views and algorithms borrow global memory.
-//! Both barriers carry a fingerprint of the call, so no other collective can stand in for them.
+//! Phases are what lets views and algorithms borrow global memory:
+//!
+//! - Writing to an array takes `&mut`. So while all ranks are inside a call that borrows an array, no
+//!   rank can write to the array from elsewhere. If the borrow is `&mut`, no rank can read it either.
+//! - The opening barrier completes all earlier operations.
+//! - Both barriers carry a fingerprint of the call, so no other collective can stand in for them.
 
 #![forbid(unsafe_code)]
 
 use crate::groups::agreement::fingerprint;
-use crate::groups::start::end_job;
+use crate::groups::start::{PANIC_STATUS, end_job};
 use crate::storage::region::Region;
 use crate::values::error::{refuse, same_shape};
 use crate::{Group, Result};
@@ -17,18 +19,19 @@ use rma_engine::Call;
 use std::fmt::Debug;
 use std::hash::Hash;
 
-/// An open phase. Dropping it closes it.
+/// An open phase. Dropping the value closes the phase.
 #[must_use]
 pub(crate) struct Phase<'a> {
     group: &'a Group,
     name: &'static str,
+    /// The fingerprint of the call, which the opening barrier carried.
     call: u64,
 }
 
 impl<'a> Phase<'a> {
     /// Waits until every rank has called `name` on the same patches.
     ///
-    /// Checks of the arguments come after this, so that they fail on all ranks or on none.
+    /// Callers check their arguments after opening, so that a check fails on all ranks or on none.
     pub fn open(name: &'static str, operands: &[&'a Region]) -> Result<Phase<'a>> {
         Phase::on(&operands[0].storage.group, name, operands, &())
     }
@@ -41,24 +44,29 @@ impl<'a> Phase<'a> {
         arguments: &A,
     ) -> Result<Phase<'a>> {
         let call = fingerprint((name, operands, arguments));
-        group.agree(call, 0, &|| {
-            let others = (size_of::<A>() != 0).then(|| format!("{arguments:?}"));
-            let all: Vec<_> = operands
-                .iter()
-                .map(ToString::to_string)
-                .chain(others)
-                .collect();
-            format!("{name}({})", all.join(", "))
-        })?;
+        let describe = || {
+            let mut listed: Vec<_> = operands.iter().map(ToString::to_string).collect();
+            let has_arguments = size_of::<A>() != 0;
+            if has_arguments {
+                listed.push(format!("{arguments:?}"));
+            }
+            format!("{name}({})", listed.join(", "))
+        };
+        group.agree(call, 0, &describe)?;
         let phase = Phase { group, name, call };
-        (operands.iter()).try_for_each(|operand| phase.check_group(&operand.storage.group))?;
+        for operand in operands {
+            phase.check_group(&operand.storage.group)?;
+        }
         Ok(phase)
     }
 
-    /// Opens a phase, and checks that the operands have one shape.
-    pub fn in_step(name: &'static str, operands: &[&'a Region]) -> Result<Phase<'a>> {
-        let (phase, shape) = (Phase::open(name, operands)?, operands[0].selection.shape());
-        (operands[1..].iter()).try_for_each(|other| same_shape(shape, other.selection.shape()))?;
+    /// Opens a phase, and checks that the operands have the same shape.
+    pub fn open_same_shape(name: &'static str, operands: &[&'a Region]) -> Result<Phase<'a>> {
+        let phase = Phase::open(name, operands)?;
+        let shape = operands[0].selection.shape();
+        for other in &operands[1..] {
+            same_shape(shape, other.selection.shape())?;
+        }
         Ok(phase)
     }
 
@@ -69,30 +77,43 @@ impl<'a> Phase<'a> {
         Ok(())
     }
 
-    /// Syncs within the phase after work that can fail on one rank, and gives all the first error.
+    /// Syncs within the phase, after work that can fail on one rank alone. If any `outcome` is an
+    /// error, every rank gets the error of the lowest rank that failed.
     pub fn step<V>(&self, outcome: Result<V>) -> Result<V> {
-        let own = outcome.as_ref().map_or(self.group.rank(), |_| usize::MAX);
-        let failed = self.sync(self.call.rotate_left(1), own, &usize::min);
-        self.group.unless_failed(failed, outcome)
+        let own = self.group.rank_if_failed(&outcome);
+        let first_failed = self.sync(self.step_fingerprint(), own, &usize::min);
+        self.group.unless_failed(first_failed, outcome)
     }
 
-    /// Closes the phase after work that can fail on one rank, and gives all the first error.
+    /// As [`step`](Self::step), but closes the phase.
     pub fn finish(self, outcome: Result<()>) -> Result<()> {
         let group = self.group;
-        let own = outcome.as_ref().map_or(group.rank(), |()| usize::MAX);
-        group.unless_failed(self.close_with(own, &usize::min), outcome)
+        let own = group.rank_if_failed(&outcome);
+        let first_failed = self.close_with(own, &usize::min);
+        group.unless_failed(first_failed, outcome)
     }
 
     /// Closes the phase, and combines every rank's `value` in the same exchange.
     pub fn close_with<V: Pod>(self, value: V, combine: &dyn Fn(V, V) -> V) -> V {
+        // Dropping the phase would close it a second time.
         let phase = std::mem::ManuallyDrop::new(self);
-        phase.sync(!phase.call, value, combine)
+        phase.sync(phase.closing_fingerprint(), value, combine)
     }
 
-    /// [`close_with`](Self::close_with) for each of `values`, which is not empty.
+    /// [`close_with`](Self::close_with) for each of `values`, which must not be empty.
     pub fn close_with_each<V: Pod>(self, values: &mut [V], combine: &dyn Fn(V, V) -> V) {
         let phase = std::mem::ManuallyDrop::new(self);
-        phase.sync_each(!phase.call, values, combine)
+        phase.sync_each(phase.closing_fingerprint(), values, combine)
+    }
+
+    /// Differs from the opening fingerprint, so that a step cannot pair with another rank's opening.
+    fn step_fingerprint(&self) -> u64 {
+        self.call.rotate_left(1)
+    }
+
+    /// Differs from the fingerprints of the opening and of a step.
+    fn closing_fingerprint(&self) -> u64 {
+        !self.call
     }
 
     fn sync<V: Pod>(&self, call: u64, value: V, combine: &dyn Fn(V, V) -> V) -> V {
@@ -101,7 +122,8 @@ impl<'a> Phase<'a> {
         values[0]
     }
 
-    /// Another rank may still hold a view if this fails, so this rank must not go on.
+    /// Ends the job if the sync fails. Another rank may then still hold a view, so this rank must not
+    /// go on.
     fn sync_each<V: Pod>(&self, call: u64, values: &mut [V], combine: &dyn Fn(V, V) -> V) {
         let cause = match self.group.exchange(call, values, combine) {
             Ok(true) => return,
@@ -115,11 +137,11 @@ impl<'a> Phase<'a> {
 
 impl Drop for Phase<'_> {
     fn drop(&mut self) {
-        match std::thread::panicking() {
-            false => self.sync(!self.call, (), &|(), ()| ()),
-            // Reached only if the program has replaced the panic hook.
-            true if self.group.size() > 1 => end_job(&format!("panicked in {}", self.name), 101),
-            true => (),
+        if !std::thread::panicking() {
+            self.sync(self.closing_fingerprint(), (), &|(), ()| ());
+        } else if self.group.size() > 1 {
+            // This crate's panic hook ends the job first, unless the program has replaced the hook.
+            end_job(&format!("panicked in {}", self.name), PANIC_STATUS);
         }
     }
 }

@@ -47,25 +47,30 @@ pub type GlobalArray6<T> = GlobalArray<T, Ix6>;
 pub type GlobalArrayD<T> = GlobalArray<T, IxDyn>;
 
 impl<T: Pod, D: Dimension> GlobalArray<T, D> {
-    /// Zeros on this rank. Other ranks may not have set their cells until the caller syncs.
+    /// A new array in which this rank's cells are zero. Other ranks' cells may hold anything until
+    /// the caller syncs.
     pub(crate) fn unsynced(group: &Group, plan: Plan) -> Result<Self> {
         const {
             let fits = size_of::<T>() != 0 && align_of::<T>() <= 64;
             assert!(fits, "an element has a size, and is aligned to at most 64");
         };
         let storage = Storage::new(group, plan, std::any::type_name::<T>(), size_of::<T>())?;
-        if let cells @ 1.. = storage.distribution.own_cells() {
+        let cells = storage.distribution.own_cells();
+        if cells != 0 {
             // SAFETY: these are this rank's cells, and no rank has been given the array yet.
             unsafe { storage.own_start().cast::<T>().write_bytes(0, cells) };
         }
         Ok(Self::over(storage))
     }
 
-    /// `storage` holds elements of `T`, and has as many axes as `D`.
+    /// Gives a type to `storage`, which must hold elements of `T` and have as many axes as `D`.
     pub(crate) fn over(storage: Storage) -> Self {
-        let (selection, storage) = (Selection::whole(&storage.plan.shape), Arc::new(storage));
-        let (region, elements) = (Region { storage, selection }, PhantomData);
-        GlobalArray { region, elements }
+        let selection = Selection::whole(&storage.plan.shape);
+        let storage = Arc::new(storage);
+        GlobalArray {
+            region: Region { storage, selection },
+            elements: PhantomData,
+        }
     }
 
     /// An array of zeros, from a shape or a [`Layout`]. Collective.
@@ -80,16 +85,15 @@ impl<T: Pod, D: Dimension> GlobalArray<T, D> {
 
     /// Waits until every rank has set its cells.
     fn synced(self) -> Result<Self> {
-        let (storage, name) = (&self.region.storage, || {
-            format!("for the end of making {}", self.region)
-        });
-        storage.group.agree(storage.id, 0, &name)?;
+        let storage = &self.region.storage;
+        let describe = || format!("for the end of making {}", self.region);
+        storage.group.agree(storage.id, 0, &describe)?;
         Ok(self)
     }
 
     /// An array of zeros with the shape and group of `other`. Collective.
     ///
-    /// If `other` is a whole array, the new one has its distribution and ghost cells too.
+    /// If `other` is a whole array, the new array has its distribution and ghost cells too.
     #[track_caller]
     pub fn zeros_like<U>(other: &Patch<U, D>) -> Result<Self> {
         let _call = Call::enter("zeros_like");
@@ -98,7 +102,9 @@ impl<T: Pod, D: Dimension> GlobalArray<T, D> {
 
     /// The layout that the array was made with. Local.
     pub fn layout(&self) -> Layout<D> {
-        let (plan, dimension) = (self.region.storage.plan.clone(), PhantomData);
-        Layout { plan, dimension }
+        Layout {
+            plan: self.region.storage.plan.clone(),
+            dimension: PhantomData,
+        }
     }
 }

@@ -3,13 +3,13 @@
 #![forbid(unsafe_code)]
 
 use crate::geometry::selection::{NEW, Selection, out_of_bounds};
-use crate::geometry::tile::Tile;
 use crate::values::error::{overflow, refuse};
 use crate::{GlobalView, GlobalViewMut, MAX_AXES, Patch, Result};
 use ndarray::{Axis, Dimension, IntoDimension, RemoveAxis, SliceInfoElem};
 use rma_engine::Call;
 
 impl Selection {
+    /// The length of an axis, or an error if there is no such axis.
     pub(crate) fn len_of(&self, Axis(axis): Axis) -> Result<usize> {
         match self.shape().get(axis) {
             Some(&len) => Ok(len),
@@ -17,7 +17,7 @@ impl Selection {
         }
     }
 
-    /// With a further axis of length 1, at `at`.
+    /// The view with a new axis of length 1, which becomes axis number `at`.
     pub(crate) fn insert_axis(&self, at: usize) -> Result<Selection> {
         let mut info = vec![SliceInfoElem::from(..); self.ndim];
         info.insert(at, SliceInfoElem::NewAxis);
@@ -25,10 +25,11 @@ impl Selection {
     }
 
     fn index_axis(&self, axis: Axis, index: usize) -> Result<Selection> {
-        let (len, mut info) = (self.len_of(axis)?, vec![SliceInfoElem::from(..); self.ndim]);
+        let len = self.len_of(axis)?;
         if index >= len {
             return Err(out_of_bounds(axis.0, index as i128, len));
         }
+        let mut info = vec![SliceInfoElem::from(..); self.ndim];
         info[axis.0] = index.into();
         self.slice(&info)
     }
@@ -37,7 +38,9 @@ impl Selection {
         if axes.len() != self.ndim || !(0..self.ndim).all(|axis| axes.contains(&axis)) {
             refuse!("{axes:?} does not list each of {} axes once", self.ndim);
         }
-        Ok(self.permuted(&Tile::whole(axes).shape))
+        let mut order = [0; MAX_AXES];
+        order[..axes.len()].copy_from_slice(axes);
+        Ok(self.permuted(&order))
     }
 
     fn split_at(&self, axis: Axis, index: usize) -> Result<[Selection; 2]> {
@@ -49,20 +52,31 @@ impl Selection {
     }
 
     fn broadcast(&self, shape: &[usize], element_bytes: usize) -> Result<Selection> {
-        let mut lens = self.shape().iter().rev().zip(shape.iter().rev());
         if shape.len() > MAX_AXES {
             refuse!("a view has at most {MAX_AXES} axes");
-        } else if shape.len() < self.ndim || lens.any(|(old, new)| *old != 1 && old != new) {
+        }
+        // The shapes are matched from their last axes, as in NumPy.
+        let mut lens = self.shape().iter().rev().zip(shape.iter().rev());
+        if shape.len() < self.ndim || lens.any(|(old, new)| *old != 1 && old != new) {
             refuse!("shape {:?} cannot be broadcast to {shape:?}", self.shape());
         }
-        let bytes = (shape.iter()).try_fold(element_bytes, |all, &len| all.checked_mul(len.max(1)));
-        if bytes.is_none_or(|bytes| bytes > isize::MAX as usize) {
+        // A copy of the view must have a size that fits. An empty axis counts as 1, as in a new array.
+        let mut bytes = element_bytes;
+        for &len in shape {
+            bytes = bytes.saturating_mul(len.max(1));
+        }
+        if bytes > isize::MAX as usize {
             return Err(overflow(shape, element_bytes));
         }
-        let mut new = (self.ndim..shape.len()).try_fold(*self, |new, _| new.insert_axis(0))?;
+        let mut new = *self;
+        while new.ndim < shape.len() {
+            new = new.insert_axis(0)?;
+        }
         for (along, &len) in shape.iter().enumerate() {
             if new.shape[along] != len {
-                (new.shape[along], new.steps[along], new.axes[along]) = (len, 0, NEW as u8);
+                new.shape[along] = len;
+                new.steps[along] = 0;
+                new.axes[along] = NEW as u8;
             }
         }
         Ok(new)
@@ -71,7 +85,7 @@ impl Selection {
 
 /// # Axes
 ///
-/// Each follows the method of `ndarray` with the same name, and gives an error where that panics.
+/// Each follows the method of `ndarray` with the same name, and gives an error where `ndarray` panics.
 ///
 /// ```
 /// # use ga_core::prelude::*;
@@ -126,8 +140,9 @@ impl<T, D: Dimension> Patch<T, D> {
         self.index_axis(axis, index).map(GlobalView::assume_mut)
     }
 
-    /// The parts before `index` of `axis` and from it on, so that one can be computed from the
-    /// other. Local.
+    /// Splits `axis` into the part before `index` and the part from `index` on. Local.
+    ///
+    /// Both parts are writable, so either can be computed from the other.
     #[track_caller]
     pub fn split_at_mut(
         &mut self,
@@ -135,11 +150,13 @@ impl<T, D: Dimension> Patch<T, D> {
         index: usize,
     ) -> Result<(GlobalViewMut<'_, T, D>, GlobalViewMut<'_, T, D>)> {
         let _call = Call::enter("split_at_mut");
-        let parts = self.region().selection.split_at(axis, index)?;
-        Ok(parts.map(|part| self.view_of(part).assume_mut()).into())
+        let [before, after] = self.region().selection.split_at(axis, index)?;
+        let before = self.view_of(before).assume_mut();
+        let after = self.view_of(after).assume_mut();
+        Ok((before, after))
     }
 
-    /// A view of `shape` that repeats the patch along new first axes, and along those of length 1.
+    /// A view of `shape` that repeats the patch along new first axes, and along axes of length 1.
     /// Local.
     ///
     /// No other method broadcasts by itself.

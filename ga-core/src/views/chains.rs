@@ -7,7 +7,8 @@ use ndarray::{Axis, Dimension, IntoDimension, RemoveAxis, SliceArg};
 use std::marker::PhantomData;
 
 impl<T, D> GlobalView<'_, T, D> {
-    /// For a part of a view whose borrow of the array lasts for `'array`.
+    /// Extends the view's lifetime. The view must be a part of another view that has borrowed the
+    /// array for `'array`.
     fn lasting<'array>(self) -> GlobalView<'array, T, D> {
         GlobalView {
             region: self.region,

@@ -68,7 +68,7 @@ pub trait Factor<T, D> {
     /// The elements as they are stored.
     fn stored(&self) -> &Patch<T, D>;
 
-    /// Whether the factor is their conjugates.
+    /// Whether the product uses the conjugates of the stored elements.
     fn is_conjugated(&self) -> bool;
 }
 

@@ -1,4 +1,4 @@
-//! Arrays and views dereference to [`Patch`], and print as it does.
+//! Arrays and views dereference to [`Patch`], and print as a patch does.
 
 #![forbid(unsafe_code)]
 
@@ -6,7 +6,7 @@ use crate::{GlobalArray, GlobalView, GlobalViewMut, Patch};
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
-macro_rules! is_a_patch {
+macro_rules! deref_to_patch {
     ($($type:ty),*) => {$(
         impl<T, D> Deref for $type {
             type Target = Patch<T, D>;
@@ -31,7 +31,7 @@ macro_rules! is_a_patch {
     )*};
 }
 
-is_a_patch!(GlobalArray<T, D>, GlobalView<'_, T, D>, GlobalViewMut<'_, T, D>);
+deref_to_patch!(GlobalArray<T, D>, GlobalView<'_, T, D>, GlobalViewMut<'_, T, D>);
 
 impl<T, D> DerefMut for GlobalArray<T, D> {
     #[inline(always)]

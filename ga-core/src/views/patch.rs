@@ -28,7 +28,8 @@ use std::ops::Range;
 #[repr(transparent)]
 pub struct Patch<T, D> {
     elements: PhantomData<(T, D)>,
-    /// Always one. Having no size keeps `mem::swap` from trading a view for an array.
+    /// Always holds exactly one region. It is a slice so that `Patch` is unsized, which keeps
+    /// `mem::swap` from trading a view's region for an array's.
     region: [Region],
 }
 
@@ -92,19 +93,21 @@ impl<T, D> Patch<T, D> {
 
     /// The bounds of each part of the patch that `rank` owns. Local.
     ///
-    /// There is at most one, unless the array is block-cyclic.
+    /// There is at most one part, unless the array is block-cyclic.
     #[track_caller]
     pub fn bounds(&self, rank: usize) -> Result<Vec<Vec<Range<usize>>>> {
         let _call = Call::enter("bounds");
         self.group().world_rank(rank)?;
-        let position = self.region().storage.distribution.position_of(rank);
-        let parts = position.map_or(Vec::new(), |_| owners(self.region(), position));
+        let Some(position) = self.region().storage.distribution.position_of(rank) else {
+            return Ok(Vec::new());
+        };
+        let parts = owners(self.region(), Some(position));
         Ok(parts.into_iter().map(|part| part.bounds).collect())
     }
 
     /// This rank's [`bounds`](Self::bounds). Local.
     pub fn local_bounds(&self) -> Vec<Vec<Range<usize>>> {
-        (self.bounds(self.group().rank())).expect("this rank exists")
+        self.bounds(self.group().rank()).expect("this rank exists")
     }
 }
 
@@ -125,17 +128,20 @@ impl<T, D: Dimension> Patch<T, D> {
         let _call = Call::enter("owner");
         let Region { storage, selection } = self.region();
         let index = selection.element(&index.into_dimension())?;
-        Ok((storage.distribution).rank_at(storage.distribution.find(&index).0))
+        let position = storage.distribution.owner_position(&index);
+        Ok(storage.distribution.rank_at(position))
     }
 }
 
+/// The pieces of a region with their owners. With a `position`, only the pieces that it owns.
 fn owners(Region { storage, selection }: &Region, position: Option<usize>) -> Vec<Owned> {
-    let (distribution, mut parts) = (&storage.distribution, Vec::new());
+    let distribution = &storage.distribution;
+    let mut parts = Vec::new();
     distribution.pieces(selection, position, &mut |tile| {
-        let bounds = (0..selection.ndim).map(|i| tile.first[i]..tile.first[i] + tile.shape[i]);
+        let owner = distribution.owner_position(&selection.part(&tile).origin);
         parts.push(Owned {
-            rank: distribution.rank_at(distribution.find(&selection.part(&tile).origin).0),
-            bounds: bounds.collect(),
+            rank: distribution.rank_at(owner),
+            bounds: (0..selection.ndim).map(|along| tile.range(along)).collect(),
         });
     });
     parts

@@ -27,17 +27,22 @@ pub struct GlobalViewMut<'a, T, D> {
 }
 
 impl<'a, T, D> GlobalView<'a, T, D> {
-    /// For a view of elements that the caller has borrowed mutably.
+    /// Makes the view writable. The caller must have borrowed the view's elements mutably.
     pub(crate) fn assume_mut(self) -> GlobalViewMut<'a, T, D> {
-        let (region, borrow) = (self.region, PhantomData);
-        GlobalViewMut { region, borrow }
+        GlobalViewMut {
+            region: self.region,
+            borrow: PhantomData,
+        }
     }
 }
 
 impl<T, D> Patch<T, D> {
+    /// A view of another `selection` of the same array. The selection must lie within this patch.
     pub(crate) fn view_of<E>(&self, selection: Selection) -> GlobalView<'_, T, E> {
-        let (region, borrow) = (self.region().with(selection), PhantomData);
-        GlobalView { region, borrow }
+        GlobalView {
+            region: self.region().with(selection),
+            borrow: PhantomData,
+        }
     }
 
     /// The patch with its axes reversed, which transposes a matrix. Local, and copies nothing.

@@ -5,10 +5,10 @@ mod fill;
 use crate::one_sided::InFlight;
 use crate::storage::phase::Phase;
 use crate::values::error::engine;
-use crate::{Block, BlockBase, GlobalArray, Result};
+use crate::{Block, GlobalArray, Result};
 use bytemuck::Pod;
-use fill::{finish, start};
-use ndarray::Dimension;
+use fill::{copy_within_blocks, start_gets};
+use ndarray::{Dimension, RawArrayViewMut};
 use rma_engine::{Call, Handle};
 
 impl<T, D> GlobalArray<T, D> {
@@ -33,12 +33,15 @@ impl<T, D> GlobalArray<T, D> {
     #[track_caller]
     pub fn update_ghosts(&mut self) -> Result<()> {
         let _call = Call::enter("update_ghosts");
-        let (phase, region) = (Phase::open("update_ghosts", &[&self.region])?, &self.region);
+        let region = &self.region;
+        let phase = Phase::open("update_ghosts", &[region])?;
         // SAFETY: the phase borrows the array mutably, and `completing` waits for the gets.
-        phase.finish(unsafe {
-            (region.storage.completing(|handle| start(region, handle)))
-                .and_then(|()| finish(region))
-        })
+        let fetched = region
+            .storage
+            .completing(|handle| unsafe { start_gets(region, handle) });
+        // SAFETY: the phase borrows the array mutably, the gets are complete, and there are no views.
+        let filled = fetched.and_then(|()| unsafe { copy_within_blocks(region) });
+        phase.finish(filled)
     }
 }
 
@@ -69,15 +72,20 @@ impl<T: Pod, D: Dimension> GlobalArray<T, D> {
         let mut arriving = InFlight::new(&self.region.storage);
         // SAFETY: the phase borrows the array mutably, no view shows ghost cells before a wait, and
         // `arriving` is dropped before the phase closes.
-        let started = unsafe { start(&self.region, &mut arriving.handle) };
-        let (array, handle) = (&*self, arriving.handle);
+        let started = unsafe { start_gets(&self.region, &mut arriving.handle) };
+        let update = GhostUpdate {
+            array: &*self,
+            handle: arriving.handle,
+        };
         let outcome = started
             .clone()
-            .and_then(|()| Call::suspended(|| work(GhostUpdate { array, handle })));
+            .and_then(|()| Call::suspended(|| work(update)));
+        // `work` may not have waited, so this call completes the update in any case.
         drop(arriving);
-        // SAFETY: the gets are complete, and the views have ended with `work`, which may not have waited.
-        let finished = started.and_then(|()| unsafe { finish(&self.region) });
-        phase.finish(finished).and(outcome)
+        // SAFETY: the gets are complete, and the views have ended with `work`.
+        let filled = started.and_then(|()| unsafe { copy_within_blocks(&self.region) });
+        phase.finish(filled)?;
+        outcome
     }
 }
 
@@ -91,14 +99,13 @@ pub struct GhostUpdate<'a, T, D> {
 impl<'a, T: Pod, D: Dimension> GhostUpdate<'a, T, D> {
     /// This rank's blocks, as if they had no ghost cells. Local.
     pub fn interiors(&self) -> Vec<Block<'a, T, D>> {
-        let blocks = self
-            .array
-            .blocks(|raw| raw)
+        // SAFETY: during the phase that `'a` lies in, only ghost cells are written, and those are
+        // cut off before the view is made.
+        let borrow = |raw: RawArrayViewMut<T, D>| unsafe { raw.deref_into_view() };
+        let raw_blocks = self.array.blocks(|raw| raw);
+        raw_blocks
             .into_iter()
-            .map(BlockBase::without_ghosts);
-        // SAFETY: during the phase that `'a` lies in, only ghost cells are written.
-        blocks
-            .map(|block| block.map_view(|raw| unsafe { raw.deref_into_view() }))
+            .map(|block| block.without_ghosts().map_view(borrow))
             .collect()
     }
 
@@ -106,13 +113,10 @@ impl<'a, T: Pod, D: Dimension> GhostUpdate<'a, T, D> {
     #[track_caller]
     pub fn wait(self) -> Result<Vec<Block<'a, T, D>>> {
         let _call = Call::enter("wait");
-        self.array
-            .group()
-            .runtime()
-            .wait(self.handle)
-            .map_err(engine)?;
+        let runtime = self.array.group().runtime();
+        runtime.wait(self.handle).map_err(engine)?;
         // SAFETY: the gets are complete, and the only views so far are of interiors.
-        unsafe { finish(&self.array.region)? };
+        unsafe { copy_within_blocks(&self.array.region)? };
         // SAFETY: this rank's ghost cells are filled, and nothing else writes during the phase.
         Ok(self.array.blocks(|raw| unsafe { raw.deref_into_view() }))
     }
