@@ -48,28 +48,28 @@ fn residuals(
     let tau = tau(t)?;
     let theta = twice_less_exchange("ijba->ijab", t2)?;
     let sigma = twice_less_exchange("ijba->ijab", &tau)?;
-    let mut foo: Tensor = einsum("kcld,ilcd->ki", (&g.l, &tau))?;
-    let mut fvv = zeros("vv")?;
-    fvv.add_einsum("kcld,klad->ac", -1.0, (&g.l, &tau))?;
-    let fov: Tensor = einsum("kcld,ld->kc", (&g.l, t1))?;
+    let mut f_oo: Tensor = einsum("kcld,ilcd->ki", (&g.l, &tau))?;
+    let mut f_vv = zeros("vv")?;
+    f_vv.add_einsum("kcld,klad->ac", -1.0, (&g.l, &tau))?;
+    let f_ov: Tensor = einsum("kcld,ld->kc", (&g.l, t1))?;
 
     let Amplitudes {
         t1: mut r1,
         t2: mut r2,
     } = Amplitudes::zeros_like(t)?;
-    r1.add_einsum("ac,ic->ia", 1.0, (&fvv, t1))?;
-    r1.add_einsum("ki,ka->ia", -1.0, (&foo, t1))?;
-    r1.add_einsum("kc,ic,ka->ia", 1.0, (&fov, t1, t1))?;
-    r1.add_einsum("kc,kica->ia", 1.0, (&fov, &theta))?;
+    r1.add_einsum("ac,ic->ia", 1.0, (&f_vv, t1))?;
+    r1.add_einsum("ki,ka->ia", -1.0, (&f_oo, t1))?;
+    r1.add_einsum("kc,ic,ka->ia", 1.0, (&f_ov, t1, t1))?;
+    r1.add_einsum("kc,kica->ia", 1.0, (&f_ov, &theta))?;
     r1.add_einsum("kcia,kc->ia", 2.0, (&g.ovov, t1))?;
     r1.add_einsum("kiac,kc->ia", -1.0, (&g.oovv, t1))?;
     r1.add_einsum("kdac,ikcd->ia", 1.0, (&g.ovvv, &sigma))?;
     r1.add_einsum("lcki,klac->ia", -1.0, (&g.ovoo, &sigma))?;
 
-    foo.add_einsum("lcki,lc->ki", 2.0, (&g.ovoo, t1))?;
-    foo.add_einsum("kcli,lc->ki", -1.0, (&g.ovoo, t1))?;
-    fvv.add_einsum("kdac,kd->ac", 2.0, (&g.ovvv, t1))?;
-    fvv.add_einsum("kcad,kd->ac", -1.0, (&g.ovvv, t1))?;
+    f_oo.add_einsum("lcki,lc->ki", 2.0, (&g.ovoo, t1))?;
+    f_oo.add_einsum("kcli,lc->ki", -1.0, (&g.ovoo, t1))?;
+    f_vv.add_einsum("kdac,kd->ac", 2.0, (&g.ovvv, t1))?;
+    f_vv.add_einsum("kcad,kd->ac", -1.0, (&g.ovvv, t1))?;
 
     // Twice a projection onto PAIRS is a term plus its image under (ia) <-> (jb).
     let mut woooo: Tensor = einsum("kcld,ijcd->klij", (&g.ovov, &tau))?;
@@ -102,8 +102,8 @@ fn residuals(
     r2.add_einsum("acbd,ijcd->ijab", 1.0, (vvvv, &tau))?;
     r2.add_projection("iacb,jc->ijab", 2.0, (&g.ovvv, t1))?;
     r2.add_projection("ijka,kb->ijab", -2.0, (&z, t1))?;
-    r2.add_projection("ac,ijcb->ijab", 2.0, (&fvv, t2))?;
-    r2.add_projection("ki,kjab->ijab", -2.0, (&foo, t2))?;
+    r2.add_projection("ac,ijcb->ijab", 2.0, (&f_vv, t2))?;
+    r2.add_projection("ki,kjab->ijab", -2.0, (&f_oo, t2))?;
     r2.add_projection("ikac,kjcb->ijab", 2.0, (&direct, &theta))?;
     r2.add_projection("ikac,kjcb->ijab", -2.0, (&exchange, t2))?;
     r2.add_projection("ikbc,kjac->ijab", -2.0, (&exchange, t2))?;

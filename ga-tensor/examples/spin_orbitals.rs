@@ -73,19 +73,19 @@ fn residuals(g: &Integrals, t: &Amplitudes) -> Result<Amplitudes> {
     let Amplitudes { t1, t2 } = t;
     let half_tau = tau(t, 0.5)?;
     let tau = tau(t, 1.0)?;
-    let mut fvv: Tensor = einsum("mf,mafe->ae", (t1, &g.ovvv))?;
-    fvv.add_einsum("mnaf,mnef->ae", -0.5, (&half_tau, &g.oovv))?;
-    let mut foo: Tensor = einsum("ne,mnie->mi", (t1, &g.ooov))?;
-    foo.add_einsum("inef,mnef->mi", 0.5, (&half_tau, &g.oovv))?;
-    let fov: Tensor = einsum("nf,mnef->me", (t1, &g.oovv))?;
+    let mut f_vv: Tensor = einsum("mf,mafe->ae", (t1, &g.ovvv))?;
+    f_vv.add_einsum("mnaf,mnef->ae", -0.5, (&half_tau, &g.oovv))?;
+    let mut f_oo: Tensor = einsum("ne,mnie->mi", (t1, &g.ooov))?;
+    f_oo.add_einsum("inef,mnef->mi", 0.5, (&half_tau, &g.oovv))?;
+    let f_ov: Tensor = einsum("nf,mnef->me", (t1, &g.oovv))?;
 
     let Amplitudes {
         t1: mut r1,
         t2: mut r2,
     } = Amplitudes::zeros_like(t)?;
-    r1.add_einsum("ie,ae->ia", 1.0, (t1, &fvv))?;
-    r1.add_einsum("ma,mi->ia", -1.0, (t1, &foo))?;
-    r1.add_einsum("imae,me->ia", 1.0, (t2, &fov))?;
+    r1.add_einsum("ie,ae->ia", 1.0, (t1, &f_vv))?;
+    r1.add_einsum("ma,mi->ia", -1.0, (t1, &f_oo))?;
+    r1.add_einsum("imae,me->ia", 1.0, (t2, &f_ov))?;
     r1.add_einsum("nf,nafi->ia", 1.0, (t1, &g.ovvo))?;
     r1.add_einsum("imef,maef->ia", -0.5, (t2, &g.ovvv))?;
     r1.add_einsum("mnae,mnie->ia", -0.5, (t2, &g.ooov))?;
@@ -98,15 +98,15 @@ fn residuals(g: &Integrals, t: &Amplitudes) -> Result<Amplitudes> {
     wovvo.add_einsum("nb,mnje->mbej", 1.0, (t1, &g.ooov))?;
     wovvo.add_einsum("jnfb,mnef->mbej", -0.5, (t2, &g.oovv))?;
     wovvo.add_einsum("jf,nb,mnef->mbej", -1.0, (t1, t1, &g.oovv))?;
-    fvv.add_einsum("mb,me->be", -0.5, (t1, &fov))?;
-    foo.add_einsum("je,me->mj", 0.5, (t1, &fov))?;
+    f_vv.add_einsum("mb,me->be", -0.5, (t1, &f_ov))?;
+    f_oo.add_einsum("je,me->mj", 0.5, (t1, &f_ov))?;
 
     r2.scaled_add(1.0, &g.oovv)?;
     r2.add_einsum("mnab,mnij->ijab", 0.5, (&tau, &woooo))?;
     r2.add_einsum("ijef,abef->ijab", 0.5, (&tau, &g.vvvv))?;
     r2.add_projection("ijef,mb,maef->ijab", 1.0, (&tau, t1, &g.ovvv))?;
-    r2.add_projection("ijae,be->ijab", 2.0, (t2, &fvv))?;
-    r2.add_projection("imab,mj->ijab", -2.0, (t2, &foo))?;
+    r2.add_projection("ijae,be->ijab", 2.0, (t2, &f_vv))?;
+    r2.add_projection("imab,mj->ijab", -2.0, (t2, &f_oo))?;
     r2.add_projection("imae,mbej->ijab", 4.0, (t2, &wovvo))?;
     r2.add_projection("ie,ma,mbej->ijab", -4.0, (t1, t1, &g.ovvo))?;
     r2.add_projection("ie,jeab->ijab", -2.0, (t1, &g.ovvv))?;

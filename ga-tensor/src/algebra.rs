@@ -9,7 +9,7 @@ use ga_core::{Einsum, Equation, Float, LastStep, Operands, Result};
 /// An operand or an intermediate.
 enum Held<'a, T> {
     Given(&'a BlockTensor<T>),
-    Made(BlockTensor<T>),
+    Made(Box<BlockTensor<T>>),
 }
 
 fn tensors<'a, T>(held: &'a [Held<T>]) -> Vec<&'a BlockTensor<T>> {
@@ -62,7 +62,7 @@ fn all_but_last_step<'a, T: Float>(
 ) -> Result<LastStep<Held<'a, T>>> {
     let given = operands.iter().copied().map(Held::Given).collect();
     let make = |step: &Equation, factors: Vec<_>| {
-        contraction::make(step, &tensors(&factors)).map(Held::Made)
+        contraction::make(step, &tensors(&factors)).map(|made| Held::Made(Box::new(made)))
     };
     equation.reduce(given, &shapes(operands), MAX_AXES, make)
 }

@@ -94,6 +94,9 @@ fn read_structure(file: &mut NpzReader) -> Result<Structure> {
     let symmetry = read("symmetry")?;
     let blocks = read("blocks")?;
     let ndim = blocks.ncols();
+    if ndim == 0 && blocks.nrows() > 1 {
+        refuse!("a tensor with no axes has {} blocks", blocks.nrows());
+    }
     let is_tile = |row: ArrayView1<i64>| {
         (0..ndim as i64).contains(&row[0]) && row[1] > 0 && i32::try_from(row[2]).is_ok()
     };

@@ -82,7 +82,13 @@ impl<T: Float> BlockTensor<T> {
     pub fn get_block(&self, tiles: &[usize]) -> Result<ArrayD<T>> {
         let structure = &self.structure;
         let key = in_call("get_block", || key_of(structure.tilings(), tiles))?;
-        let mut block = ArrayD::zeros(structure.block_shape(&key));
+        // Unlike `zeros`, this returns an error for a block that does not fit in memory.
+        let shape = structure.block_shape(&key);
+        let zero = arr0(T::zero());
+        let Some(zeros) = zero.broadcast(shape.clone()) else {
+            refuse!("the size of a block of shape {:?} overflows", shape.slice());
+        };
+        let mut block: ArrayD<T> = einsum(&copy_of(tiles.len()).to_string(), &zeros)?;
         if let Some(image) = structure.find(key) {
             let cells = self.cells.get(s![structure.cells(image.stored)])?;
             let stored = block_view(structure, image.stored, as_slice(&cells));

@@ -8,25 +8,27 @@
 //! 4. It calls `ucp_worker_destroy` for each worker.
 //!
 //! So a rank hangs in step 2 if a peer is already in step 3. This module redirects those three calls
-//! inside MPICH's library. Step 1 then does nothing, and in step 2 a thread takes over each worker. The
-//! threads deliver what is still unsent, and answer peers, until step 4. Every rank has passed the
+//! inside MPICH's library. Step 1 then does nothing, and in step 2 a thread takes over the workers. The
+//! thread delivers what is still unsent, and answers peers, until step 4. Every rank has passed the
 //! barrier by then, so no rank needs a connection any more, and UCX closes them with the worker.
 //!
 //! Each rank does this alone, so the remedy works whichever other ranks use this crate.
 
 use std::ffi::{CStr, CString, OsStr, c_uint, c_void};
-use std::mem::{MaybeUninit, take};
+use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Mutex, Once, OnceLock};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-/// The releases of MPICH whose source has exactly the steps above.
+/// The releases of MPICH whose source has exactly the steps above. The alpha releases of 4.0 differ.
 const AFFECTED_RELEASES: [&str; 3] = ["3.4.3", "4.0", "4.1"];
+const ALPHA_RELEASES: &str = "4.0a";
 
-/// How long a thread sleeps when its worker has nothing to do.
+/// How long the thread sleeps when the workers have nothing to do.
 const PAUSE: Duration = Duration::from_millis(1);
 
 const DISCONNECT: &str = "ucp_disconnect_nb";
@@ -35,27 +37,28 @@ const DESTROY: &str = "ucp_worker_destroy";
 
 /// A `ucp_worker_h`. MPICH makes its workers so that any one thread at a time may use them.
 type Worker = usize;
+type Disconnect = unsafe extern "C" fn(*mut c_void) -> *mut c_void;
 type Progress = unsafe extern "C" fn(Worker) -> c_uint;
 type Destroy = unsafe extern "C" fn(Worker);
 
 /// MPICH's shared library, and the functions of UCX that it would call.
 struct Mpich {
     library: PathBuf,
+    disconnect: Disconnect,
     progress: Progress,
     destroy: Destroy,
 }
 
-/// A thread that polls a worker until `stop` is dropped.
+/// A thread that polls every worker that it is sent, until `workers` is dropped.
 struct Poller {
-    stop: Sender<()>,
+    workers: Sender<Worker>,
     thread: JoinHandle<()>,
 }
 
 static MPICH: OnceLock<Mpich> = OnceLock::new();
-static POLLERS: Mutex<Vec<Poller>> = Mutex::new(Vec::new());
 
-/// Whether MPICH's calls of steps 2 and 4 come to this module.
-static ENDING: Mutex<bool> = Mutex::new(false);
+/// It exists from step 1 to step 4.
+static POLLER: Mutex<Option<Poller>> = Mutex::new(None);
 
 /// Keeps MPICH over UCX from hanging on this rank when MPI ends. It changes nothing until then, and
 /// nothing under other MPIs. Making a window calls it too. Not collective.
@@ -75,13 +78,15 @@ fn is_affected() -> bool {
     let mut lines = description.lines();
     let release = lines.find_map(|line| line.strip_prefix("MPICH Version:"));
     let release = release.unwrap_or_default().trim();
-    AFFECTED_RELEASES.iter().any(|it| release.starts_with(it))
+    let is_among = |releases: &&str| release.starts_with(releases);
+    AFFECTED_RELEASES.iter().any(is_among) && !is_among(&ALPHA_RELEASES)
 }
 
 impl Mpich {
     /// `None` if MPICH is not a shared library, or does not link to UCX.
     fn find() -> Option<Mpich> {
         let inside_mpich = symbol("PMPI_Get_library_version")?;
+        let disconnect = symbol(DISCONNECT)?;
         let progress = symbol(PROGRESS)?;
         let destroy = symbol(DESTROY)?;
         let mut object = MaybeUninit::uninit();
@@ -94,7 +99,9 @@ impl Mpich {
         };
         Some(Mpich {
             library: OsStr::from_bytes(library.to_bytes()).into(),
-            // SAFETY: `ucp.h` declares the function with this signature.
+            // SAFETY: UCX declares the function with this signature.
+            disconnect: unsafe { std::mem::transmute::<*mut c_void, Disconnect>(disconnect) },
+            // SAFETY: as above.
             progress: unsafe { std::mem::transmute::<*mut c_void, Progress>(progress) },
             // SAFETY: as above.
             destroy: unsafe { std::mem::transmute::<*mut c_void, Destroy>(destroy) },
@@ -111,7 +118,7 @@ impl Mpich {
         // SAFETY: the caller vouches for the signature.
         let replacement = library.and_then(|library| unsafe { library.replace(name, function) });
         // Dropping a replacement would undo it.
-        replacement.map(|mut it| it.discard()).is_ok()
+        replacement.map(|mut made| made.discard()).is_ok()
     }
 }
 
@@ -122,44 +129,66 @@ fn symbol(name: &str) -> Option<*mut c_void> {
     (!address.is_null()).then_some(address)
 }
 
-/// Step 1. A null request tells MPICH that the connection is closed.
-extern "C" fn skip_disconnect(_endpoint: *mut c_void) -> *mut c_void {
-    let mpich = MPICH.wait();
-    let mut ending = ENDING.lock().unwrap();
+/// Starts the thread, and redirects the calls of steps 2 and 4. `None` if the system refuses any of that.
+fn start_poller(mpich: &'static Mpich) -> Option<Poller> {
+    let (workers, new_workers) = channel();
+    let poll = move || {
+        let mut polled = Vec::new();
+        loop {
+            match new_workers.recv_timeout(PAUSE) {
+                Ok(worker) => polled.push(worker),
+                Err(RecvTimeoutError::Timeout) => (),
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+            for &worker in &polled {
+                // SAFETY: MPICH does not use the worker again before step 4, which joins this thread.
+                while unsafe { (mpich.progress)(worker) } > 0 {}
+            }
+        }
+    };
+    let thread = std::thread::Builder::new().spawn(poll).ok()?;
     // SAFETY: each replacement has the signature of the function that it replaces.
-    unsafe {
-        // No thread may be started unless step 4 will stop it.
-        *ending = *ending
-            || mpich.redirect(DESTROY, stop_pollers_and_destroy as *const c_void)
-                && mpich.redirect(PROGRESS, start_poller as *const c_void);
+    let is_redirected = unsafe {
+        // Step 4 comes first, so that the thread gets no worker unless step 4 will stop the thread.
+        mpich.redirect(DESTROY, stop_poller_and_destroy as *const c_void)
+            && mpich.redirect(PROGRESS, hand_to_poller as *const c_void)
+    };
+    is_redirected.then_some(Poller { workers, thread })
+}
+
+/// Step 1. A null request tells MPICH that the connection is closed.
+unsafe extern "C" fn skip_disconnect(endpoint: *mut c_void) -> *mut c_void {
+    /// Set for good once a poller could not start. MPICH then waits for real requests in step 2.
+    static HAS_FAILED: AtomicBool = AtomicBool::new(false);
+    let mpich = MPICH.wait();
+    let mut poller = POLLER.lock().unwrap();
+    if poller.is_none() && !HAS_FAILED.load(Ordering::Relaxed) {
+        *poller = start_poller(mpich);
     }
-    std::ptr::null_mut()
+    if poller.is_some() {
+        return std::ptr::null_mut();
+    }
+    HAS_FAILED.store(true, Ordering::Relaxed);
+    // SAFETY: this is the call that MPICH meant to make.
+    unsafe { (mpich.disconnect)(endpoint) }
 }
 
 /// Step 2. MPICH has no request to wait for, so it calls this once for each worker.
-extern "C" fn start_poller(worker: Worker) -> c_uint {
-    let progress = MPICH.wait().progress;
-    let (stop, stopped) = channel();
-    let poll = move || {
-        while stopped.recv_timeout(PAUSE) == Err(RecvTimeoutError::Timeout) {
-            // SAFETY: MPICH does not use the worker again before step 4, which joins this thread.
-            while unsafe { progress(worker) } > 0 {}
-        }
-    };
-    if let Ok(thread) = std::thread::Builder::new().spawn(poll) {
-        POLLERS.lock().unwrap().push(Poller { stop, thread });
+unsafe extern "C" fn hand_to_poller(worker: Worker) -> c_uint {
+    match &*POLLER.lock().unwrap() {
+        Some(poller) => poller.workers.send(worker).map_or(0, |()| 1),
+        // SAFETY: this is the call that MPICH meant to make.
+        None => unsafe { (MPICH.wait().progress)(worker) },
     }
-    0
 }
 
 /// Step 4. It also gives MPICH its own calls back, because a new session can start MPI again.
-unsafe extern "C" fn stop_pollers_and_destroy(worker: Worker) {
+unsafe extern "C" fn stop_poller_and_destroy(worker: Worker) {
     let mpich = MPICH.wait();
-    for poller in take(&mut *POLLERS.lock().unwrap()) {
-        drop(poller.stop);
+    if let Some(poller) = POLLER.lock().unwrap().take() {
+        drop(poller.workers);
         poller.thread.join().expect("polling does not panic");
     }
-    *ENDING.lock().unwrap() = false;
     // SAFETY: these are the functions of those names. No thread uses the worker now.
     unsafe {
         mpich.redirect(PROGRESS, mpich.progress as *const c_void);

@@ -85,7 +85,11 @@ macro_rules! numbers {
 
             #[inline(always)]
             fn scaled_by(self, factor: Self) -> Self {
-                if factor.im == 0.0 { self * factor.re } else { self * factor }
+                if factor.im == 0.0 {
+                    self * factor.re
+                } else {
+                    self * factor
+                }
             }
         }
 

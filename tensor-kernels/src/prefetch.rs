@@ -46,7 +46,10 @@ pub(crate) fn prefetch_operand<T>(start: *const T, loops: &[Loop], stride: Strid
     };
     let mut walk = Walk::new(own);
     loop {
-        prefetch_stretch(start.wrapping_byte_offset(walk.offsets.a), stretch.len * size_of::<T>());
+        prefetch_stretch(
+            start.wrapping_byte_offset(walk.offsets.a),
+            stretch.len * size_of::<T>(),
+        );
         if !walk.advance() {
             return;
         }

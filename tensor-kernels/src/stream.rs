@@ -160,7 +160,10 @@ impl<T: Number, const A: u8, const B: u8> Row<T, A, B> {
         let bytes = range.len() * size_of::<T>();
         for (start, access) in [(self.a, A), (self.b, B)] {
             if access == CONTIGUOUS {
-                prefetch_stretch(start.wrapping_add(range.start).wrapping_byte_add(LEAD), bytes);
+                prefetch_stretch(
+                    start.wrapping_add(range.start).wrapping_byte_add(LEAD),
+                    bytes,
+                );
             }
         }
     }
@@ -219,7 +222,11 @@ unsafe fn sweep<T: Number, const A: u8, const B: u8>(task: Task<T>, inner: Loop)
         // SAFETY: the walk, the terms and the inner loop together stay within the tile.
         unsafe {
             if inner.is_summed() {
-                update(result, sum_rows(row, &terms).scaled_by(task.alpha), task.beta);
+                update(
+                    result,
+                    sum_rows(row, &terms).scaled_by(task.alpha),
+                    task.beta,
+                );
             } else {
                 for first in (0..inner.len).step_by(LANE) {
                     let at = first as isize;
@@ -349,6 +356,12 @@ unsafe fn store<T: Number>(sums: &[T], start: *mut T, stride: isize, task: &Task
 unsafe fn store_each<T: Number>(sums: &[T], start: *mut T, stride: isize, alpha: T, beta: T) {
     for (index, &sum) in sums.iter().enumerate() {
         // SAFETY: the result has an element for each sum.
-        unsafe { update(start.byte_offset(index as isize * stride), sum.scaled_by(alpha), beta) };
+        unsafe {
+            update(
+                start.byte_offset(index as isize * stride),
+                sum.scaled_by(alpha),
+                beta,
+            )
+        };
     }
 }

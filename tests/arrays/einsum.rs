@@ -134,6 +134,11 @@ pub fn each_way_to_call(world: &Group, _: &mut Random) -> Result<()> {
     Equation::parse("ii,ji->j")?.apply(2.0, (local.view(), &*local), 0.0, &mut out)?;
     assert_eq!(out, array![18.0, 38.0]);
 
+    let infinite = array![[Complex64::new(f64::INFINITY, 1.0)]];
+    let mut sum: Array2<Complex64> = einsum("ij->ji", &infinite)?;
+    sum.add_einsum("ij->ij", Complex64::ONE, &infinite)?;
+    assert_eq!(sum[[0, 0]], Complex64::new(f64::INFINITY, 2.0));
+
     // The products would take hours, and the two sums take no time.
     let long = GlobalArray::from_elem(world, 100_000, 1.0)?;
     let square: GlobalArray1<f64> = einsum("i,j,k->i", (&long, &long, &long))?;

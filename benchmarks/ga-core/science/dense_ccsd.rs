@@ -57,28 +57,28 @@ fn update(g: &Integrals, t1: &Matrix, t2: &Tensor) -> Result<()> {
     let theta = twice_less_exchange(t2)?;
     let sigma = twice_less_exchange(&tau)?;
 
-    let mut foo = Matrix::zeros(world, (o, o))?;
-    let mut fvv = Matrix::zeros(world, (v, v))?;
-    let mut fov = Matrix::zeros(world, (o, v))?;
-    foo.contract("kcld,ilcd->ki", 1.0, &g.l, &tau, 1.0)?;
-    fvv.contract("kcld,klad->ac", -1.0, &g.l, &tau, 1.0)?;
-    fov.contract("kcld,ld->kc", 1.0, &g.l, t1, 1.0)?;
+    let mut f_oo = Matrix::zeros(world, (o, o))?;
+    let mut f_vv = Matrix::zeros(world, (v, v))?;
+    let mut f_ov = Matrix::zeros(world, (o, v))?;
+    f_oo.contract("kcld,ilcd->ki", 1.0, &g.l, &tau, 1.0)?;
+    f_vv.contract("kcld,klad->ac", -1.0, &g.l, &tau, 1.0)?;
+    f_ov.contract("kcld,ld->kc", 1.0, &g.l, t1, 1.0)?;
 
     let mut r1 = Matrix::zeros_like(t1)?;
-    let mut dressed = foo.duplicate()?;
-    dressed.contract("kc,ic->ki", -1.0, &fov, t1, 1.0)?;
-    r1.contract("ac,ic->ia", 1.0, &fvv, t1, 1.0)?;
+    let mut dressed = f_oo.duplicate()?;
+    dressed.contract("kc,ic->ki", -1.0, &f_ov, t1, 1.0)?;
+    r1.contract("ac,ic->ia", 1.0, &f_vv, t1, 1.0)?;
     r1.contract("ki,ka->ia", -1.0, &dressed, t1, 1.0)?;
-    r1.contract("kc,kica->ia", 1.0, &fov, &theta, 1.0)?;
+    r1.contract("kc,kica->ia", 1.0, &f_ov, &theta, 1.0)?;
     r1.contract("kcia,kc->ia", 2.0, &g.ovov, t1, 1.0)?;
     r1.contract("kiac,kc->ia", -1.0, &g.oovv, t1, 1.0)?;
     r1.contract("kdac,ikcd->ia", 1.0, &g.ovvv, &sigma, 1.0)?;
     r1.contract("lcki,klac->ia", -1.0, &g.ovoo, &sigma, 1.0)?;
 
-    foo.contract("lcki,lc->ki", 2.0, &g.ovoo, t1, 1.0)?;
-    foo.contract("kcli,lc->ki", -1.0, &g.ovoo, t1, 1.0)?;
-    fvv.contract("kdac,kd->ac", 2.0, &g.ovvv, t1, 1.0)?;
-    fvv.contract("kcad,kd->ac", -1.0, &g.ovvv, t1, 1.0)?;
+    f_oo.contract("lcki,lc->ki", 2.0, &g.ovoo, t1, 1.0)?;
+    f_oo.contract("kcli,lc->ki", -1.0, &g.ovoo, t1, 1.0)?;
+    f_vv.contract("kdac,kd->ac", 2.0, &g.ovvv, t1, 1.0)?;
+    f_vv.contract("kcad,kd->ac", -1.0, &g.ovvv, t1, 1.0)?;
 
     let mut woooo = g.oooo.permuted_axes([0, 2, 1, 3])?.duplicate()?;
     woooo.contract("lcki,jc->klij", 1.0, &g.ovoo, t1, 1.0)?;
@@ -106,8 +106,8 @@ fn update(g: &Integrals, t1: &Matrix, t2: &Tensor) -> Result<()> {
     let mut half = Tensor::zeros_like(t2)?;
     half.contract("iacb,jc->ijab", 1.0, &g.ovvv, t1, 1.0)?;
     half.contract("ijak,kb->ijab", -1.0, &z, t1, 1.0)?;
-    half.contract("ac,ijcb->ijab", 1.0, &fvv, t2, 1.0)?;
-    half.contract("ki,kjab->ijab", -1.0, &foo, t2, 1.0)?;
+    half.contract("ac,ijcb->ijab", 1.0, &f_vv, t2, 1.0)?;
+    half.contract("ki,kjab->ijab", -1.0, &f_oo, t2, 1.0)?;
     half.contract("akic,kjcb->ijab", 1.0, &wvoov, &theta, 1.0)?;
     half.contract("akci,kjcb->ijab", -1.0, &wvovo, t2, 1.0)?;
     half.contract("bkci,kjac->ijab", -1.0, &wvovo, t2, 1.0)?;

@@ -48,7 +48,7 @@ impl Group {
         let mut sums = Vec::with_capacity(pairs.len());
         for pair in operands.chunks(2) {
             // SAFETY: the phase borrows every operand, all hold `T`, and each pair has one shape.
-            sums.push(unsafe { own_total(pair, &product, T::plus)? });
+            sums.push(phase.own_part(unsafe { own_total(pair, &product, T::plus) }));
         }
         // With no pairs, dropping the phase closes it.
         if !sums.is_empty() {

@@ -44,9 +44,9 @@ impl<T: Pod, D: Dimension> Patch<T, D> {
     #[track_caller]
     pub fn assign(&mut self, source: &Patch<T, D>) -> Result<()> {
         let _call = Call::enter("assign");
-        let _phase = Phase::open_same_shape("assign", &[self.region(), source.region()])?;
+        let phase = Phase::open_same_shape("assign", &[self.region(), source.region()])?;
         // SAFETY: the phase has checked the shapes, both hold `T`, and `self` is borrowed mutably.
-        unsafe { assign(self.region(), source.region()) }
+        phase.finish(unsafe { assign(self.region(), source.region()) })
     }
 
     /// A copy in a new array, laid out as by [`GlobalArray::zeros_like`]. Collective.

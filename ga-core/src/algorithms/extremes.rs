@@ -103,7 +103,9 @@ impl<T: Real, D: Dimension> Patch<T, D> {
             own_best = better(own_best, Candidate::new(best_value, lane.at + best_offset));
         };
         // SAFETY: the phase borrows the patch, which is only read.
-        unsafe { lanes(&[self.region()], Access::Read, Order::RowMajor, &mut search)? };
+        phase.own_part(unsafe {
+            lanes(&[self.region()], Access::Read, Order::RowMajor, &mut search)
+        });
 
         let best = phase.close_with(own_best, &better);
         let index = unravel(best.number as usize, self.shape());

@@ -69,7 +69,7 @@ impl<T: Element, D: Dimension> Patch<T, D> {
         };
         let phase = Phase::open_same_shape(name, operands)?;
         // SAFETY: the phase borrows the operands and has checked their shapes, and both hold `T`.
-        let total = unsafe { own_total(operands, term, &join)? };
+        let total = phase.own_part(unsafe { own_total(operands, term, &join) });
         Ok(phase.close_with(total, &join))
     }
 

@@ -14,9 +14,9 @@ pub(super) unsafe fn update(
     operands: &[&Region],
     kernel: &mut dyn FnMut(&Lane),
 ) -> Result<()> {
-    let _phase = Phase::open_same_shape(name, operands)?;
+    let phase = Phase::open_same_shape(name, operands)?;
     // SAFETY: the phase has checked the shapes, and every rank holds the first operand mutably.
-    unsafe { lanes(operands, Access::Write, Order::Any, kernel) }
+    phase.finish(unsafe { lanes(operands, Access::Write, Order::Any, kernel) })
 }
 
 /// [`update`], on this rank's threads.

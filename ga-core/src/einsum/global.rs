@@ -63,7 +63,8 @@ impl<'a, T: Float, D: Dimension> Einsum<'a> for GlobalArray<T, D> {
             refuse!("einsum has no operands");
         }
         // The ranks agree on the call first, so that a bad equation fails on all of them.
-        drop(contraction::open("einsum", spec, None, &inputs)?);
+        let call = format!("{spec} to {}", std::any::type_name::<D>());
+        drop(contraction::open("einsum", &call, None, &inputs)?);
         make(&Equation::parse(spec)?, &inputs)
     }
 }

@@ -130,6 +130,16 @@ impl<'a> Phase<'a> {
             Ok(false) => "another rank is in a different collective call".into(),
             Err(error) => error.to_string(),
         };
+        self.give_up(&cause)
+    }
+
+    /// This rank's part of a reduction. If that has failed, the job ends, because the other ranks would
+    /// take the total of the remaining parts for the result.
+    pub fn own_part<V>(&self, outcome: Result<V>) -> V {
+        outcome.unwrap_or_else(|error| self.give_up(&error.to_string()))
+    }
+
+    fn give_up(&self, cause: &str) -> ! {
         let call = Call::current().unwrap_or(self.name.into());
         end_job(&format!("cannot finish {call}: {cause}"), 1)
     }

@@ -9,7 +9,10 @@ use std::path::{Path, PathBuf};
 /// The result of a call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call failed. The call has changed nothing, and a collective call fails on every rank.
+/// Why a call failed. A collective call fails on every rank.
+///
+/// A call that is refused for its arguments, or for lack of memory, has changed nothing. After
+/// [`Runtime`](Self::Runtime), or a file that fails while it is read, a write may have been done in part.
 ///
 /// The message ends with the call, and the program's file and line. `Debug` prints the message too, as
 /// that is what `main` and `unwrap` show.

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::ops::Range;
 
 /// A batch ends once it needs this many bytes of other ranks' blocks.
-const BATCH_BYTES: usize = 1 << 20;
+const BATCH_BYTES: usize = 8 << 20;
 /// The most bytes that are kept for later batches, beside those of the current and the next batch.
 const KEPT_BYTES: usize = 32 << 20;
 

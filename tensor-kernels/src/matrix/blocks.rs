@@ -243,7 +243,11 @@ impl<T: Number, S: Simd> Block<'_, T, S> {
             let next_row = offsets.get(panel.rows.end).copied();
             let next_row = next_row.unwrap_or(offsets[panel.rows.end - 1]);
             // The line of the next panel's first byte may hold this panel's last bytes too.
-            let next_line = self.a.cast::<u8>().wrapping_offset(next_row).wrapping_add(LINE - 1);
+            let next_line = self
+                .a
+                .cast::<u8>()
+                .wrapping_offset(next_row)
+                .wrapping_add(LINE - 1);
             // SAFETY: the panels are the block's, and the buffer has room for one panel of rows.
             unsafe {
                 self.pack_rows(panel, 0..self.term_count(), self.packed_rows);
@@ -279,7 +283,10 @@ impl<T: Number, S: Simd> Block<'_, T, S> {
         }
         let share = column_panel * terms.len() / panels..(column_panel + 1) * terms.len() / panels;
         for &term in &terms[share] {
-            prefetch_stretch(next_line.wrapping_offset(term), Self::ROW_PITCH * size_of::<T>());
+            prefetch_stretch(
+                next_line.wrapping_offset(term),
+                Self::ROW_PITCH * size_of::<T>(),
+            );
         }
         None
     }

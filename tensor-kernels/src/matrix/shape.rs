@@ -194,7 +194,11 @@ impl Shape {
         let dense_bytes = |side: &Side, stride: Stride| {
             let bytes = side.len * terms.len * size_of::<T>();
             let is_dense = side.span(stride) + terms.span(stride) + size_of::<T>() == bytes;
-            if is_dense && bytes <= COMPACT_BYTES { bytes } else { 0 }
+            if is_dense && bytes <= COMPACT_BYTES {
+                bytes
+            } else {
+                0
+            }
         };
         Shape {
             dense_bytes_of_a: dense_bytes(&rows, IN_A),

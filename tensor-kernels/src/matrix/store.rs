@@ -1,8 +1,8 @@
 //! Adds the kernel's sums to the result.
 
 use super::kernel::{Sums, VECTORS, Vector, lanes};
-use crate::prefetch::prefetch;
 use crate::number::{Number, Real, update};
+use crate::prefetch::prefetch;
 use num_traits::One;
 use pulp::Simd;
 
@@ -76,7 +76,13 @@ impl<T: Number> Target<'_, T> {
                 for (row, (by_real, by_imaginary)) in rows.iter().zip(parts) {
                     let sum = scaling.join(by_real, by_imaginary);
                     // SAFETY: the row and the column are the target's.
-                    unsafe { update(self.start.byte_offset(row + column), sum.scaled_by(alpha), beta) };
+                    unsafe {
+                        update(
+                            self.start.byte_offset(row + column),
+                            sum.scaled_by(alpha),
+                            beta,
+                        )
+                    };
                 }
             }
         }

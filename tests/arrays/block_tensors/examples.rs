@@ -1,5 +1,10 @@
 //! The coupled-cluster examples, against PySCF's energies.
 
+#![expect(
+    clippy::duplicate_mod,
+    reason = "each example declares the module that they share"
+)]
+
 #[path = "../../../ga-tensor/examples/ccsd.rs"]
 #[expect(dead_code, reason = "its `main` only reads the command line")]
 mod ccsd;

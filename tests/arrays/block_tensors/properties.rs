@@ -163,14 +163,19 @@ pub fn large_factors(world: &Group) -> Result<()> {
         },
     )?;
     let rows = Structure::builder([&few, &long])
-        .allow_tiles(|tiles| (tiles[0] + tiles[1]) % 4 != 0)
+        .allow_tiles(|tiles| !(tiles[0] + tiles[1]).is_multiple_of(4))
         .build()?;
     let matrix = BlockTensor::from_blocks(world, &rows, |_, mut block| {
         block.fill(1.0);
         Ok(())
     })?;
     let product: BlockTensor<f64> = einsum("ij,j->i", (&matrix, &vector))?;
-    let row = |i: usize| ((0..36).filter(|j| (i + j) % 4 != 0).sum::<usize>() << 18) as f64;
+    let row = |i: usize| {
+        ((0..36)
+            .filter(|j| !(i + j).is_multiple_of(4))
+            .sum::<usize>()
+            << 18) as f64
+    };
     assert_holds(
         &product,
         &Array1::from_shape_fn(4, row).into_dyn(),

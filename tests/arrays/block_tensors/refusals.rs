@@ -67,6 +67,14 @@ pub fn calls(world: &Group) -> Result<()> {
         "[2, 2], not [2, 1]",
     );
     refused(b.get_block(&[0]), "there is no block [0]");
+    let vast = Tiling::from_lengths(&[1, 1 << 32])?;
+    let corner = Structure::builder([&vast; 2])
+        .allow_blocks([[0, 0]])
+        .build()?;
+    refused(
+        BlockTensor::<f64>::zeros(world, &corner)?.get_block(&[1, 1]),
+        "overflows",
+    );
     refused(b.to_dense::<Ix3>(), "has 2 axes");
     refused(b.without_small_blocks(f64::NAN), "NaN");
 
