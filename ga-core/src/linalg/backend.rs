@@ -1,25 +1,30 @@
-//! The choice of the library that factorises, and what each must do.
+//! Chooses the library that factorises a matrix, and lists the routines that each library provides.
 
 #![forbid(unsafe_code)]
 
 use super::gathered::Gathered;
 use super::routines::{Coefficients, Form, Pivots, Svd, Triangle};
 #[cfg(feature = "scalapack")]
-use super::scalapack::{self, Scalapack};
+use super::scalapack::{self, Grid, Scalapack};
 use super::work::{Work, convert};
 use crate::values::element::sealed::Double;
 use crate::{Float, Group, Patch, Result};
 use ndarray::Ix2;
 
-/// Every method is collective, and takes matrices that this backend has made.
+/// The library that works on one problem: ScaLAPACK on a grid of ranks, or `faer` on rank 0.
+///
+/// Each library needs its own layout, so the routines take only matrices that this backend has made.
+/// Every method but `new` is collective.
 #[derive(Clone)]
 pub(super) struct Backend {
     pub group: Group,
-    /// The rows and columns of ScaLAPACK's ranks, unless rank 0 does the work alone.
+    /// ScaLAPACK's grid of ranks, or `None` if rank 0 does the work alone.
     #[cfg(feature = "scalapack")]
-    grid: Option<(usize, usize)>,
+    grid: Option<Grid>,
 }
 
+/// Defines methods that call the chosen library's routine of the same name. If the routine fails on
+/// any rank, every rank gets the error.
 macro_rules! forward {
     ($($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {$(
         $(#[$doc])*
@@ -35,17 +40,17 @@ macro_rules! forward {
 }
 
 impl Backend {
-    /// For a problem whose matrix has this `shape`. Local.
+    /// Chooses the library for a problem whose matrix has this `shape`. Local.
     #[cfg_attr(not(feature = "scalapack"), expect(unused_variables))]
     pub fn new(group: &Group, shape: (usize, usize)) -> Backend {
         Backend {
             group: group.clone(),
             #[cfg(feature = "scalapack")]
-            grid: scalapack::grid(group.size(), shape),
+            grid: Grid::choose(group.size(), shape),
         }
     }
 
-    /// Zeros, where the library needs them.
+    /// A matrix of zeros, in the layout that the library needs.
     pub fn matrix<W: Double>(&self, shape: (usize, usize)) -> Result<Work<W>> {
         #[cfg(feature = "scalapack")]
         if let Some(grid) = self.grid {
@@ -54,14 +59,14 @@ impl Backend {
         Gathered::new(&self.group).matrix(shape)
     }
 
-    /// A copy of `patch`, where the library needs it.
+    /// A copy of `patch`, in the layout that the library needs.
     pub fn copy_of<W: Double>(&self, patch: &Patch<impl Float, Ix2>) -> Result<Work<W>> {
         let mut work = self.matrix(patch.dim())?;
         convert(&mut work.view_mut(), patch)?;
         Ok(work)
     }
 
-    /// The singular value decomposition of a square matrix, which is not empty and is lost.
+    /// The singular value decomposition of `a`, which is square and not empty.
     pub fn svd<W: Double>(&self, mut a: Work<W>) -> Result<Svd<W>> {
         let mut svd = Svd {
             u: self.matrix(a.dim())?,
@@ -74,10 +79,12 @@ impl Backend {
     }
 
     forward! {
-        /// The eigenvalues, on rank 0 at least, and the `vectors` of the lower triangle of `a`.
+        /// Sets the eigenvalues and eigenvectors of the Hermitian matrix in the lower triangle of `a`.
+        /// It overwrites `a`. Only rank 0 is sure to get the `values`.
         fn eigh(a: &mut Work<W>, values: &mut [f64], vectors: &mut Work<W>) -> ();
 
-        /// Gives the singular values to rank 0 at least.
+        /// Sets `svd` to the decomposition of `a`, and overwrites `a`. Only rank 0 is sure to get the
+        /// singular values.
         fn fill_svd(a: &mut Work<W>, svd: &mut Svd<W>) -> ();
 
         /// Replaces the lower triangle with its Cholesky factor.
@@ -95,7 +102,8 @@ impl Backend {
         /// Replaces `a`, which is not wide, with Householder vectors. Sets the upper triangle of `r`.
         fn qr(a: &mut Work<W>, r: &mut Work<W>) -> Coefficients<W>;
 
-        /// Multiplies `b` by the square `Q` of a factorisation, and leaves `vectors` as they were.
+        /// Multiplies `b` by the square `Q` of a factorisation, or by its adjoint. The routine may write
+        /// to `vectors` while it works, but it restores them.
         fn reflect(vectors: &mut Work<W>, coefficients: &[W], form: Form, b: &mut Work<W>) -> ();
     }
 }

@@ -6,9 +6,10 @@ use super::backend::Backend;
 use super::condition::{self, WORST_CONDITION};
 use super::determinant::Determinant;
 use super::hermitian::{cholesky, keep_lower};
-use super::right_side::{deliver, solve_for};
+use super::right_side::{solve_for, store_solution};
 use super::routines::{Form, Triangle};
-use super::work::{Work, convert, greatest};
+use super::scalars::greatest;
+use super::work::{Work, convert};
 use crate::storage::phase::Phase;
 use crate::values::error::{fieldless, require_square};
 use crate::values::origin::Fieldless;
@@ -33,6 +34,7 @@ pub struct Cholesky<T: Float> {
     l: Work<T::Double>,
     /// The matrix's 1-norm.
     norm: f64,
+    /// Whether the matrix is positive definite only by rounding.
     is_singular: bool,
 }
 
@@ -57,21 +59,24 @@ impl<T: Float> Cholesky<T> {
         Ok(new)
     }
 
+    /// Replaces the copy of the matrix in `self.l` with its factor, and sets the other fields.
     fn factorize(&mut self) -> Result<()> {
         keep_lower(&mut self.l, 1.0)?;
-        let diagonal: Vec<_> = self
-            .l
-            .diagonal()?
-            .into_iter()
-            .map(Float::real_part)
-            .collect();
-        let sizes = self.l.view().mapv(Float::modulus)?;
-        let sizes = Work::<f64>::spread_copy(&sizes)?;
-        let (below, beside) = (sizes.column_sums()?, sizes.row_sums()?);
-        drop(sizes);
-        self.norm = greatest((0..diagonal.len()).map(|i| below[i] + beside[i] - diagonal[i]));
+        let diagonal = self.l.diagonal()?;
+        let diagonal: Vec<_> = diagonal.into_iter().map(Float::real_part).collect();
+
+        // A column of the whole matrix consists of a column and a row of the lower triangle. Both of
+        // those include the diagonal element.
+        let magnitudes = self.l.view().mapv(Float::modulus)?;
+        let magnitudes = Work::<f64>::regular_copy(&magnitudes)?;
+        let column_sums = magnitudes.column_sums()?;
+        let row_sums = magnitudes.row_sums()?;
+        drop(magnitudes);
+        let whole_column_sum = |i: usize| column_sums[i] + row_sums[i] - diagonal[i];
+        self.norm = greatest((0..diagonal.len()).map(whole_column_sum));
+
         cholesky(&self.backend, &mut self.l)?;
-        // The best units are near those that make the diagonal 1.
+        // The condition number is judged in the units that make the diagonal 1, which are nearly the best.
         let units: Vec<_> = diagonal.into_iter().map(f64::sqrt).collect();
         let mut solutions = condition::probes(&self.backend, units.len())?;
         solutions.scale_rows(&units);
@@ -82,8 +87,9 @@ impl<T: Float> Cholesky<T> {
     }
 
     fn solve_in_place(&self, b: &mut Work<T::Double>) -> Result<()> {
-        (self.backend).solve_triangular(&self.l, Triangle::Lower, Form::Plain, b)?;
-        (self.backend).solve_triangular(&self.l, Triangle::Lower, Form::Adjoint, b)
+        let backend = &self.backend;
+        backend.solve_triangular(&self.l, Triangle::Lower, Form::Plain, b)?;
+        backend.solve_triangular(&self.l, Triangle::Lower, Form::Adjoint, b)
     }
 
     /// The lower triangular `L` with `L Lᴴ = a`, in regular blocks. Collective.
@@ -91,12 +97,13 @@ impl<T: Float> Cholesky<T> {
     pub fn l(&self) -> Result<GlobalArray2<T>> {
         let _call = Call::enter("l");
         let mut l = GlobalArray2::zeros(self.l.group(), self.l.dim())?;
-        convert(&mut l, &self.l.view()).map(|()| l)
+        convert(&mut l, &self.l.view())?;
+        Ok(l)
     }
 
     /// The `x` with `a x = b`, for a vector or a matrix of columns. Collective.
     ///
-    /// It is [`Singular`](crate::Error::Singular) if the matrix is positive definite only by rounding.
+    /// The error is [`Singular`](crate::Error::Singular) if the matrix is positive definite only by rounding.
     #[track_caller]
     pub fn solve<D: Dimension>(&self, b: &Patch<T, D>) -> Result<GlobalArray<T, D>> {
         let _call = Call::enter("solve");
@@ -108,7 +115,7 @@ impl<T: Float> Cholesky<T> {
                 return Err(fieldless(Fieldless::Singular));
             }
             self.solve_in_place(&mut solution)?;
-            deliver(x, &solution.view())
+            store_solution(x, &solution.view())
         })
     }
 
@@ -117,15 +124,20 @@ impl<T: Float> Cholesky<T> {
     pub fn rcond(&self) -> Result<f64> {
         let _call = Call::enter("rcond");
         let _phase = Phase::open("rcond", &[self.l.region()])?;
-        match self.l.dim().0 {
-            0 => Ok(1.0),
-            n => condition::rcond(&self.backend, n, self.norm, &|_, b| self.solve_in_place(b)),
+        let rows = self.l.dim().0;
+        if rows == 0 {
+            return Ok(1.0);
         }
+        // The matrix is its own adjoint, so both forms have the same solution.
+        let solver = |_form, b: &mut Work<T::Double>| self.solve_in_place(b);
+        condition::rcond(&self.backend, rows, self.norm, &solver)
     }
 
     fn product_of_diagonal(&self, name: &'static str) -> Result<Determinant<T::Double>> {
         let _phase = Phase::open(name, &[self.l.region()])?;
-        Ok(Determinant::of(self.l.diagonal()?.repeat(2), []))
+        // `L` and `Lᴴ` have the same real diagonal, so each of its elements counts twice.
+        let factors = self.l.diagonal()?.repeat(2);
+        Ok(Determinant::of(factors, []))
     }
 
     /// The determinant, which may overflow or vanish for a large matrix. Collective.

@@ -2,8 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use super::householder::direction;
-use super::work::{reciprocal, scaled, size};
+use super::scalars::{direction, scaled, scaling_factor, size};
 use crate::Float;
 use crate::values::element::sealed::Double;
 
@@ -14,19 +13,20 @@ pub(super) struct Determinant<W> {
 }
 
 impl<W: Double> Determinant<W> {
-    /// The product of `factors`, over that of `divisors`, which are powers of two.
+    /// The product of `factors`, divided by the product of `divisors`. The divisors are powers of two.
     pub fn of<'a>(
         factors: impl IntoIterator<Item = W>,
         divisors: impl IntoIterator<Item = &'a f64>,
     ) -> Self {
-        let bits = |power_of_two: f64| power_of_two.log2().round() as i64;
-        let mut exponent = -divisors
-            .into_iter()
-            .map(|&divisor| bits(divisor))
-            .sum::<i64>();
+        let exponent_of = |power_of_two: f64| power_of_two.log2().round() as i64;
+        let mut exponent = 0;
+        for &divisor in divisors {
+            exponent -= exponent_of(divisor);
+        }
+        // Scales `x` to near 1, and makes up for that in the exponent.
         let mut near_one = |x: W| {
-            let factor = reciprocal(size(x));
-            exponent -= bits(factor);
+            let factor = scaling_factor(size(x));
+            exponent -= exponent_of(factor);
             scaled(x, factor)
         };
         let mut mantissa = W::UNIT;
@@ -38,24 +38,25 @@ impl<W: Double> Determinant<W> {
     }
 
     pub fn value<T: Float>(&self) -> T {
-        // Three steps reach both ends of the range, and none overflows by itself.
+        // Beyond this range the result is 0 or infinite anyway. `2^exponent` may overflow even if the
+        // result does not, so the exponent is applied in three steps that each fit an `f64`.
         let exponent = self.exponent.clamp(-3000, 3000) as i32;
-        let steps = [exponent / 3, exponent / 3, exponent - 2 * (exponent / 3)];
-        let value = steps
-            .iter()
-            .fold(self.mantissa, |x, &step| scaled(x, 2_f64.powi(step)));
+        let third = exponent / 3;
+        let mut value = self.mantissa;
+        for step in [third, third, exponent - 2 * third] {
+            value = scaled(value, 2_f64.powi(step));
+        }
         T::from_parts(value.parts())
     }
 
     /// The sign, and the natural logarithm of the magnitude.
     pub fn sign_and_log<T: Float>(&self) -> (T, f64) {
-        let sign = match self.mantissa == W::zeroed() {
-            true => T::zeroed(),
-            false => T::from_parts(direction(self.mantissa).parts()),
+        let sign = if self.mantissa == W::zeroed() {
+            T::zeroed()
+        } else {
+            T::from_parts(direction(self.mantissa).parts())
         };
-        (
-            sign,
-            self.mantissa.magnitude().ln() + self.exponent as f64 * std::f64::consts::LN_2,
-        )
+        let log = self.mantissa.magnitude().ln() + self.exponent as f64 * std::f64::consts::LN_2;
+        (sign, log)
     }
 }

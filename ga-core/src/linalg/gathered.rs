@@ -18,13 +18,13 @@ use faer::linalg::{evd, svd, triangular_solve};
 use faer::perm::PermRef;
 use faer::{ColMut, Conj, MatMut, MatRef, Par};
 
-/// The backend whose factorisations are local to rank 0.
+/// The backend in which rank 0 does all the work. Its routines are described in `backend.rs`.
 pub(super) struct Gathered<'a> {
     group: &'a Group,
     threads: Par,
 }
 
-/// The threads for `faer`, which is then ready for use.
+/// Makes `faer` ready for use, and returns the threads that it may run on.
 pub(super) fn faer_threads() -> Par {
     prepare_gemm();
     #[cfg(feature = "rayon")]
@@ -33,6 +33,7 @@ pub(super) fn faer_threads() -> Par {
     Par::Seq
 }
 
+/// The matrix as `faer` takes it. Only rank 0 may call this, because only it has the elements.
 fn whole<W: Double>(work: &Work<W>) -> MatRef<'_, W> {
     let (rows, columns) = work.dim();
     MatRef::from_column_major_slice(work.local(), rows, columns)
@@ -49,7 +50,9 @@ fn too_large(bytes: usize) -> Error {
 }
 
 fn real_parts<W: Double>(to: &mut [f64], from: &[W]) {
-    (to.iter_mut().zip(from)).for_each(|(to, from)| *to = from.real_part());
+    for (to, from) in to.iter_mut().zip(from) {
+        *to = from.real_part();
+    }
 }
 
 impl<'a> Gathered<'a> {
@@ -74,10 +77,11 @@ impl<'a> Gathered<'a> {
         })
     }
 
+    /// Scratch space for a routine of `faer`, or an error if this rank lacks the memory.
     fn scratch(&self, wanted: StackReq) -> Result<MemBuffer> {
         let bytes = wanted.size_bytes();
-        let fits = memory::check_room(self.group, bytes).ok();
-        (fits.and_then(|()| MemBuffer::try_new(wanted).ok())).ok_or_else(|| too_large(bytes))
+        memory::check_room(self.group, bytes).map_err(|_| too_large(bytes))?;
+        MemBuffer::try_new(wanted).map_err(|_| too_large(bytes))
     }
 
     pub fn eigh<W: Double>(
@@ -89,7 +93,8 @@ impl<'a> Gathered<'a> {
         if self.is_idle() {
             return Ok(());
         }
-        let (n, wanted) = (values.len(), evd::ComputeEigenvectors::Yes);
+        let n = values.len();
+        let wanted = evd::ComputeEigenvectors::Yes;
         let mut scratch = self.scratch(evd::self_adjoint_evd_scratch::<W>(
             n,
             wanted,
@@ -114,7 +119,8 @@ impl<'a> Gathered<'a> {
         if self.is_idle() {
             return Ok(());
         }
-        let (n, wanted) = (out.values.len(), svd::ComputeSvdVectors::Full);
+        let n = out.values.len();
+        let wanted = svd::ComputeSvdVectors::Full;
         let mut scratch = self.scratch(svd::svd_scratch::<W>(
             n,
             n,
@@ -135,7 +141,7 @@ impl<'a> Gathered<'a> {
         )
         .map_err(|_| fieldless(Fieldless::NoConvergence))?;
         real_parts(&mut out.values, &found);
-        // `faer` has given the vectors as columns.
+        // `faer` has given `V`, and the caller wants its adjoint. `a` serves as scratch space.
         whole_mut(a).copy_from(whole(&out.v_adjoint).adjoint());
         out.v_adjoint.local_mut().copy_from_slice(a.local());
         Ok(())
@@ -158,7 +164,10 @@ impl<'a> Gathered<'a> {
             stack,
             Default::default(),
         );
-        (factored.map(drop)).map_err(|_| fieldless(Fieldless::NotPositiveDefinite))
+        match factored {
+            Ok(_) => Ok(()),
+            Err(_) => Err(fieldless(Fieldless::NotPositiveDefinite)),
+        }
     }
 
     pub fn solve_triangular<W: Double>(
@@ -171,29 +180,25 @@ impl<'a> Gathered<'a> {
         if self.is_idle() {
             return Ok(());
         }
-        let (a, conjugate) = match form {
-            Form::Plain => (whole(a), Conj::No),
-            Form::Adjoint => (whole(a).transpose(), Conj::Yes),
-        };
+        let mut a = whole(a);
+        let mut conjugate = Conj::No;
+        let mut is_lower = triangle == Triangle::Lower;
+        if form == Form::Adjoint {
+            a = a.transpose();
+            conjugate = Conj::Yes;
+            is_lower = !is_lower;
+        }
         let b = whole_mut(b);
-        match (triangle == Triangle::Lower) == (form == Form::Plain) {
-            true => triangular_solve::solve_lower_triangular_in_place_with_conj(
-                a,
-                conjugate,
-                b,
-                self.threads,
-            ),
-            false => triangular_solve::solve_upper_triangular_in_place_with_conj(
-                a,
-                conjugate,
-                b,
-                self.threads,
-            ),
+        let threads = self.threads;
+        if is_lower {
+            triangular_solve::solve_lower_triangular_in_place_with_conj(a, conjugate, b, threads);
+        } else {
+            triangular_solve::solve_upper_triangular_in_place_with_conj(a, conjugate, b, threads);
         }
         Ok(())
     }
 
-    /// The pivots are the permutation, and then its inverse.
+    /// The pivots' `rows` hold the permutation, followed by its inverse.
     pub fn lu<W: Double>(&self, a: &mut Work<W>) -> Result<Pivots> {
         if self.is_idle() {
             return Ok(Pivots {
@@ -241,8 +246,12 @@ impl<'a> Gathered<'a> {
             columns,
             self.threads,
         ))?;
-        let rows = PermRef::new_checked(&pivots.rows[..n], &pivots.rows[n..], n);
-        let (a, b, stack) = (whole(factors), whole_mut(b), MemStack::new(&mut scratch));
+        let (forward, back) = pivots.rows.split_at(n);
+        let rows = PermRef::new_checked(forward, back, n);
+        // `faer` takes `L` and `U` separately. They are the two triangles of this matrix.
+        let a = whole(factors);
+        let b = whole_mut(b);
+        let stack = MemStack::new(&mut scratch);
         match form {
             Form::Plain => {
                 lu::solve::solve_in_place_with_conj(a, a, rows, Conj::No, b, self.threads, stack)
@@ -260,7 +269,7 @@ impl<'a> Gathered<'a> {
         Ok(())
     }
 
-    /// The coefficients are the square matrix `T`.
+    /// The coefficients are the square matrix `T` of `Q = I - V T Vᴴ`.
     pub fn qr<W: Double>(&self, a: &mut Work<W>, r: &mut Work<W>) -> Result<Coefficients<W>> {
         if self.is_idle() {
             return Ok(Coefficients {

@@ -4,7 +4,8 @@
 
 use super::backend::Backend;
 use super::routines::{Form, Triangle};
-use super::work::{Work, convert, greatest, reciprocal, scaled};
+use super::scalars::{greatest, scaled, scaling_factor};
+use super::work::{Work, convert};
 use crate::storage::phase::Phase;
 use crate::values::element::sealed::Double;
 use crate::values::error::{require_square, same_shape};
@@ -12,24 +13,27 @@ use crate::{Float, GlobalArray2, Patch, Result};
 use ndarray::{Array1, Ix2};
 use rma_engine::Call;
 
-/// Zeros the upper triangle, makes the diagonal real and multiplies it by `diagonal`, and checks that
-/// the rest is finite. Collective.
-pub(super) fn keep_lower<W: Double>(a: &mut Work<W>, diagonal: f64) -> Result<()> {
+/// Reduces `a` to the part that defines a Hermitian matrix, and checks that this is finite. Collective.
+///
+/// The upper triangle becomes zero. The diagonal becomes its real part times `diagonal_factor`.
+pub(super) fn keep_lower<W: Double>(a: &mut Work<W>, diagonal_factor: f64) -> Result<()> {
     a.each_column(|column, rows, cells| {
-        let top = rows.partition_point(|&row| row < column);
-        cells[..top].fill(W::zeroed());
-        if rows.get(top) == Some(&column) {
-            cells[top] = W::from_real(cells[top].real_part() * diagonal);
+        let above = rows.partition_point(|&row| row < column);
+        cells[..above].fill(W::zeroed());
+        let has_diagonal = rows.get(above) == Some(&column);
+        if has_diagonal {
+            cells[above] = W::from_real(cells[above].real_part() * diagonal_factor);
         }
     });
     a.require_finite()
 }
 
-/// The eigenvalues and `vectors` of the lower triangle of `a`, which is lost. Collective.
+/// Returns the eigenvalues of the lower triangle of `a`, and sets `vectors`. It overwrites `a`. Collective.
 fn eigh<W: Double>(backend: &Backend, a: &mut Work<W>, vectors: &mut Work<W>) -> Result<Vec<f64>> {
     keep_lower(a, 1.0)?;
-    // The solvers square elements, and compare some with the precision itself.
-    let factor = reciprocal(greatest(a.largest_in_columns()?));
+    // The solvers square elements, and compare some elements with the machine's epsilon. Both steps
+    // need a matrix whose largest element is near 1.
+    let factor = scaling_factor(greatest(a.largest_in_columns()?));
     a.update(|_, _, x| scaled(x, factor));
     let mut values = vec![0.0; a.dim().0];
     backend.eigh(a, &mut values, vectors)?;
@@ -44,22 +48,35 @@ pub(super) fn cholesky<W: Double>(backend: &Backend, a: &mut Work<W>) -> Result<
     keep_lower(a, 1.0)
 }
 
-/// [`eigh`] for `a x = λ b x`, by way of `L⁻¹ a L⁻ᴴ`, where `b = L Lᴴ`.
+/// [`eigh`] for `a x = λ b x`. It overwrites `a` and `b`.
+///
+/// With `b = L Lᴴ`, the eigenvalues are those of `L⁻¹ a L⁻ᴴ`.
 fn eigh_generalized<W: Double>(
     backend: &Backend,
-    [a, b]: [&mut Work<W>; 2],
+    a: &mut Work<W>,
+    b: &mut Work<W>,
     vectors: &mut Work<W>,
 ) -> Result<Vec<f64>> {
     cholesky(backend, b)?;
+    let l = &*b;
+
+    // `vectors` serves as scratch space for the whole of `a`, which is the lower triangle plus its
+    // adjoint. That sum counts the diagonal twice, so the diagonal is halved first.
     keep_lower(a, 0.5)?;
-    (vectors.view_mut()).assign_zip(&a.view(), &a.view().t(), |x, mirror| {
-        x.plus(mirror.conjugated())
-    })?;
-    backend.solve_triangular(b, Triangle::Lower, Form::Plain, vectors)?;
-    (a.view_mut()).zip_mut_with(&vectors.view().t(), |x, mirror| *x = mirror.conjugated())?;
-    backend.solve_triangular(b, Triangle::Lower, Form::Plain, a)?;
+    let add_adjoint = |x: W, mirror: W| x.plus(mirror.conjugated());
+    vectors
+        .view_mut()
+        .assign_zip(&a.view(), &a.view().t(), add_adjoint)?;
+
+    // The adjoint of `L⁻¹ a` is `a L⁻ᴴ`, so solving once more gives `L⁻¹ a L⁻ᴴ`.
+    backend.solve_triangular(l, Triangle::Lower, Form::Plain, vectors)?;
+    a.view_mut()
+        .zip_mut_with(&vectors.view().t(), |x, mirror| *x = mirror.conjugated())?;
+    backend.solve_triangular(l, Triangle::Lower, Form::Plain, a)?;
+
+    // An eigenvector `y` of that matrix gives the eigenvector `L⁻ᴴ y` of the problem.
     let values = eigh(backend, a, vectors)?;
-    backend.solve_triangular(b, Triangle::Lower, Form::Adjoint, vectors)?;
+    backend.solve_triangular(l, Triangle::Lower, Form::Adjoint, vectors)?;
     Ok(values)
 }
 
@@ -67,8 +84,8 @@ fn eigh_generalized<W: Double>(
 ///
 /// Only the lower triangle is read, and only the real part of the diagonal. Real matrices are symmetric.
 ///
-/// These and the [solvers](Patch::solve) work on copies in double precision. By default rank 0 gathers
-/// them and calls `faer`. With the feature `scalapack`, no rank holds more than its share.
+/// These methods and the [solvers](Patch::solve) work on copies in double precision. By default rank 0
+/// gathers the copies and calls `faer`. With the feature `scalapack`, no rank holds more than its share.
 ///
 /// ```
 /// # use ga_core::prelude::*;
@@ -102,10 +119,15 @@ impl<T: Float> Patch<T, Ix2> {
         name: &'static str,
         b: Option<&Self>,
     ) -> Result<(Array1<T::RealPart>, GlobalArray2<T>)> {
-        let (group, operands) = (self.group(), [self.region(), b.unwrap_or(self).region()]);
-        let _phase = Phase::open(name, &operands[..=usize::from(b.is_some())])?;
+        let group = self.group();
+        let _phase = match b {
+            None => Phase::open(name, &[self.region()])?,
+            Some(b) => Phase::open(name, &[self.region(), b.region()])?,
+        };
         require_square(self.shape())?;
-        same_shape(self.shape(), operands[1].selection.shape())?;
+        if let Some(b) = b {
+            same_shape(self.shape(), b.shape())?;
+        }
         if self.is_empty() {
             return Ok((Array1::from(vec![]), self.duplicate()?));
         }
@@ -114,8 +136,9 @@ impl<T: Float> Patch<T, Ix2> {
         let values = match b {
             None => eigh(&backend, &mut backend.copy_of(self)?, &mut vectors)?,
             Some(b) => {
-                let matrices = [&mut backend.copy_of(self)?, &mut backend.copy_of(b)?];
-                eigh_generalized(&backend, matrices, &mut vectors)?
+                let mut a = backend.copy_of(self)?;
+                let mut b = backend.copy_of(b)?;
+                eigh_generalized(&backend, &mut a, &mut b, &mut vectors)?
             }
         };
         let values = values.into_iter().map(Float::from_real);
@@ -139,9 +162,10 @@ impl<T: Float> Patch<T, Ix2> {
         self.like_with(&factor)
     }
 
-    /// An array like this one, with the elements of `work`.
+    /// An array with the layout of `self`, and the elements of `work`.
     fn like_with(&self, work: &Work<T::Double>) -> Result<GlobalArray2<T>> {
         let mut array = GlobalArray2::zeros_like(self)?;
-        convert(&mut array, &work.view()).map(|()| array)
+        convert(&mut array, &work.view())?;
+        Ok(array)
     }
 }

@@ -1,44 +1,52 @@
 //! Householder QR of a matrix in this process's memory, as `Q = I - V T Vᴴ`.
 //!
-//! It follows Elmroth and Gustavson's recursion, so nearly all the work is in products. `faer`'s own QR
-//! drops columns that it finds small, and so loses the slope of a line far from the origin.
+//! The columns of `V` are the vectors of the reflections, and `T` is upper triangular.
+//!
+//! The code follows Elmroth and Gustavson's recursion, so nearly all the work is in matrix products.
+//! `faer`'s own QR is not used, because it drops columns that it finds small. A fit of a line far from
+//! the origin would then lose its slope.
 
 #![forbid(unsafe_code)]
 
 use super::routines::Form;
-use super::work::{reciprocal, scaled, size};
+use super::scalars::{direction, scaled, scaling_factor, size};
 use crate::values::element::sealed::Double;
 use faer::linalg::matmul::matmul;
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 
-/// Beside a column whose largest element is near 1, a part with a smaller norm counts as zero.
+/// Columns are scaled so that their largest element is near 1. The part of a column below the diagonal
+/// then counts as zero if its norm is less than this.
 const NEGLIGIBLE: f64 = 1e-280;
-/// The columns that are reflected at once, which bounds the scratch space.
+/// The number of columns that are reflected at once. This bounds the scratch space.
 const PANEL: usize = 512;
 
-/// Replaces `a`, which is not wide, with `V`. Sets the upper triangles of `r` and `t`, which are zero.
-/// Returns the determinant of `Q`.
+/// Replaces `a`, which is not wide, with `V`. Returns the determinant of `Q`.
+///
+/// `r` and `t` must be zero on entry. Their upper triangles are set to `R` and `T`.
 pub(super) fn factorize<W: Double>(
     mut a: MatMut<W>,
     mut r: MatMut<W>,
     mut t: MatMut<W>,
     threads: Par,
 ) -> W {
-    let factors: Vec<_> = (a.rb_mut().col_iter_mut())
-        .map(|column| {
-            let largest = column.rb().iter().map(|&x| size(x)).fold(0.0, f64::max);
-            let factor = reciprocal(largest);
-            column.iter_mut().for_each(|x| *x = scaled(*x, factor));
-            factor
-        })
-        .collect();
+    // Scaling a column scales the same column of `R`, and leaves `Q` as it is.
+    let mut factors = Vec::with_capacity(a.ncols());
+    for column in a.rb_mut().col_iter_mut() {
+        let largest = column.rb().iter().map(|&x| size(x)).fold(0.0, f64::max);
+        let factor = scaling_factor(largest);
+        for x in column.iter_mut() {
+            *x = scaled(*x, factor);
+        }
+        factors.push(factor);
+    }
     by_halves(a, r.rb_mut(), t.rb_mut(), threads);
     for (column, factor) in r.col_iter_mut().zip(factors) {
-        column
-            .iter_mut()
-            .for_each(|x| *x = scaled(*x, 1.0 / factor));
+        for x in column.iter_mut() {
+            *x = scaled(*x, 1.0 / factor);
+        }
     }
+    // Each reflection has the determinant -1. A zero on the diagonal of `T` means no reflection.
     let reflections = (0..t.ncols()).filter(|&i| t[(i, i)] != W::zeroed()).count();
     if reflections % 2 == 0 {
         W::UNIT
@@ -47,6 +55,8 @@ pub(super) fn factorize<W: Double>(
     }
 }
 
+/// Factorises the left half of the columns, applies its reflections to the right half, and factorises
+/// what remains of the right half.
 fn by_halves<W: Double>(mut a: MatMut<W>, r: MatMut<W>, t: MatMut<W>, threads: Par) {
     let half = match a.ncols() {
         0 => return,
@@ -64,11 +74,13 @@ fn by_halves<W: Double>(mut a: MatMut<W>, r: MatMut<W>, t: MatMut<W>, threads: P
         right.rb_mut(),
         threads,
     );
+    // The top rows of the right half are a finished block of `R`. `V` has zeros in their place.
     let (mut top, mut bottom) = right.split_at_row_mut(half);
     r_between.copy_from(top.rb());
     top.fill(W::zeroed());
     by_halves(bottom.rb_mut(), r_right, t_right.rb_mut(), threads);
 
+    // The block that joins the two halves of `T` is `-T_left (V_leftᴴ V_right) T_right`.
     let left_bottom = left.rb().subrows(half, bottom.nrows());
     let mut overlap = Mat::<W>::zeros(half, bottom.ncols());
     matmul(
@@ -97,7 +109,8 @@ fn by_halves<W: Double>(mut a: MatMut<W>, r: MatMut<W>, t: MatMut<W>, threads: P
     );
 }
 
-/// The reflection is Hermitian, and its vector starts with 1.
+/// Finds the reflection that zeros a column below its first element. The reflection is Hermitian, and
+/// its vector starts with 1.
 fn one_column<W: Double>(a: MatMut<W>, mut r: MatMut<W>, mut t: MatMut<W>) {
     let (mut head, mut tail) = a.col_mut(0).split_at_row_mut(1);
     let first = std::mem::replace(&mut head[0], W::UNIT);
@@ -110,21 +123,14 @@ fn one_column<W: Double>(a: MatMut<W>, mut r: MatMut<W>, mut t: MatMut<W>) {
     let norm = tail_norm.hypot(first.magnitude());
     let direction = direction(first);
     let factor = scaled(direction.conjugated(), 1.0 / (norm + first.magnitude()));
-    tail.iter_mut().for_each(|x| *x *= factor);
+    for x in tail.iter_mut() {
+        *x *= factor;
+    }
     r[(0, 0)] = scaled(direction, -norm);
     t[(0, 0)] = W::from_real(1.0 + first.magnitude() / norm);
 }
 
-/// `x` divided by its magnitude, or 1 if it is zero.
-pub(super) fn direction<W: Double>(x: W) -> W {
-    let x = scaled(x, reciprocal(size(x)));
-    match x.magnitude() {
-        0.0 => W::UNIT,
-        magnitude => W::from_parts(x.parts().map(|part| part / magnitude)),
-    }
-}
-
-/// Multiplies `b` by `Q`.
+/// Multiplies `b` by `Q` or by its adjoint. `Q b` is computed as `b - V (T (Vᴴ b))`.
 pub(super) fn reflect<W: Double>(
     v: MatRef<W>,
     t: MatRef<W>,

@@ -14,8 +14,8 @@ use rma_engine::Call;
 
 /// The LU factors of a square matrix, with partial pivoting.
 ///
-/// It scales the rows and columns first. Where pivoting still leaves the factors inaccurate, it keeps QR
-/// factors instead. It also keeps two copies of the matrix, to check and refine each solution.
+/// The rows and columns are scaled first. Where pivoting still leaves the factors inaccurate, QR factors
+/// are kept instead. An `Lu` also keeps two copies of the matrix, to check and refine each solution.
 ///
 /// ```
 /// # use ga_core::prelude::*;
@@ -28,7 +28,7 @@ use rma_engine::Call;
 /// ```
 pub struct Lu<T: Float> {
     group: Group,
-    /// An empty matrix has none.
+    /// `None` for an empty matrix.
     factorized: Option<Factorized<T::Double>>,
 }
 
@@ -39,16 +39,25 @@ impl<T: Float> Lu<T> {
         let _call = Call::enter("Lu::new");
         let _phase = Phase::open("Lu::new", &[a.region()])?;
         require_square(a.shape())?;
-        let factorized = (!a.is_empty()).then(|| Factorized::new(a)).transpose()?;
+        let factorized = if a.is_empty() {
+            None
+        } else {
+            Some(Factorized::new(a)?)
+        };
         Ok(Lu {
             group: a.group().clone(),
             factorized,
         })
     }
 
+    /// Opens the phase of the call `name`, over the factors and over the right-hand side `b`, if any.
     fn open<'a>(&'a self, name: &'static str, b: Option<&'a Region>) -> Result<Phase<'a>> {
-        let matrix = self.factorized.iter().map(Factorized::region);
-        Phase::on(&self.group, name, &Vec::from_iter(matrix.chain(b)), &())
+        let mut operands = Vec::new();
+        if let Some(factorized) = &self.factorized {
+            operands.push(factorized.region());
+        }
+        operands.extend(b);
+        Phase::on(&self.group, name, &operands, &())
     }
 
     fn rows(&self) -> usize {
@@ -60,10 +69,10 @@ impl<T: Float> Lu<T> {
     pub fn solve<D: Dimension>(&self, b: &Patch<T, D>) -> Result<GlobalArray<T, D>> {
         let _call = Call::enter("solve");
         let _phase = self.open("solve", Some(b.region()))?;
-        solve_for((self.rows(), self.rows()), b, &|b, x| {
-            self.factorized
-                .iter()
-                .try_for_each(|factorized| factorized.solve(b, x))
+        let shape = (self.rows(), self.rows());
+        solve_for(shape, b, &|b, x| match &self.factorized {
+            Some(factorized) => factorized.solve(b, x),
+            None => Ok(()),
         })
     }
 
@@ -74,12 +83,18 @@ impl<T: Float> Lu<T> {
     pub fn rcond(&self) -> Result<f64> {
         let _call = Call::enter("rcond");
         let _phase = self.open("rcond", None)?;
-        self.factorized.as_ref().map_or(Ok(1.0), Factorized::rcond)
+        match &self.factorized {
+            Some(factorized) => factorized.rcond(),
+            None => Ok(1.0),
+        }
     }
 
     fn product_of_pivots(&self, name: &'static str) -> Result<Determinant<T::Double>> {
         let _phase = self.open(name, None)?;
-        (self.factorized.as_ref()).map_or(Ok(Determinant::of([], [])), Factorized::determinant)
+        match &self.factorized {
+            Some(factorized) => factorized.determinant(),
+            None => Ok(Determinant::of([], [])),
+        }
     }
 
     /// The determinant, which may overflow or vanish for a large matrix. Collective.

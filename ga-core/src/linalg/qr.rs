@@ -4,7 +4,7 @@
 
 use super::determinant::Determinant;
 use super::least_squares::LeastSquares;
-use super::right_side::{deliver, solve_for};
+use super::right_side::{solve_for, store_solution};
 use crate::storage::phase::Phase;
 use crate::storage::region::Region;
 use crate::values::error::require_square;
@@ -29,7 +29,7 @@ use rma_engine::Call;
 pub struct Qr<T: Float> {
     group: Group,
     shape: (usize, usize),
-    /// An empty matrix has none.
+    /// `None` for an empty matrix.
     problem: Option<LeastSquares<T::Double>>,
 }
 
@@ -39,7 +39,11 @@ impl<T: Float> Qr<T> {
     pub fn new(a: &Patch<T, Ix2>) -> Result<Self> {
         let _call = Call::enter("Qr::new");
         let _phase = Phase::open("Qr::new", &[a.region()])?;
-        let problem = (!a.is_empty()).then(|| LeastSquares::new(a)).transpose()?;
+        let problem = if a.is_empty() {
+            None
+        } else {
+            Some(LeastSquares::new(a)?)
+        };
         Ok(Qr {
             group: a.group().clone(),
             shape: a.dim(),
@@ -47,9 +51,14 @@ impl<T: Float> Qr<T> {
         })
     }
 
+    /// Opens the phase of the call `name`, over the factors and over the right-hand side `b`, if any.
     fn open<'a>(&'a self, name: &'static str, b: Option<&'a Region>) -> Result<Phase<'a>> {
-        let factors = self.problem.iter().map(LeastSquares::region);
-        Phase::on(&self.group, name, &Vec::from_iter(factors.chain(b)), &())
+        let mut operands = Vec::new();
+        if let Some(problem) = &self.problem {
+            operands.push(problem.region());
+        }
+        operands.extend(b);
+        Phase::on(&self.group, name, &operands, &())
     }
 
     /// The number of independent columns, as [`Patch::solve_lstsq`] counts them. Local.
@@ -62,10 +71,9 @@ impl<T: Float> Qr<T> {
     pub fn solve<D: Dimension>(&self, b: &Patch<T, D>) -> Result<GlobalArray<T, D>> {
         let _call = Call::enter("solve");
         let _phase = self.open("solve", Some(b.region()))?;
-        solve_for(self.shape, b, &|b, x| {
-            self.problem
-                .iter()
-                .try_for_each(|problem| deliver(x, &problem.solve(b)?))
+        solve_for(self.shape, b, &|b, x| match &self.problem {
+            Some(problem) => store_solution(x, &problem.solve(b)?),
+            None => Ok(()),
         })
     }
 
@@ -74,13 +82,20 @@ impl<T: Float> Qr<T> {
     pub fn rcond(&self) -> Result<f64> {
         let _call = Call::enter("rcond");
         let _phase = self.open("rcond", None)?;
-        self.problem.as_ref().map_or(Ok(1.0), LeastSquares::rcond)
+        match &self.problem {
+            Some(problem) => problem.rcond(),
+            None => Ok(1.0),
+        }
     }
 
     fn product_of_diagonal(&self, name: &'static str) -> Result<Determinant<T::Double>> {
         let _phase = self.open(name, None)?;
-        require_square(&[self.shape.0, self.shape.1])?;
-        (self.problem.as_ref()).map_or(Ok(Determinant::of([], [])), LeastSquares::determinant)
+        let (rows, columns) = self.shape;
+        require_square(&[rows, columns])?;
+        match &self.problem {
+            Some(problem) => problem.determinant(),
+            None => Ok(Determinant::of([], [])),
+        }
     }
 
     /// The determinant of a square matrix, which may overflow or vanish for a large one. Collective.

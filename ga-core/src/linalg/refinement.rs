@@ -4,27 +4,32 @@
 
 use super::backend::Backend;
 use super::routines::Form;
+use super::scalars::{greatest, size};
 use super::square::Factors;
-use super::work::{Work, greatest, size};
+use super::work::Work;
 use crate::values::element::sealed::Double;
 use crate::{Error, Origin, Result};
 
-/// A solution is not refined once it would be exact if each element changed by this fraction.
+/// Refinement stops once the solution is exact for a system whose elements each differ from the given
+/// ones by less than this fraction.
 const EXACT_ENOUGH: f64 = 32.0 * f64::EPSILON;
-/// No solution is returned that needs a change of more than this fraction of the matrix's norm.
+/// A solution is refused unless it is exact for a system that differs from the given system by at most
+/// this fraction in norm.
 const WORST_ERROR: f64 = 1024.0 * f64::EPSILON;
 const MOST_STEPS: usize = 5;
 
-/// A square matrix in regular blocks, for residuals. Every method is collective.
+/// A square matrix in regular blocks, kept for computing residuals. Every method is collective.
 pub(super) struct System<W> {
     pub matrix: Work<W>,
+    /// The [`size`] of each element of the matrix.
     sizes: Work<f64>,
     /// The greatest sum of a row's sizes.
     norm: f64,
 }
 
+/// The [`size`] of each element, in regular blocks. Collective.
 fn sizes<W: Double>(of: &Work<W>) -> Result<Work<f64>> {
-    let mut sizes = Work::spread(of.group(), of.dim())?;
+    let mut sizes = Work::regular_zeros(of.group(), of.dim())?;
     sizes
         .view_mut()
         .par_zip_mut_with(&of.view(), |to, &x| *to = size(x))?;
@@ -40,9 +45,12 @@ impl<W: Double> System<W> {
         })
     }
 
+    /// `b - matrix * x`.
     fn residual(&self, x: &Work<W>, b: &Work<W>) -> Result<Work<W>> {
-        let mut residual = Work::spread_copy(&b.view())?;
-        (residual.view_mut()).gemm(-W::UNIT, &self.matrix.view(), &x.view(), W::UNIT)?;
+        let mut residual = Work::regular_copy(&b.view())?;
+        residual
+            .view_mut()
+            .gemm(-W::UNIT, &self.matrix.view(), &x.view(), W::UNIT)?;
         Ok(residual)
     }
 
@@ -51,18 +59,26 @@ impl<W: Double> System<W> {
         self.is_small(&self.residual(x, b)?, x, b)
     }
 
+    /// [`is_solved_by`](Self::is_solved_by), for a `residual` that is already known.
     fn is_small(&self, residual: &Work<W>, x: &Work<W>, b: &Work<W>) -> Result<bool> {
-        let (x, b) = (x.largest_in_columns()?, b.largest_in_columns()?);
-        let mut columns = residual.largest_in_columns()?.into_iter().enumerate();
-        Ok(columns.all(|(j, residual)| {
-            x[j].is_finite() && residual <= WORST_ERROR * (self.norm * x[j] + b[j])
-        }))
+        let x_sizes = x.largest_in_columns()?;
+        let b_sizes = b.largest_in_columns()?;
+        let residual_sizes = residual.largest_in_columns()?;
+        let is_small = |column: usize| {
+            let limit = WORST_ERROR * (self.norm * x_sizes[column] + b_sizes[column]);
+            x_sizes[column].is_finite() && residual_sizes[column] <= limit
+        };
+        Ok((0..residual_sizes.len()).all(is_small))
     }
 
     /// The least fraction by which each element of the system must change for `x` to solve it.
+    ///
+    /// That is the largest element of `|residual| / (|matrix| |x| + |b|)`.
     fn elementwise_error(&self, residual: &Work<W>, x: &Work<W>, b: &Work<W>) -> Result<f64> {
         let mut bounds = sizes(b)?;
-        (bounds.view_mut()).gemm(1.0, &self.sizes.view(), &sizes(x)?.view(), 1.0)?;
+        bounds
+            .view_mut()
+            .gemm(1.0, &self.sizes.view(), &sizes(x)?.view(), 1.0)?;
         let fraction =
             |bound: &mut f64, &residual: &W| *bound = size(residual) / bound.max(f64::MIN_POSITIVE);
         bounds
@@ -71,19 +87,22 @@ impl<W: Double> System<W> {
         bounds.view().norm_max()
     }
 
-    /// The solution for `b`, as a matrix of the backend.
+    /// The refined solution for `b`, in the backend's layout.
     pub fn solve(&self, backend: &Backend, factors: &Factors<W>, b: &Work<W>) -> Result<Work<W>> {
-        let solve = |b: &Work<W>| {
+        let solve = |b: &Work<W>| -> Result<Work<W>> {
             let mut x = backend.copy_of(&b.view())?;
-            factors.solve(backend, Form::Plain, &mut x).map(|()| x)
+            factors.solve(backend, Form::Plain, &mut x)?;
+            Ok(x)
         };
         let mut x = solve(b)?;
         let mut residual = self.residual(&x, b)?;
         let mut last_error = f64::MAX;
         for _ in 0..MOST_STEPS {
-            // Where the exact solution has zeros, this error may stay near 1 however good `x` is.
+            // Where the exact solution has zeros, this error may stay near 1 however good `x` is. So
+            // refinement also stops once a step fails to halve the error.
             let error = self.elementwise_error(&residual, &x, b)?;
-            if !(EXACT_ENOUGH..last_error / 2.0).contains(&error) {
+            let is_worth_a_step = (EXACT_ENOUGH..last_error / 2.0).contains(&error);
+            if !is_worth_a_step {
                 break;
             }
             x.view_mut()
@@ -91,11 +110,11 @@ impl<W: Double> System<W> {
             residual = self.residual(&x, b)?;
             last_error = error;
         }
-        match self.is_small(&residual, &x, b)? {
-            true => Ok(x),
-            false => Err(Error::Inaccurate {
+        if !self.is_small(&residual, &x, b)? {
+            return Err(Error::Inaccurate {
                 origin: Origin::here(),
-            }),
+            });
         }
+        Ok(x)
     }
 }

@@ -8,7 +8,7 @@ use crate::values::error::{refuse, same_shape};
 use crate::{Error, Float, GlobalArray, Origin, Patch, Result};
 use ndarray::{Dimension, Ix2};
 
-/// A vector as one column, or a matrix.
+/// Views a vector as a matrix of one column. A matrix stays as it is.
 fn as_matrix(region: &Region) -> Result<Region> {
     match region.selection.ndim {
         1 => Ok(region.with(region.selection.insert_axis(1)?)),
@@ -17,39 +17,45 @@ fn as_matrix(region: &Region) -> Result<Region> {
     }
 }
 
-/// Sets its second argument to the solution for its first. Neither is empty.
+/// A function `solve(b, x)` that sets `x` to the solution for `b`. Neither matrix is empty.
 type Solve<'a, T> = dyn Fn(&Patch<T, Ix2>, &mut Patch<T, Ix2>) -> Result<()> + 'a;
 
-/// The solution for `b` of a matrix of this shape. Collective, in a phase that borrows `b`.
+/// Makes the array of the solution for `b` and a matrix of this shape, and has `solve` fill it.
+/// Collective. The caller has opened a phase that borrows `b`.
 pub(super) fn solve_for<T: Float, D: Dimension>(
     (rows, columns): (usize, usize),
     b: &Patch<T, D>,
     solve: &Solve<T>,
 ) -> Result<GlobalArray<T, D>> {
-    let given = as_matrix(b.region())?;
-    same_shape(&[&[rows], &b.shape()[1..]].concat(), b.shape())?;
-    let mut shape = b.raw_dim();
-    shape[0] = columns;
-    let x = match rows == columns {
-        true => GlobalArray::zeros_like(b)?,
-        false => GlobalArray::zeros(b.group(), shape)?,
+    let b_matrix = as_matrix(b.region())?;
+    let mut expected_shape = b.shape().to_vec();
+    expected_shape[0] = rows;
+    same_shape(&expected_shape, b.shape())?;
+
+    let x = if rows == columns {
+        GlobalArray::zeros_like(b)?
+    } else {
+        let mut x_shape = b.raw_dim();
+        x_shape[0] = columns;
+        GlobalArray::zeros(b.group(), x_shape)?
     };
     if !b.is_empty() && !x.is_empty() {
-        solve(Patch::of(&given), Patch::of_mut(&mut as_matrix(&x.region)?))?;
+        let mut x_matrix = as_matrix(&x.region)?;
+        solve(Patch::of(&b_matrix), Patch::of_mut(&mut x_matrix))?;
     }
     Ok(x)
 }
 
-/// Copies a solution, unless it is not finite in the type of `to`. Collective.
-pub(super) fn deliver<T: Float>(
+/// Copies a solution to `to`, and gives an error if it is not finite in that type. Collective.
+pub(super) fn store_solution<T: Float>(
     to: &mut Patch<T, Ix2>,
     solution: &Patch<impl Float, Ix2>,
 ) -> Result<()> {
     convert(to, solution)?;
-    match to.norm_max()?.is_finite() {
-        true => Ok(()),
-        false => Err(Error::Inaccurate {
+    if !to.norm_max()?.is_finite() {
+        return Err(Error::Inaccurate {
             origin: Origin::here(),
-        }),
+        });
     }
+    Ok(())
 }

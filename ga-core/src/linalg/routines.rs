@@ -19,17 +19,17 @@ pub(super) enum Form {
 
 /// The row exchanges of an LU factorisation.
 pub(super) struct Pivots {
-    /// This rank's part, in its backend's form.
+    /// This rank's part of the pivots. Each backend has its own encoding.
     pub rows: Vec<usize>,
-    /// The exchanges that this rank has counted. No other rank has counted them.
+    /// This rank's share of the number of exchanges. The sum over all ranks is the whole number.
     pub exchanges: usize,
 }
 
 /// This rank's share of what a QR factorisation keeps beside its vectors.
 pub(super) struct Coefficients<W> {
-    /// In its backend's form.
+    /// Each backend has its own encoding.
     pub values: Vec<W>,
-    /// The product of every rank's is the determinant of `Q`.
+    /// This rank's share of the determinant of `Q`. The product over all ranks is the determinant.
     pub determinant: W,
 }
 

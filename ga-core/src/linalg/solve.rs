@@ -4,7 +4,7 @@
 
 use super::factorized::Factorized;
 use super::least_squares::LeastSquares;
-use super::right_side::{deliver, solve_for};
+use super::right_side::{solve_for, store_solution};
 use crate::storage::phase::Phase;
 use crate::values::error::require_square;
 use crate::{Float, GlobalArray, GlobalArray2, Patch, Result};
@@ -31,8 +31,9 @@ impl<T: Float> Patch<T, Ix2> {
     /// The `x` with `self x = b`, for a square matrix. Collective.
     ///
     /// The matrix is [`Singular`](crate::Error::Singular) if its condition number passes about 2e14 in
-    /// the best units for its rows and columns. A solution is refined until it stops improving. It is
-    /// [`Inaccurate`](crate::Error::Inaccurate) if it overflows, or if its backward error passes 2e-13.
+    /// the best units for its rows and columns. A solution is refined until it stops improving. The
+    /// solution is [`Inaccurate`](crate::Error::Inaccurate) if it overflows, or if its backward error
+    /// passes 2e-13.
     #[track_caller]
     pub fn solve<D: Dimension>(&self, b: &Patch<T, D>) -> Result<GlobalArray<T, D>> {
         let _call = Call::enter("solve");
@@ -43,23 +44,32 @@ impl<T: Float> Patch<T, Ix2> {
         })
     }
 
-    /// The `x` that makes `self x - b` least, and of all such the one of least norm. Collective.
+    /// The `x` that makes `self x - b` least, or the one of least norm if there are several. Collective.
     ///
-    /// The rank does not depend on the units of a tall matrix's columns, or of a wide one's rows. With
-    /// those scaled alike, a singular value counts as zero below `2.2e-16 * len` times the largest. `len`
-    /// is the longer side, up to 4096, and is at least 8 and the shorter side. Where the rank is
-    /// deficient, the norm takes no column as more than 2^26 times smaller than the largest.
+    /// The rank does not depend on the units of a tall matrix's columns, or of a wide matrix's rows,
+    /// because these are first scaled alike. A singular value then counts as zero below `2.2e-16 * len`
+    /// times the largest. `len` is the longer side, capped at 4096, but it is never less than 8 or than
+    /// the shorter side.
+    ///
+    /// Where the rank is deficient, the choice of the least norm treats no column as more than 2^26 times
+    /// smaller than the largest column.
     #[track_caller]
     pub fn solve_lstsq<D: Dimension>(&self, b: &Patch<T, D>) -> Result<GlobalArray<T, D>> {
         let _call = Call::enter("solve_lstsq");
         let _phase = Phase::open("solve_lstsq", &[self.region(), b.region()])?;
         solve_for(self.dim(), b, &|b, x| {
-            // The units of a regular square matrix's rows do not matter either.
-            let square = (self.dim().0 == self.dim().1).then(|| Factorized::<T::Double>::new(self));
-            match square.transpose()?.filter(Factorized::is_regular) {
-                Some(regular) => regular.solve(b, x),
-                None => deliver(x, &LeastSquares::<T::Double>::new(self)?.solve(b)?),
+            // A regular square matrix is solved as in `solve`, so that the units of its rows do not
+            // matter either.
+            let (rows, columns) = self.dim();
+            if rows == columns {
+                let factorized = Factorized::<T::Double>::new(self)?;
+                if factorized.is_regular() {
+                    return factorized.solve(b, x);
+                }
             }
+            let problem = LeastSquares::<T::Double>::new(self)?;
+            let solution = problem.solve(b)?;
+            store_solution(x, &solution)
         })
     }
 

@@ -3,7 +3,7 @@
 #![forbid(unsafe_code)]
 
 use super::backend::Backend;
-use super::reflectors::Reflectors;
+use super::reflectors::{QrFactors, Reflectors};
 use super::routines::{Form, Pivots, Triangle};
 use super::work::Work;
 use crate::Result;
@@ -24,11 +24,11 @@ impl<W: Double> Factors<W> {
     }
 
     pub fn qr(a: &Work<W>) -> Result<Self> {
-        let (q, r) = Reflectors::factorize(&a.view())?;
+        let QrFactors { q, r } = Reflectors::factorize(&a.view())?;
         Ok(Factors::Qr { q, r })
     }
 
-    /// Replaces `b`, which is the backend's, with the solution.
+    /// Replaces `b`, which has the backend's layout, with the solution.
     pub fn solve(&self, backend: &Backend, form: Form, b: &mut Work<W>) -> Result<()> {
         match (self, form) {
             (Factors::Lu { factors, pivots }, _) => backend.solve_lu(factors, pivots, form, b),
@@ -47,13 +47,22 @@ impl<W: Double> Factors<W> {
 
     /// Numbers whose product is the determinant.
     pub fn determinant_factors(&self, backend: &Backend) -> Result<Vec<W>> {
-        let (triangle, sign) = match self {
-            Factors::Lu { factors, pivots } => {
-                let is_even = backend.group.sum(pivots.exchanges)?.is_multiple_of(2);
-                (factors, if is_even { W::UNIT } else { -W::UNIT })
+        let sign = match self {
+            Factors::Lu { pivots, .. } => {
+                let exchanges = backend.group.sum(pivots.exchanges)?;
+                if exchanges.is_multiple_of(2) {
+                    W::UNIT
+                } else {
+                    -W::UNIT
+                }
             }
-            Factors::Qr { q, r } => (r, q.determinant()?),
+            Factors::Qr { q, .. } => q.determinant()?,
         };
-        Ok([triangle.diagonal()?, vec![sign]].concat())
+        let mut numbers = match self {
+            Factors::Lu { factors, .. } => factors.diagonal()?,
+            Factors::Qr { r, .. } => r.diagonal()?,
+        };
+        numbers.push(sign);
+        Ok(numbers)
     }
 }

@@ -1,5 +1,6 @@
 //! A private copy of a matrix in the form that solvers take: in double precision, and column-major.
 
+use super::scalars::{greater, scaled, scaling_factor, size};
 use crate::storage::region::Region;
 use crate::values::element::sealed::Double;
 use crate::values::error::fieldless;
@@ -8,47 +9,52 @@ use crate::{Float, GlobalArray2, GlobalView, GlobalViewMut, Group, Layout, Patch
 use ndarray::Ix2;
 use std::any::TypeId;
 
-/// Other ranks reach it only inside collective calls, so between those each rank has its part alone.
+/// A distributed working copy of a matrix.
+///
+/// Other ranks reach its elements only inside collective calls. Between those calls, each rank may
+/// therefore use its own part as a plain slice.
 pub(super) struct Work<W> {
+    /// Global arrays are row-major, so storing the transpose makes the matrix column-major.
     transposed: GlobalArray2<W>,
-    /// The rows and the columns of this rank's part.
+    /// The indices of the rows in this rank's part, in ascending order.
     pub rows: Vec<usize>,
+    /// The indices of the columns in this rank's part, in ascending order.
     pub columns: Vec<usize>,
 }
 
 impl<W: Double> Work<W> {
-    /// Zeros, with the layout of the transpose. Collective.
+    /// A matrix of zeros whose transpose has the layout `transposed`. Collective.
     pub fn zeros(group: &Group, transposed: Layout<Ix2>) -> Result<Self> {
         let transposed = GlobalArray2::zeros(group, transposed)?;
         let Region { storage, selection } = &transposed.region;
-        let own = (storage.distribution.position)
-            .map(|own| storage.distribution.ranges(selection, Some(own)));
-        let indices = |axis: usize| {
-            own.iter()
-                .flat_map(|own| own[axis].clone())
-                .flatten()
-                .collect()
-        };
+        let mut rows = Vec::new();
+        let mut columns = Vec::new();
+        if let Some(position) = storage.distribution.position {
+            let own_ranges = storage.distribution.ranges(selection, Some(position));
+            // The first axis of the transpose runs over the matrix's columns.
+            columns.extend(own_ranges[0].iter().cloned().flatten());
+            rows.extend(own_ranges[1].iter().cloned().flatten());
+        }
         Ok(Work {
-            rows: indices(1),
-            columns: indices(0),
+            rows,
+            columns,
             transposed,
         })
     }
 
     /// Zeros in regular blocks. Collective.
-    pub fn spread(group: &Group, (rows, columns): (usize, usize)) -> Result<Self> {
+    pub fn regular_zeros(group: &Group, (rows, columns): (usize, usize)) -> Result<Self> {
         Self::zeros(group, Layout::new((columns, rows)))
     }
 
     /// A copy of `patch` in regular blocks. Collective.
-    pub fn spread_copy(patch: &Patch<impl Float, Ix2>) -> Result<Self> {
-        let mut work = Self::spread(patch.group(), patch.dim())?;
+    pub fn regular_copy(patch: &Patch<impl Float, Ix2>) -> Result<Self> {
+        let mut work = Self::regular_zeros(patch.group(), patch.dim())?;
         convert(&mut work.view_mut(), patch)?;
         Ok(work)
     }
 
-    /// Collective.
+    /// A copy with the same layout. Collective.
     pub fn duplicate(&self) -> Result<Self> {
         Ok(Work {
             transposed: self.transposed.duplicate()?,
@@ -105,21 +111,22 @@ impl<W: Double> Work<W> {
         (self.columns.iter().copied()).zip(self.local().chunks(self.rows.len().max(1)))
     }
 
-    /// Visits each column of this rank's part: its index, its rows' indices and its elements.
+    /// Calls `visit(column, rows, elements)` for each column of this rank's part.
     pub fn each_column(&mut self, mut visit: impl FnMut(usize, &[usize], &mut [W])) {
-        let (rows, columns) = (self.rows.clone(), self.columns.clone());
-        for (column, cells) in columns
-            .into_iter()
-            .zip(self.local_mut().chunks_mut(rows.len().max(1)))
-        {
+        let rows = self.rows.clone();
+        let columns = self.columns.clone();
+        let cells_by_column = self.local_mut().chunks_mut(rows.len().max(1));
+        for (column, cells) in columns.into_iter().zip(cells_by_column) {
             visit(column, &rows, cells);
         }
     }
 
-    /// Replaces each own element with `change` of its row, its column and itself.
+    /// Replaces each element `x` of this rank's part with `change(row, column, x)`.
     pub fn update(&mut self, change: impl Fn(usize, usize, W) -> W) {
         self.each_column(|column, rows, cells| {
-            (cells.iter_mut().zip(rows)).for_each(|(x, &row)| *x = change(row, column, *x));
+            for (x, &row) in cells.iter_mut().zip(rows) {
+                *x = change(row, column, *x);
+            }
         });
     }
 
@@ -131,7 +138,7 @@ impl<W: Double> Work<W> {
         self.update(|_, column, x| scaled(x, factors[column]));
     }
 
-    /// For each column, `join` of `term` of its elements, from 0. Collective.
+    /// Combines the `term`s of each column's elements with `join`, starting from 0. Collective.
     fn fold_columns(
         &self,
         term: impl Fn(W) -> f64,
@@ -139,30 +146,36 @@ impl<W: Double> Work<W> {
     ) -> Result<Vec<f64>> {
         let mut totals = vec![0.0; self.dim().1];
         for (column, cells) in self.own_columns() {
-            // Separate totals make a loop of vectors.
-            let mut ways = [0.0; 8];
-            for cells in cells.chunks(ways.len()) {
-                (ways.iter_mut().zip(cells)).for_each(|(way, &x)| *way = join(*way, term(x)));
+            // Independent partial totals let the compiler use vector instructions.
+            let mut partials = [0.0; 8];
+            for chunk in cells.chunks(partials.len()) {
+                for (partial, &x) in partials.iter_mut().zip(chunk) {
+                    *partial = join(*partial, term(x));
+                }
             }
-            totals[column] = ways.into_iter().fold(0.0, &join);
+            totals[column] = partials.into_iter().fold(0.0, &join);
         }
         self.group().all_reduce_slice(&mut totals, join)?;
         Ok(totals)
     }
 
-    /// For each row, `join` of the [`size`] of its elements, from 0. Collective.
+    /// Combines the [`size`]s of each row's elements with `join`, starting from 0. Collective.
     fn fold_rows(&self, join: impl Fn(f64, f64) -> f64) -> Result<Vec<f64>> {
         let mut own = vec![0.0; self.rows.len()];
         for (_, cells) in self.own_columns() {
-            (own.iter_mut().zip(cells)).for_each(|(total, &x)| *total = join(*total, size(x)));
+            for (total, &x) in own.iter_mut().zip(cells) {
+                *total = join(*total, size(x));
+            }
         }
         let mut totals = vec![0.0; self.dim().0];
-        (self.rows.iter().zip(own)).for_each(|(&row, total)| totals[row] = total);
+        for (&row, total) in self.rows.iter().zip(own) {
+            totals[row] = total;
+        }
         self.group().all_reduce_slice(&mut totals, join)?;
         Ok(totals)
     }
 
-    /// The size of each column's largest element, or NaN if it has one. Collective.
+    /// The size of each column's largest element, or NaN if the column holds a NaN. Collective.
     pub fn largest_in_columns(&self) -> Result<Vec<f64>> {
         self.fold_columns(size, greater)
     }
@@ -184,11 +197,8 @@ impl<W: Double> Work<W> {
 
     /// Brings each column's largest element near 1, and returns the factors. Collective.
     pub fn normalize_columns(&mut self) -> Result<Vec<f64>> {
-        let factors: Vec<_> = self
-            .largest_in_columns()?
-            .into_iter()
-            .map(reciprocal)
-            .collect();
+        let largest = self.largest_in_columns()?;
+        let factors: Vec<_> = largest.into_iter().map(scaling_factor).collect();
         self.scale_columns(&factors);
         Ok(factors)
     }
@@ -211,51 +221,27 @@ impl<W: Double> Work<W> {
     }
 }
 
-/// Copies between precisions. Collective.
+/// Copies `from` to `to`, and converts the elements if their precisions differ. Collective.
 pub(super) fn convert<T: Float, U: Float>(
     to: &mut Patch<T, Ix2>,
     from: &Patch<U, Ix2>,
 ) -> Result<()> {
-    match TypeId::of::<T>() == TypeId::of::<U>() {
-        true => to.assign(Patch::of(from.region())),
-        false => to.par_zip_mut_with(from, |to, from| *to = T::from_parts(from.parts())),
+    if TypeId::of::<T>() == TypeId::of::<U>() {
+        to.assign(Patch::of(from.region()))
+    } else {
+        to.par_zip_mut_with(from, |to, from| *to = T::from_parts(from.parts()))
     }
 }
 
-/// Within a factor of 1.5 of the magnitude, and quick. It is NaN if either part is.
-#[inline]
-pub(super) fn size<W: Double>(x: W) -> f64 {
-    let [re, im] = x.parts();
-    re.abs() + im.abs()
-}
-
-/// The greater, or NaN if either is.
-#[inline]
-pub(super) fn greater(a: f64, b: f64) -> f64 {
-    if (a < b) | b.is_nan() { b } else { a }
-}
-
-pub(super) fn greatest(values: impl IntoIterator<Item = f64>) -> f64 {
-    values.into_iter().fold(0.0, greater)
-}
-
-#[inline]
-pub(super) fn scaled<W: Double>(x: W, factor: f64) -> W {
-    W::from_parts(x.parts().map(|part| part * factor))
-}
-
-/// A power of two that brings `size` near 1, and so rounds nothing.
-pub(super) fn reciprocal(size: f64) -> f64 {
-    match size {
-        0.0 => 1.0,
-        _ => 2_f64.powi(-size.log2().clamp(-1000.0, 1000.0) as i32),
-    }
-}
-
+/// Gives an error unless all `values` are finite. Local.
 pub(super) fn require_finite<W: Double>(values: &[W]) -> Result<()> {
-    let is_finite = |x: &W| x.parts().iter().all(|part| part.is_finite());
-    match values.iter().fold(true, |all, x| all & is_finite(x)) {
-        true => Ok(()),
-        false => Err(fieldless(Fieldless::NotFinite)),
+    // The loop has no early exit, so that the compiler can use vector instructions.
+    let mut all_finite = true;
+    for x in values {
+        all_finite &= x.parts().iter().all(|part| part.is_finite());
     }
+    if !all_finite {
+        return Err(fieldless(Fieldless::NotFinite));
+    }
+    Ok(())
 }

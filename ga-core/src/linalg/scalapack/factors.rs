@@ -1,31 +1,43 @@
 //! Cholesky, LU and QR factors, and the solutions that they give.
+//!
+//! A rank outside the grid has no operands, so it skips the calls to ScaLAPACK.
 
 use super::sys::*;
 use super::{BLOCK, Scalapack, is_real, outcome, with_mpi};
 use crate::Result;
-use crate::linalg::householder::direction;
 use crate::linalg::routines::{Coefficients, Form, Pivots, Triangle};
+use crate::linalg::scalars::direction;
 use crate::linalg::work::Work;
 use crate::values::element::sealed::Double;
 use crate::values::origin::Fieldless;
 use ndarray::s;
 
-fn letter<W>(form: Form) -> u8 {
+/// The letter that selects `form`.
+fn transposition<W>(form: Form) -> &'static u8 {
     match form {
-        Form::Plain => b'N',
-        Form::Adjoint if is_real::<W>() => b'T',
-        Form::Adjoint => b'C',
+        Form::Plain => NO_TRANSPOSE,
+        Form::Adjoint if is_real::<W>() => TRANSPOSE,
+        Form::Adjoint => CONJUGATE_TRANSPOSE,
     }
 }
 
 impl Scalapack<'_> {
     pub fn cholesky<W: Double>(&self, a: &mut Work<W>) -> Result<()> {
-        let (potrf, mut info) = (if is_real::<W>() { pdpotrf_ } else { pzpotrf_ }, 0);
+        let potrf = if is_real::<W>() { pdpotrf_ } else { pzpotrf_ };
+        let mut info = 0;
         with_mpi(self.group, || {
-            if let Some((a, da)) = self.describe_mut(a) {
-                // SAFETY: the descriptor matches the matrix, which is square.
-                unsafe { potrf(&b'L', &da[2], a, &1, &1, &da, &mut info, 1) };
-            }
+            let Some(a) = self.describe_mut(a) else {
+                return;
+            };
+            // SAFETY: the descriptor matches the matrix, which is square.
+            #[rustfmt::skip]
+            unsafe {
+                potrf(
+                    LOWER, &a.descriptor.rows,
+                    a.elements, FIRST, FIRST, &a.descriptor,
+                    &mut info, LETTER_LEN,
+                )
+            };
         })?;
         outcome(info, Fieldless::NotPositiveDefinite)
     }
@@ -37,55 +49,63 @@ impl Scalapack<'_> {
         form: Form,
         b: &mut Work<W>,
     ) -> Result<()> {
+        /// The factor for `b`, as a complex number. The real routine reads only the real part.
+        const ONE: [f64; 2] = [1.0, 0.0];
         let trsm = if is_real::<W>() { pdtrsm_ } else { pztrsm_ };
-        let uplo = if triangle == Triangle::Lower {
-            b'L'
-        } else {
-            b'U'
+        let triangle = match triangle {
+            Triangle::Lower => LOWER,
+            Triangle::Upper => UPPER,
         };
-        let trans = letter::<W>(form);
         with_mpi(self.group, || {
-            if let Some(((a, da), (b, db))) = self.describe(a).zip(self.describe_mut(b)) {
-                let (m, n, one) = (&db[2], &db[3], &[1.0, 0.0]);
-                // SAFETY: the descriptors match the matrices, which have the same rows.
-                #[rustfmt::skip]
-                unsafe { trsm(&b'L', &uplo, &trans, &b'N', m, n, one, a, &1, &1, &da, b, &1, &1, &db) };
-            }
+            let Some(a) = self.describe(a) else { return };
+            let Some(b) = self.describe_mut(b) else {
+                return;
+            };
+            // SAFETY: the descriptors match the matrices, which have the same rows.
+            #[rustfmt::skip]
+            unsafe {
+                trsm(
+                    FROM_THE_LEFT, triangle, transposition::<W>(form), NON_UNIT_DIAGONAL,
+                    &b.descriptor.rows, &b.descriptor.columns, &ONE,
+                    a.elements, FIRST, FIRST, &a.descriptor,
+                    b.elements, FIRST, FIRST, &b.descriptor,
+                )
+            };
         })
     }
 
-    /// For each own row, the pivots name the row that it was exchanged with, counting from 1.
+    /// For each of this rank's rows, the pivots name the row that it was exchanged with, counting from 1.
     pub fn lu<W: Double>(&self, a: &mut Work<W>) -> Result<Pivots> {
         let getrf = if is_real::<W>() { pdgetrf_ } else { pzgetrf_ };
         let mut pivots = vec![0; a.rows.len() + BLOCK];
         let mut info = 0;
         with_mpi(self.group, || {
-            if let Some((a, da)) = self.describe_mut(a) {
-                // SAFETY: the descriptor matches the matrix, and `pivots` has the documented length.
-                unsafe {
-                    getrf(
-                        &da[2],
-                        &da[3],
-                        a,
-                        &1,
-                        &1,
-                        &da,
-                        pivots.as_mut_ptr(),
-                        &mut info,
-                    )
-                };
-            }
+            let Some(a) = self.describe_mut(a) else {
+                return;
+            };
+            // SAFETY: the descriptor matches the matrix, and `pivots` has the documented length.
+            #[rustfmt::skip]
+            unsafe {
+                getrf(
+                    &a.descriptor.rows, &a.descriptor.columns,
+                    a.elements, FIRST, FIRST, &a.descriptor,
+                    pivots.as_mut_ptr(), &mut info,
+                )
+            };
         })?;
-        // A pivot of zero still leaves whole factors.
+        // A positive `info` reports a pivot of zero. That is no error here, because the factors are whole.
         outcome(info.min(0), Fieldless::Singular)?;
+
+        // Several ranks know each row's pivot. The rank that owns the row's diagonal element counts it.
         let rows: Vec<_> = pivots.into_iter().map(|row| row as usize).collect();
-        let counts_here = |row: &usize| a.columns.binary_search(row).is_ok();
-        let exchanged = (a.rows.iter().zip(&rows))
-            .filter(|&(row, &pivot)| pivot != row + 1 && counts_here(row));
-        Ok(Pivots {
-            exchanges: exchanged.count(),
-            rows,
-        })
+        let mut exchanges = 0;
+        for (&row, &pivot) in a.rows.iter().zip(&rows) {
+            let is_exchanged = pivot != row + 1;
+            if is_exchanged && a.columns.binary_search(&row).is_ok() {
+                exchanges += 1;
+            }
+        }
+        Ok(Pivots { rows, exchanges })
     }
 
     pub fn solve_lu<W: Double>(
@@ -97,40 +117,64 @@ impl Scalapack<'_> {
     ) -> Result<()> {
         let getrs = if is_real::<W>() { pdgetrs_ } else { pzgetrs_ };
         let mut pivots: Vec<_> = pivots.rows.iter().map(|&row| row as i32).collect();
-        let (trans, mut info) = (letter::<W>(form), 0);
+        let mut info = 0;
         with_mpi(self.group, || {
-            if let Some(((a, da), (b, db))) = self.describe(factors).zip(self.describe_mut(b)) {
-                let pivots = pivots.as_mut_ptr();
-                // SAFETY: the descriptors match the matrices, and the pivots are those of the factors.
-                #[rustfmt::skip]
-                unsafe { getrs(&trans, &db[2], &db[3], a, &1, &1, &da, pivots, b, &1, &1, &db, &mut info, 1) };
-            }
+            let Some(a) = self.describe(factors) else {
+                return;
+            };
+            let Some(b) = self.describe_mut(b) else {
+                return;
+            };
+            // SAFETY: the descriptors match the matrices, and the pivots are those of the factors.
+            #[rustfmt::skip]
+            unsafe {
+                getrs(
+                    transposition::<W>(form), &b.descriptor.rows, &b.descriptor.columns,
+                    a.elements, FIRST, FIRST, &a.descriptor, pivots.as_mut_ptr(),
+                    b.elements, FIRST, FIRST, &b.descriptor,
+                    &mut info, LETTER_LEN,
+                )
+            };
         })?;
         outcome(info, Fieldless::Singular)
     }
 
-    /// The coefficients are `tau` for each own column.
+    /// For each of this rank's columns, the coefficients hold the `tau` of its reflection `I - tau v vᴴ`.
     pub fn qr<W: Double>(&self, a: &mut Work<W>, r: &mut Work<W>) -> Result<Coefficients<W>> {
         let geqrf = if is_real::<W>() { pdgeqrf_ } else { pzgeqrf_ };
-        let mut values = vec![W::zeroed(); a.columns.len() + BLOCK];
-        let (matrix, tau, mut info) = (self.describe_mut(a), values.as_mut_ptr().cast(), 0);
-        self.with_workspace::<W>(|work, lwork| {
-            // SAFETY: the descriptor matches the matrix, `tau` has the documented length, and the
-            // workspace has its stated length, or one for a query.
-            matrix.inspect(|&(a, da)| unsafe {
-                geqrf(&da[2], &da[3], a, &1, &1, &da, tau, work, lwork, &mut info)
-            });
+        let mut taus = vec![W::zeroed(); a.columns.len() + BLOCK];
+        let operand = self.describe_mut(a);
+        let mut info = 0;
+        self.with_workspace::<W>(|work, work_len| {
+            let Some(a) = &operand else { return };
+            // SAFETY: the descriptor matches the matrix, and `taus` has the documented length. The
+            // workspace has its stated length, or one element for a query.
+            #[rustfmt::skip]
+            unsafe {
+                geqrf(
+                    &a.descriptor.rows, &a.descriptor.columns,
+                    a.elements, FIRST, FIRST, &a.descriptor, taus.as_mut_ptr().cast(),
+                    work, work_len, &mut info,
+                )
+            };
         })?;
+
+        // `R` is the upper triangle of the top rows of `a`.
         r.view_mut()
             .assign(&*a.view().slice(s![..a.dim().1, ..])?)?;
         r.update(|row, column, x| if row <= column { x } else { W::zeroed() });
-        // The determinant of `I - tau v vᴴ` is `-tau / conj(tau)`, unless `tau` is 0.
-        let counts_here = |column: &usize| a.rows.binary_search(column).is_ok();
-        let reflections = (a.columns.iter().zip(&values))
-            .filter(|&(column, &tau)| tau != W::zeroed() && counts_here(column));
-        let determinant = reflections.fold(W::UNIT, |all, (_, &tau)| -all * direction(tau * tau));
-        outcome(info, Fieldless::Singular).map(|()| Coefficients {
-            values,
+
+        // The determinant of a reflection is `-tau / conj(tau)`, or 1 if `tau` is 0. Several ranks know
+        // each column's `tau`. The rank that owns the column's diagonal element counts it.
+        let mut determinant = W::UNIT;
+        for (column, &tau) in a.columns.iter().zip(&taus) {
+            if tau != W::zeroed() && a.rows.binary_search(column).is_ok() {
+                determinant = -determinant * direction(tau * tau);
+            }
+        }
+        outcome(info, Fieldless::Singular)?;
+        Ok(Coefficients {
+            values: taus,
             determinant,
         })
     }
@@ -138,21 +182,29 @@ impl Scalapack<'_> {
     pub fn reflect<W: Double>(
         &self,
         vectors: &mut Work<W>,
-        tau: &[W],
+        taus: &[W],
         form: Form,
         b: &mut Work<W>,
     ) -> Result<()> {
         let ormqr = if is_real::<W>() { pdormqr_ } else { pzunmqr_ };
-        let (trans, tau, mut info) = (letter::<W>(form), tau.as_ptr().cast(), 0);
-        let matrices = self.describe_mut(vectors).zip(self.describe_mut(b));
-        self.with_workspace::<W>(|work, lwork| {
-            // SAFETY: the descriptors match the matrices, which have the same rows. `tau` is that of
-            // the vectors, and the workspace has its stated length, or one for a query.
+        let vectors = self.describe_mut(vectors);
+        let b = self.describe_mut(b);
+        let mut info = 0;
+        self.with_workspace::<W>(|work, work_len| {
+            let Some(vectors) = &vectors else { return };
+            let Some(b) = &b else { return };
+            // SAFETY: the descriptors match the matrices, which have the same rows. `taus` belongs to
+            // the vectors. The workspace has its stated length, or one element for a query.
             #[rustfmt::skip]
-            matrices.inspect(|&((a, da), (b, db))| unsafe {
-                ormqr(&b'L', &trans, &db[2], &db[3], &da[3], a, &1, &1, &da, tau, b, &1, &1, &db,
-                    work, lwork, &mut info, 1, 1)
-            });
+            unsafe {
+                ormqr(
+                    FROM_THE_LEFT, transposition::<W>(form),
+                    &b.descriptor.rows, &b.descriptor.columns, &vectors.descriptor.columns,
+                    vectors.elements, FIRST, FIRST, &vectors.descriptor, taus.as_ptr().cast(),
+                    b.elements, FIRST, FIRST, &b.descriptor,
+                    work, work_len, &mut info, LETTER_LEN, LETTER_LEN,
+                )
+            };
         })?;
         outcome(info, Fieldless::Singular)
     }

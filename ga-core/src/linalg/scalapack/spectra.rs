@@ -1,12 +1,20 @@
 //! Eigenvalues and singular values.
 
 use super::sys::*;
-use super::{BLOCK, Scalapack, is_real, outcome, with_mpi};
+use super::{BLOCK, Scalapack, Workspace, is_real, outcome, with_mpi};
 use crate::Result;
 use crate::linalg::routines::Svd;
 use crate::linalg::work::Work;
 use crate::values::element::sealed::Double;
 use crate::values::origin::Fieldless;
+
+/// The workspaces of the eigensolver.
+struct Workspaces<W> {
+    elements: Workspace<W>,
+    /// Only the complex routine takes this.
+    reals: Workspace<f64>,
+    integers: Workspace<i32>,
+}
 
 impl Scalapack<'_> {
     pub fn eigh<W: Double>(
@@ -15,75 +23,103 @@ impl Scalapack<'_> {
         values: &mut [f64],
         vectors: &mut Work<W>,
     ) -> Result<()> {
-        let (n, w, mut info) = (&(values.len() as i32), values.as_mut_ptr(), 0);
-        let (part, side) = (
-            a.local().len() as f64,
-            (a.rows.len() + a.columns.len() + BLOCK) as f64,
-        );
-        let matrices = self.describe_mut(a).zip(self.describe_mut(vectors));
-        let mut call = |(work, lwork): (&mut [W], i32),
-                        (rwork, lrwork): (&mut [f64], i32),
-                        (iwork, liwork): (&mut [i32], i32)| {
-            let (work, rwork, iwork) = (
-                work.as_mut_ptr().cast(),
-                rwork.as_mut_ptr(),
-                iwork.as_mut_ptr(),
-            );
-            // SAFETY: the descriptors match the matrices, `w` has room for `n` values, and each
+        let n = values.len() as i32;
+        let part_len = a.local().len() as f64;
+        let part_sides = (a.rows.len() + a.columns.len() + BLOCK) as f64;
+        let a = self.describe_mut(a);
+        let vectors = self.describe_mut(vectors);
+        let mut info = 0;
+        let mut call = |work: &mut Workspaces<W>| {
+            let Some(a) = &a else { return };
+            let Some(vectors) = &vectors else { return };
+            // SAFETY: the descriptors match the matrices, and `values` has room for `n` values. Each
             // workspace has its stated length, or one element for a query.
             #[rustfmt::skip]
-            matrices.inspect(|&((a, da), (z, dz))| unsafe {
-                match is_real::<W>() {
-                    true => pdsyevd_(&b'V', &b'L', n, a, &1, &1, &da, w, z, &1, &1, &dz,
-                        work, &lwork, iwork, &liwork, &mut info, 1, 1),
-                    false => pzheevd_(&b'V', &b'L', n, a, &1, &1, &da, w, z, &1, &1, &dz,
-                        work, &lwork, rwork, &lrwork, iwork, &liwork, &mut info, 1, 1),
+            unsafe {
+                if is_real::<W>() {
+                    pdsyevd_(
+                        WITH_VECTORS, LOWER, &n,
+                        a.elements, FIRST, FIRST, &a.descriptor, values.as_mut_ptr(),
+                        vectors.elements, FIRST, FIRST, &vectors.descriptor,
+                        work.elements.values.as_mut_ptr().cast(), &work.elements.len,
+                        work.integers.values.as_mut_ptr(), &work.integers.len,
+                        &mut info, LETTER_LEN, LETTER_LEN,
+                    )
+                } else {
+                    pzheevd_(
+                        WITH_VECTORS, LOWER, &n,
+                        a.elements, FIRST, FIRST, &a.descriptor, values.as_mut_ptr(),
+                        vectors.elements, FIRST, FIRST, &vectors.descriptor,
+                        work.elements.values.as_mut_ptr().cast(), &work.elements.len,
+                        work.reals.values.as_mut_ptr(), &work.reals.len,
+                        work.integers.values.as_mut_ptr(), &work.integers.len,
+                        &mut info, LETTER_LEN, LETTER_LEN,
+                    )
                 }
-            });
+            };
         };
-        let (mut work, mut rwork, mut iwork) = ([W::zeroed()], [0.0], [0]);
-        with_mpi(self.group, || {
-            call((&mut work, -1), (&mut rwork, -1), (&mut iwork, -1))
-        })?;
-        // The answers leave out what the back transformation takes of small or uneven matrices.
-        let spare = (2.0 * side + f64::from(*n)) * BLOCK as f64;
-        let mut work = self.workspace(work[0].parts()[0] + spare)?;
-        let mut rwork = self.workspace(if is_real::<W>() {
+
+        let mut query = Workspaces {
+            elements: Workspace::query(),
+            reals: Workspace::query(),
+            integers: Workspace::query(),
+        };
+        with_mpi(self.group, || call(&mut query))?;
+
+        // For small or unevenly dealt matrices, ScaLAPACK asks for too little. Its answers leave out
+        // what the back transformation of the eigenvectors needs.
+        let spare = (2.0 * part_sides + f64::from(n)) * BLOCK as f64;
+        let reals_len = if is_real::<W>() {
             0.0
         } else {
-            rwork[0].max(3.0 * part) + spare
-        })?;
-        let mut iwork = self.workspace(f64::from(iwork[0]) + spare)?;
-        with_mpi(self.group, || {
-            call(
-                (&mut work.0, work.1),
-                (&mut rwork.0, rwork.1),
-                (&mut iwork.0, iwork.1),
-            )
-        })?;
+            query.reals.answer().max(3.0 * part_len) + spare
+        };
+        let mut work = Workspaces {
+            elements: self.workspace(query.elements.answer().real_part() + spare)?,
+            reals: self.workspace(reals_len)?,
+            integers: self.workspace(f64::from(query.integers.answer()) + spare)?,
+        };
+        with_mpi(self.group, || call(&mut work))?;
         outcome(info, Fieldless::NoConvergence)
     }
 
     pub fn fill_svd<W: Double>(&self, a: &mut Work<W>, svd: &mut Svd<W>) -> Result<()> {
-        let n = &(svd.values.len() as i32);
-        let mut rwork = vec![0.0; 1 + 4 * svd.values.len()];
-        let (values, rwork, mut info) = (svd.values.as_mut_ptr(), rwork.as_mut_ptr(), 0);
-        let vectors = self
-            .describe_mut(&mut svd.u)
-            .zip(self.describe_mut(&mut svd.v_adjoint));
-        let matrices = self.describe_mut(a).zip(vectors);
-        self.with_workspace::<W>(|work, lwork| {
-            // SAFETY: the descriptors match the matrices, which are square. `values` and `rwork` have
-            // their documented lengths, and the workspace has its stated length, or one for a query.
+        let n = svd.values.len() as i32;
+        // Only the complex routine takes this workspace.
+        let mut real_work = vec![0.0; 1 + 4 * svd.values.len()];
+        let u = self.describe_mut(&mut svd.u);
+        let v_adjoint = self.describe_mut(&mut svd.v_adjoint);
+        let a = self.describe_mut(a);
+        let mut info = 0;
+        self.with_workspace::<W>(|work, work_len| {
+            let Some(a) = &a else { return };
+            let Some(u) = &u else { return };
+            let Some(v_adjoint) = &v_adjoint else { return };
+            // SAFETY: the descriptors match the matrices, which are square. The values and `real_work`
+            // have their documented lengths. The workspace has its stated length, or one element for a
+            // query.
             #[rustfmt::skip]
-            matrices.inspect(|&((a, da), ((u, du), (vt, dvt)))| unsafe {
-                match is_real::<W>() {
-                    true => pdgesvd_(&b'V', &b'V', n, n, a, &1, &1, &da, values, u, &1, &1, &du,
-                        vt, &1, &1, &dvt, work, lwork, &mut info, 1, 1),
-                    false => pzgesvd_(&b'V', &b'V', n, n, a, &1, &1, &da, values, u, &1, &1, &du,
-                        vt, &1, &1, &dvt, work, lwork, rwork, &mut info, 1, 1),
+            unsafe {
+                if is_real::<W>() {
+                    pdgesvd_(
+                        WITH_VECTORS, WITH_VECTORS, &n, &n,
+                        a.elements, FIRST, FIRST, &a.descriptor, svd.values.as_mut_ptr(),
+                        u.elements, FIRST, FIRST, &u.descriptor,
+                        v_adjoint.elements, FIRST, FIRST, &v_adjoint.descriptor,
+                        work, work_len,
+                        &mut info, LETTER_LEN, LETTER_LEN,
+                    )
+                } else {
+                    pzgesvd_(
+                        WITH_VECTORS, WITH_VECTORS, &n, &n,
+                        a.elements, FIRST, FIRST, &a.descriptor, svd.values.as_mut_ptr(),
+                        u.elements, FIRST, FIRST, &u.descriptor,
+                        v_adjoint.elements, FIRST, FIRST, &v_adjoint.descriptor,
+                        work, work_len, real_work.as_mut_ptr(),
+                        &mut info, LETTER_LEN, LETTER_LEN,
+                    )
                 }
-            });
+            };
         })?;
         outcome(info, Fieldless::NoConvergence)
     }

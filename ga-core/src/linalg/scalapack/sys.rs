@@ -1,5 +1,7 @@
-//! The routines of BLACS and ScaLAPACK that are used. Elements and scalars are untyped, so that the
-//! real and the complex form of a routine have one type. Fortran takes each string's length last.
+//! The routines of BLACS and ScaLAPACK that we call.
+//!
+//! Elements and scalars are untyped, so that the real and the complex form of a routine have one type.
+//! Fortran takes every argument by reference, and the length of each string as an extra last argument.
 
 use mpi::ffi::MPI_Comm;
 use std::ffi::{c_char, c_void};
@@ -7,8 +9,50 @@ use std::ffi::{c_char, c_void};
 type Int<'a> = &'a i32;
 type Letter<'a> = &'a u8;
 type Elements = *mut c_void;
-type Descriptor<'a> = &'a [i32; 9];
+type Descriptor<'a> = &'a ArrayDescriptor;
 
+/// The nine integers by which ScaLAPACK knows the shape and the layout of a matrix.
+#[repr(C)]
+pub struct ArrayDescriptor {
+    /// [`DENSE`] is the only kind that we use.
+    pub kind: i32,
+    /// BLACS's handle of the grid of ranks.
+    pub context: i32,
+    pub rows: i32,
+    pub columns: i32,
+    pub block_rows: i32,
+    pub block_columns: i32,
+    /// The row and the column of the grid that hold the first block.
+    pub first_grid_row: i32,
+    pub first_grid_column: i32,
+    /// The distance between the columns of this rank's part, in elements.
+    pub leading_dimension: i32,
+}
+
+/// The kind of a dense, block-cyclic matrix.
+pub const DENSE: i32 = 1;
+
+/// The first row or column of a matrix. Every routine takes where its operands start, counting from 1.
+pub const FIRST: Int = &1;
+
+/// The length of a string argument, all of which have one letter.
+pub const LETTER_LEN: usize = 1;
+
+/// Given as the length of a workspace, this makes a routine do nothing but write the length that it
+/// wants to the workspace's first element.
+pub const QUERY: i32 = -1;
+
+// The letters that select what a routine does.
+pub const LOWER: Letter = &b'L';
+pub const UPPER: Letter = &b'U';
+pub const FROM_THE_LEFT: Letter = &b'L';
+pub const NON_UNIT_DIAGONAL: Letter = &b'N';
+pub const NO_TRANSPOSE: Letter = &b'N';
+pub const TRANSPOSE: Letter = &b'T';
+pub const CONJUGATE_TRANSPOSE: Letter = &b'C';
+pub const WITH_VECTORS: Letter = &b'V';
+
+/// Declares routines, of which several may share one list of arguments.
 macro_rules! routines {
     ($($($name:ident),+: $arguments:tt;)*) => {
         unsafe extern "C" { $($(pub fn $name $arguments;)+)* }
