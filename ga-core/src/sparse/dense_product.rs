@@ -13,19 +13,19 @@ use ndarray::Ix2;
 use rma_engine::{Call, Handle, Op};
 use std::ops::Range;
 
-/// The columns of a panel.
+/// The number of columns in a panel. A panel is a range of a dense matrix's columns.
 const WIDTH: usize = 8;
-/// The rows whose results are moved at once.
+/// The number of rows whose results are transferred at once.
 const ROWS: usize = 1 << 12;
 
-/// One row of a panel. The last panel may use only its start.
+/// One row of a panel. The last panel may be narrower, and then uses only the first elements.
 type Line<T> = [T; WIDTH];
 
-/// Starts to move some rows of a panel.
+/// Starts to get or put some rows of a panel.
 ///
 /// # Safety
 /// As for [`Storage::start`](crate::storage::Storage::start), with a line at `lines` for each row.
-unsafe fn start<T>(
+unsafe fn start_transfer<T>(
     panel: &Region,
     op: Op,
     rows: Range<usize>,
@@ -33,25 +33,28 @@ unsafe fn start<T>(
     handle: &mut Handle,
 ) -> Result<()> {
     let memory = Memory::dense(lines.cast(), &[rows.len(), WIDTH], size_of::<T>());
+    let part = panel.selection.narrowed(0, rows);
     // SAFETY: the panel is no wider than a line.
-    unsafe { (panel.storage).start(op, &panel.selection.narrowed(0, rows), &memory, handle) }
+    unsafe { panel.storage.start(op, &part, &memory, handle) }
 }
 
 impl<T: Element> SparseMatrix<T> {
-    /// Gets the rows of `panel` that this rank's rows use.
+    /// Gets the rows of `panel` that this rank's rows use. `lines` has one line for each slot.
     fn fetch_lines(&self, panel: &Region, lines: &mut [Line<T>]) -> Result<()> {
         assert_eq!(lines.len(), self.rows.columns.len());
         let mut next = lines.as_mut_ptr();
         panel.storage.completing(|handle| {
             for run in self.rows.columns.chunk_by(|a, b| a + 1 == *b) {
+                let rows = run[0]..run[0] + run.len();
                 // SAFETY: `lines` has a line for each column, and outlives the transfer.
-                unsafe { start(panel, Op::Get, run[0]..run[0] + run.len(), next, handle)? };
+                unsafe { start_transfer(panel, Op::Get, rows, next, handle)? };
                 next = next.wrapping_add(run.len());
             }
             Ok(())
         })
     }
 
+    /// One of this rank's rows, counting from 0, times the panel in `lines`.
     fn row_times(&self, row: usize, lines: &[Line<T>]) -> Line<T> {
         let Rows { slots, values, .. } = &self.rows;
         let sum = |entries: Range<usize>| {
@@ -65,21 +68,23 @@ impl<T: Element> SparseMatrix<T> {
         by_halves(self.rows.span(row), &sum, &join)
     }
 
+    /// Sets this rank's rows of `y` to `alpha * self * x + beta * y`.
+    ///
     /// # Safety
     /// `x` and `y` hold `T`, their shapes suit the matrix, and a phase borrows them, `y` mutably.
-    unsafe fn multiply_dense(&self, [alpha, beta]: [T; 2], x: &Region, y: &Region) -> Result<()> {
+    unsafe fn multiply_dense(&self, alpha: T, x: &Region, beta: T, y: &Region) -> Result<()> {
         let own = self.local_rows();
         let mut lines = memory::zeros::<Line<T>>(&self.group, self.rows.columns.len())?;
         let mut results = vec![[T::zeroed(); WIDTH]; own.len().min(ROWS)];
         for columns in chunks(0..x.selection.shape[1], WIDTH) {
-            let [x, y] =
-                [x, y].map(|whole| whole.with(whole.selection.narrowed(1, columns.clone())));
-            self.fetch_lines(&x, &mut lines)?;
+            let x_panel = x.with(x.selection.narrowed(1, columns.clone()));
+            let y_panel = y.with(y.selection.narrowed(1, columns));
+            self.fetch_lines(&x_panel, &mut lines)?;
             for rows in chunks(own.clone(), ROWS) {
                 let transfer = |op, results: &mut [Line<T>]| {
                     // SAFETY: `results` has a line for each row, and no other rank has these rows.
-                    (y.storage).completing(|handle| unsafe {
-                        start(&y, op, rows.clone(), results.as_mut_ptr(), handle)
+                    y_panel.storage.completing(|handle| unsafe {
+                        start_transfer(&y_panel, op, rows.clone(), results.as_mut_ptr(), handle)
                     })
                 };
                 let reads_y = beta != T::zeroed();
@@ -90,9 +95,10 @@ impl<T: Element> SparseMatrix<T> {
                     let sums = self
                         .row_times(row - own.start, &lines)
                         .map(|sum| alpha.times(sum));
-                    *result = match reads_y {
-                        true => std::array::from_fn(|i| sums[i].plus(beta.times(result[i]))),
-                        false => sums,
+                    *result = if reads_y {
+                        std::array::from_fn(|i| sums[i].plus(beta.times(result[i])))
+                    } else {
+                        sums
                     };
                 }
                 transfer(Op::Put, &mut results)?;
@@ -112,9 +118,11 @@ impl<T: Element> Patch<T, Ix2> {
         let _call = Call::enter("spmm");
         let phase = Phase::on(self.group(), "spmm", &[self.region(), x.region()], &a.id)?;
         phase.check_group(&a.group)?;
-        same_shape(&[a.dim().1, x.dim().1], x.shape())?;
-        same_shape(&[a.dim().0, x.dim().1], self.shape())?;
+        let (a_rows, a_columns) = a.dim();
+        let (_, width) = x.dim();
+        same_shape(&[a_columns, width], x.shape())?;
+        same_shape(&[a_rows, width], self.shape())?;
         // SAFETY: both hold `T`, the shapes agree, and the phase borrows them as the signature does.
-        phase.finish(unsafe { a.multiply_dense([alpha, beta], x.region(), self.region()) })
+        phase.finish(unsafe { a.multiply_dense(alpha, x.region(), beta, self.region()) })
     }
 }

@@ -11,14 +11,15 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock};
 
-/// Consecutive columns are fetched as a range from this many, and otherwise from a list.
+/// A run of at least this many consecutive columns is fetched as one range. The columns of shorter runs
+/// are fetched by a list of indices.
 const LONG_RUN: usize = 64;
 
 /// A sparse matrix, of which each rank of a [`Group`] keeps a range of rows.
 ///
-/// Its entries are fixed once it is made. [`Patch::spmv`](crate::Patch::spmv) multiplies a vector by it,
-/// and [`Patch::spmm`](crate::Patch::spmm) a matrix. The rows of one rank may use at most 2^32 different
-/// columns. Where memory runs short, every rank gets an error.
+/// Its entries are fixed once it is made. [`Patch::spmv`](crate::Patch::spmv) multiplies it by a vector,
+/// and [`Patch::spmm`](crate::Patch::spmm) by a dense matrix. The rows of one rank may use at most 2^32
+/// different columns. If any rank runs short of memory, every rank gets an error.
 ///
 /// ```
 /// # use ga_core::prelude::*;
@@ -37,23 +38,26 @@ pub struct SparseMatrix<T> {
     /// The same on every rank, and different for every matrix.
     pub(super) id: u64,
     pub(super) shape: (usize, usize),
+    /// The number of entries on all ranks.
     entries: usize,
     /// Where each rank's rows start, and where the last rank's end.
     pub(super) cuts: Vec<usize>,
     pub(super) rows: Rows<T>,
     pub(super) fetches: Fetches,
-    /// Room for a vector's elements at the columns that the rows use.
+    /// A buffer for the elements of a vector that the rows use. It is kept between products.
     pub(super) fetched: Mutex<Vec<T>>,
+    /// The transpose, once [`Patch::spmv_transposed`](crate::Patch::spmv_transposed) has made it.
     pub(super) transposed: OnceLock<Box<SparseMatrix<T>>>,
 }
 
-/// How a vector's elements at the columns of some rows are fetched.
+/// The plan for fetching the elements of a vector that this rank's rows use.
 #[derive(Default)]
 pub(super) struct Fetches {
-    /// Slots whose columns are consecutive.
+    /// Long ranges of slots whose columns are consecutive.
     pub runs: Vec<Range<usize>>,
-    /// The other slots, and their columns.
+    /// The slots that are in no long run.
     pub single_slots: Vec<u32>,
+    /// The column of each of `single_slots`.
     pub single_columns: Vec<usize>,
 }
 
@@ -78,21 +82,26 @@ impl Fetches {
 }
 
 impl<T: Element> SparseMatrix<T> {
-    /// From each rank's `rows`, or the first rank's error. Collective.
+    /// A matrix of each rank's `rows`. If some ranks have errors instead, all get the first. Collective.
     pub(super) fn from_rows(
         group: &Group,
         shape: (usize, usize),
         cuts: Vec<usize>,
         rows: Result<Rows<T>>,
     ) -> Result<Self> {
+        /// The number of matrices that this process has made.
         static MADE: AtomicU64 = AtomicU64::new(0);
-        let planned =
-            rows.and_then(|rows| Ok((Fetches::of(&rows.columns, &mut Room::new(group))?, rows)));
+        let planned = rows.and_then(|rows| {
+            let fetches = Fetches::of(&rows.columns, &mut Room::new(group))?;
+            Ok((fetches, rows))
+        });
         let (fetches, rows) = group.all_ok(planned)?;
-        let share = fingerprint((group.runtime().rank(), MADE.fetch_add(1, Ordering::Relaxed)));
+        // No process uses a serial number twice, so the sum of all ranks' hashes identifies the matrix.
+        let serial_number = MADE.fetch_add(1, Ordering::Relaxed);
+        let own_hash = fingerprint((group.runtime().rank(), serial_number));
         Ok(SparseMatrix {
             group: group.clone(),
-            id: group.sum(share)?,
+            id: group.sum(own_hash)?,
             entries: group.sum(rows.values.len())?,
             fetched: Mutex::default(),
             transposed: OnceLock::new(),
@@ -120,15 +129,17 @@ impl<T: Element> SparseMatrix<T> {
 
     /// The layout of a vector that gives each rank the elements of its rows. Local.
     pub fn row_layout(&self) -> Layout<Ix1> {
-        Layout::new(self.shape.0).cuts([&self.cuts[1..self.group.size()]])
+        let (rows, _) = self.shape;
+        Layout::new(rows).cuts([&self.cuts[1..self.group.size()]])
     }
 
     /// This rank's entries, in row-major order. Local.
     ///
     /// To scale or cut a matrix, map these into [`from_triplets`](Self::from_triplets).
     pub fn local_triplets(&self) -> impl Iterator<Item = (usize, usize, T)> + '_ {
-        (self.local_rows().enumerate()).flat_map(|(own, row)| {
-            (self.rows.entries(own)).map(move |(column, value)| (row, column, value))
+        self.local_rows().enumerate().flat_map(|(local_row, row)| {
+            let entries = self.rows.entries(local_row);
+            entries.map(move |(column, value)| (row, column, value))
         })
     }
 }

@@ -15,20 +15,25 @@ use rma_engine::{Call, Op};
 use std::ops::Range;
 use std::sync::PoisonError;
 
-/// The rows whose results are moved at once.
+/// The number of rows whose results are transferred at once.
 const ROWS: usize = 1 << 14;
 
 impl<T: Element> SparseMatrix<T> {
-    /// Gets the elements of `x` that this rank's rows use. The singles arrive at the end of `fetched`.
+    /// Gets the elements of `x` that this rank's rows use, into `fetched` in the order of their slots.
+    ///
+    /// The elements that are fetched singly arrive in extra space at the end of `fetched`, and are then
+    /// copied to their slots.
     fn fetch(&self, x: &Patch<T, Ix1>, fetched: &mut Vec<T>) -> Result<()> {
         let Fetches {
             runs,
             single_slots,
             single_columns,
         } = &self.fetches;
-        let (x, columns) = (x.region(), &self.rows.columns);
-        if fetched.len() != columns.len() + single_columns.len() {
-            *fetched = memory::zeros(&self.group, columns.len() + single_columns.len())?;
+        let x = x.region();
+        let columns = &self.rows.columns;
+        let buffer_len = columns.len() + single_columns.len();
+        if fetched.len() != buffer_len {
+            *fetched = memory::zeros(&self.group, buffer_len)?;
         }
         let (by_slot, singles) = fetched.split_at_mut(columns.len());
         let start = by_slot.as_mut_ptr();
@@ -41,12 +46,15 @@ impl<T: Element> SparseMatrix<T> {
             // SAFETY: `singles` has a place for each of these columns, and outlives the transfer.
             unsafe { x.start_list(Op::Get, single_columns, &raw mut *singles, handle) }
         })?;
-        (single_slots.iter().zip(singles))
-            .for_each(|(&slot, value)| by_slot[slot as usize] = *value);
+        for (&slot, value) in single_slots.iter().zip(singles) {
+            by_slot[slot as usize] = *value;
+        }
         Ok(())
     }
 
-    /// Calls `update` with each of `results`, which start at own row `first`, and that row times `x`.
+    /// Calls `update(result, row times x)` for each of `results`, which belong to consecutive rows.
+    ///
+    /// `first` is the first of those rows, counting from this rank's first row. `x` is indexed by slot.
     #[inline]
     fn multiply_rows(&self, first: usize, x: &[T], results: &mut [T], update: impl Fn(&mut T, T)) {
         let Rows {
@@ -68,23 +76,19 @@ impl<T: Element> SparseMatrix<T> {
         }
     }
 
+    /// Sets one thread's `share` of this rank's rows of `y` to `alpha * self * x + beta * y`.
+    ///
     /// # Safety
-    /// `y` holds `T` and has the matrix's rows, a phase borrows it mutably, and `share` is taken once.
-    unsafe fn multiply(
-        &self,
-        share: Share,
-        [alpha, beta]: [T; 2],
-        x: &[T],
-        y: &Region,
-    ) -> Result<()> {
+    /// `y` holds `T`, and has as many elements as the matrix has rows. A phase borrows `y` mutably. No
+    /// other call has the same `share`.
+    unsafe fn multiply(&self, share: Share, alpha: T, x: &[T], beta: T, y: &Region) -> Result<()> {
         let first_row = self.local_rows().start;
-        let own = share.of(self.local_rows().len());
-        let mut buffer = vec![T::zeroed(); own.len().min(ROWS)];
-        chunks(own, ROWS).try_for_each(|own| {
-            let results = &mut buffer[..own.len()];
-            let part = y
-                .selection
-                .narrowed(0, first_row + own.start..first_row + own.end);
+        let share_rows = share.of(self.local_rows().len());
+        let mut buffer = vec![T::zeroed(); share_rows.len().min(ROWS)];
+        for rows in chunks(share_rows, ROWS) {
+            let results = &mut buffer[..rows.len()];
+            let global_rows = first_row + rows.start..first_row + rows.end;
+            let part = y.selection.narrowed(0, global_rows);
             let transfer = |op, results: &mut [T]| {
                 let memory =
                     Memory::dense(results.as_mut_ptr().cast(), part.shape(), size_of::<T>());
@@ -92,15 +96,16 @@ impl<T: Element> SparseMatrix<T> {
                 unsafe { y.storage.transfer(op, &part, &memory) }
             };
             if beta == T::zeroed() {
-                self.multiply_rows(own.start, x, results, |y, sum| *y = alpha.times(sum));
+                self.multiply_rows(rows.start, x, results, |y, sum| *y = alpha.times(sum));
             } else {
                 transfer(Op::Get, results)?;
-                self.multiply_rows(own.start, x, results, |y, sum| {
+                self.multiply_rows(rows.start, x, results, |y, sum| {
                     *y = alpha.times(sum).plus(beta.times(*y))
                 });
             }
-            transfer(Op::Put, results)
-        })
+            transfer(Op::Put, results)?;
+        }
+        Ok(())
     }
 }
 
@@ -108,23 +113,25 @@ impl<T: Element> Patch<T, Ix1> {
     /// Sets the vector to `alpha * a * x + beta * self`, for a sparse `a`. Collective.
     ///
     /// Each rank fetches only the elements of `x` that its rows use. The vectors may have any layouts,
-    /// and [`SparseMatrix::row_layout`] moves least. If `beta` is 0, the old elements are not read.
+    /// but [`SparseMatrix::row_layout`] moves the least data. If `beta` is 0, the old elements are not read.
     #[track_caller]
     pub fn spmv(&mut self, alpha: T, a: &SparseMatrix<T>, x: &Self, beta: T) -> Result<()> {
         let _call = Call::enter("spmv");
-        let (group, y) = (self.group(), self.region());
+        let group = self.group();
+        let y = self.region();
         let phase = Phase::on(group, "spmv", &[y, x.region()], &a.id)?;
         phase.check_group(&a.group)?;
-        same_shape(&[a.dim().1], x.shape())?;
-        same_shape(&[a.dim().0], self.shape())?;
+        let (rows, columns) = a.dim();
+        same_shape(&[columns], x.shape())?;
+        same_shape(&[rows], self.shape())?;
         let fetched = &mut *a.fetched.lock().unwrap_or_else(PoisonError::into_inner);
-        phase.finish(a.fetch(x, fetched).and_then(|()| {
+        let outcome = a.fetch(x, fetched).and_then(|()| {
             // SAFETY: the shapes agree, the phase borrows `self` mutably, and each share comes once.
-            let multiply = |share| unsafe { a.multiply(share, [alpha, beta], fetched, y) };
-            in_shares(group, a.rows.values.len(), &multiply)
-                .into_iter()
-                .collect()
-        }))
+            let multiply = |share| unsafe { a.multiply(share, alpha, fetched, beta, y) };
+            let outcomes = in_shares(group, a.rows.values.len(), &multiply);
+            outcomes.into_iter().collect()
+        });
+        phase.finish(outcome)
     }
 
     /// [`spmv`](Self::spmv) by the transpose of `a`, which is not conjugated. Collective.

@@ -5,11 +5,11 @@
 use bytemuck::{Pod, Zeroable};
 use std::ops::Range;
 
-/// Rows that count from 0. Each row's entries are in ascending order of their columns.
+/// One rank's rows, numbered from 0. Each row's entries are in ascending order of their columns.
 pub(super) struct Rows<T> {
     /// Where each row starts in `slots` and `values`, and where the last ends.
     pub starts: Vec<usize>,
-    /// Each entry's place in `columns`.
+    /// Each entry's slot, which is the position of its column in `columns`.
     pub slots: Vec<u32>,
     pub values: Vec<T>,
     /// The columns that the rows use, in ascending order.
@@ -17,7 +17,7 @@ pub(super) struct Rows<T> {
 }
 
 impl<T: Copy> Rows<T> {
-    /// The places of a row's entries.
+    /// The positions of a row's entries in `slots` and `values`.
     #[inline]
     pub fn span(&self, row: usize) -> Range<usize> {
         self.starts[row]..self.starts[row + 1]
@@ -26,10 +26,12 @@ impl<T: Copy> Rows<T> {
     /// The column and the value of each of a row's entries.
     #[inline]
     pub fn entries(&self, row: usize) -> impl Iterator<Item = (usize, T)> + '_ {
-        let entries = self.slots[self.span(row)]
+        let slots = &self.slots[self.span(row)];
+        let values = &self.values[self.span(row)];
+        slots
             .iter()
-            .zip(&self.values[self.span(row)]);
-        entries.map(|(&slot, &value)| (self.columns[slot as usize], value))
+            .zip(values)
+            .map(|(&slot, &value)| (self.columns[slot as usize], value))
     }
 
     /// The [`entries`](Self::entries) of several rows.
@@ -39,7 +41,7 @@ impl<T: Copy> Rows<T> {
     }
 }
 
-/// An entry on its way between ranks. Whoever sends it says what the key means.
+/// An entry on its way between ranks. The key encodes its position, in a way that the sender chooses.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]
 pub(super) struct Entry<T> {

@@ -2,32 +2,36 @@
 
 #![forbid(unsafe_code)]
 
-use super::columns::Columns;
-use super::exchange::Inbox;
 use super::matrix::SparseMatrix;
+use super::remote_rows::fetch_rows;
 use super::room::Room;
-use super::rows::{Entry, Rows};
+use super::rows::Rows;
 use crate::storage::phase::Phase;
 use crate::values::error::same_shape;
 use crate::{Element, Result};
 use rma_engine::Call;
 use std::ops::Range;
 
-/// The terms that are added one after another. Longer sums are added by halves.
-const IN_A_ROW: usize = 64;
+/// Up to this many terms are added one after another. Longer sums are split in halves, which keeps their
+/// rounding errors small.
+const LONGEST_PLAIN_SUM: usize = 64;
 
-/// One row of a product.
+/// One row of a product, while it is being summed.
 struct Accumulator<T> {
-    /// For each slot.
+    /// The sum so far, for each slot of the right operand.
     sums: Vec<T>,
+    /// For each slot, whether the row has an entry there.
     is_used: Vec<bool>,
+    /// The slots at which the row has entries, in no order.
     used: Vec<u32>,
 }
 
 impl<T: Element> Accumulator<T> {
+    /// Adds `factor` times the row that has these `slots` and `values`.
     #[inline]
     fn add(&mut self, slots: &[u32], values: &[T], factor: T) {
         let sums = &mut self.sums[..];
+        // With slices of one length, one check of bounds serves both.
         let is_used = &mut self.is_used[..sums.len()];
         for (&slot, &value) in slots.iter().zip(values) {
             let at = slot as usize;
@@ -39,22 +43,20 @@ impl<T: Element> Accumulator<T> {
         }
     }
 
-    /// Moves the row to the ends of `slots` and `values`.
+    /// Appends the row to `slots` and `values`, and leaves the accumulator empty.
     fn drain(&mut self, room: &mut Room, slots: &mut Vec<u32>, values: &mut Vec<T>) -> Result<()> {
         room.reserve(slots, self.used.len())?;
         room.reserve(values, self.used.len())?;
         for slot in self.used.drain(..) {
             self.is_used[slot as usize] = false;
             slots.push(slot);
-            values.push(std::mem::replace(
-                &mut self.sums[slot as usize],
-                T::zeroed(),
-            ));
+            values.push(self.sums[slot as usize]);
+            self.sums[slot as usize] = T::zeroed();
         }
         Ok(())
     }
 
-    /// Sets the row, which is empty, to these entries of `left` times `right`.
+    /// Sets the empty accumulator to the product of some `entries` of one row of `left` with `right`.
     fn multiply(
         &mut self,
         room: &mut Room,
@@ -62,7 +64,7 @@ impl<T: Element> Accumulator<T> {
         entries: Range<usize>,
         right: &Rows<T>,
     ) -> Result<()> {
-        if entries.len() <= IN_A_ROW {
+        if entries.len() <= LONGEST_PLAIN_SUM {
             for entry in entries {
                 let span = right.span(left.slots[entry] as usize);
                 self.add(
@@ -74,14 +76,17 @@ impl<T: Element> Accumulator<T> {
             return Ok(());
         }
         let middle = entries.start + entries.len() / 2;
-        let (mut slots, mut values) = (Vec::new(), Vec::new());
+        // The first half's sums are set aside while the accumulator sums the second half.
+        let mut first_slots = Vec::new();
+        let mut first_values = Vec::new();
         self.multiply(room, left, entries.start..middle, right)?;
-        self.drain(room, &mut slots, &mut values)?;
+        self.drain(room, &mut first_slots, &mut first_values)?;
         self.multiply(room, left, middle..entries.end, right)?;
-        for (slot, value) in slots.into_iter().zip(values) {
-            if std::mem::replace(&mut self.is_used[slot as usize], true) {
+        for (slot, value) in first_slots.into_iter().zip(first_values) {
+            if self.is_used[slot as usize] {
                 self.sums[slot as usize] = self.sums[slot as usize].plus(value);
             } else {
+                self.is_used[slot as usize] = true;
                 self.sums[slot as usize] = value;
                 self.used.push(slot);
             }
@@ -90,16 +95,17 @@ impl<T: Element> Accumulator<T> {
     }
 }
 
-/// `right` has a row for each slot of `left`.
+/// The product `left * right`, where `right` has one row for each slot of `left`.
 fn multiply<T: Element>(room: &mut Room, left: &Rows<T>, right: Rows<T>) -> Result<Rows<T>> {
     let width = right.columns.len();
     let mut row = Accumulator {
         sums: room.filled(width, T::zeroed())?,
         is_used: room.filled(width, false)?,
-        used: room.list(width)?,
+        used: room.with_capacity(width)?,
     };
-    let mut starts = room.list(left.starts.len())?;
-    let (mut slots, mut values) = (Vec::new(), Vec::new());
+    let mut starts = room.with_capacity(left.starts.len())?;
+    let mut slots = Vec::new();
+    let mut values = Vec::new();
     starts.push(0);
     for ends in left.starts.windows(2) {
         row.multiply(room, left, ends[0]..ends[1], &right)?;
@@ -118,92 +124,21 @@ fn multiply<T: Element>(room: &mut Room, left: &Rows<T>, right: Rows<T>) -> Resu
 }
 
 impl<T: Element> SparseMatrix<T> {
-    /// The `wanted` rows, which ascend, from their owners. Collective, but the inner error is this rank's.
-    fn fetch_rows(&self, room: &mut Room, wanted: &[usize]) -> Result<Result<Rows<T>>> {
-        let group = &self.group;
-        let ask = |ends: &[usize]| {
-            let [first, end] =
-                [ends[0], ends[1]].map(|cut| wanted.partition_point(|&row| row < cut));
-            let mut rows = room.list(end - first)?;
-            rows.extend(wanted[first..end].iter().map(|row| row - ends[0]));
-            Ok(vec![rows])
-        };
-        let requests = group.all_ok(self.cuts.windows(2).map(ask).collect())?;
-        let requests = Inbox::exchange(group, requests)?;
-        let me = group.rank();
-        let answer = |(asker, rows): (usize, &[usize])| {
-            let mut lens = room.list(rows.len())?;
-            lens.extend(rows.iter().map(|&row| self.rows.span(row).len()));
-            // This rank reads its own entries where they are.
-            let mut entries = Vec::new();
-            if asker != me {
-                room.reserve(&mut entries, lens.iter().sum())?;
-                self.rows.entries_of(rows).for_each(|(column, value)| {
-                    entries.push(Entry {
-                        key: column as u64,
-                        value,
-                    })
-                });
-            }
-            Ok((vec![lens], vec![entries]))
-        };
-        let (lens, entries) =
-            group.all_ok(requests.parcels(0).enumerate().map(answer).collect())?;
-        let lens = Inbox::<usize>::exchange(group, lens)?;
-        let entries = Inbox::<Entry<T>>::exchange(group, entries)?;
-        let sent_by = |ranks: Range<usize>| {
-            let sent = ranks.flat_map(|rank| entries.parcel(rank, 0));
-            sent.map(|&Entry { key, value }| (key as usize, value))
-        };
-        let own = || self.rows.entries_of(requests.parcel(me, 0));
-        let all = || {
-            sent_by(0..me)
-                .chain(own())
-                .chain(sent_by(me + 1..group.size()))
-        };
-        let mut compress = || {
-            let mut starts = room.list(wanted.len() + 1)?;
-            starts.push(0);
-            (lens.parcels(0).flatten()).for_each(|len| starts.push(starts[starts.len() - 1] + len));
-            let count = starts[wanted.len()];
-            let columns = Columns::new(room, self.shape.1, count, all().map(|(column, _)| column))?;
-            let mut slots = room.list(count)?;
-            let mut values = room.list(count)?;
-            all().for_each(|(column, value)| {
-                slots.push(columns.slot(column));
-                values.push(value);
-            });
-            Ok(Rows {
-                starts,
-                slots,
-                values,
-                columns: columns.ascending,
-            })
-        };
-        Ok(compress())
-    }
-
-    /// The product `self * other`, whose rows are cut as those of `self` are. Collective.
+    /// The product `self * other`, whose rows are divided as those of `self` are. Collective.
     ///
-    /// Each rank needs room for its part of the result, and for the rows of `other` that its own use.
+    /// Each rank needs room for its part of the result, and for the rows of `other` that its rows use.
     #[track_caller]
     pub fn matmul(&self, other: &Self) -> Result<Self> {
         let _call = Call::enter("matmul");
         let group = &self.group;
         let phase = Phase::on(group, "matmul", &[], &(self.id, other.id))?;
         phase.check_group(&other.group)?;
-        same_shape(
-            &[self.shape.1, other.shape.1],
-            &[other.shape.0, other.shape.1],
-        )?;
+        let (height, inner) = self.shape;
+        let (other_height, width) = other.shape;
+        same_shape(&[inner, width], &[other_height, width])?;
         let room = &mut Room::new(group);
-        let right = other.fetch_rows(room, &self.rows.columns)?;
+        let right = fetch_rows(other, room, &self.rows.columns)?;
         let rows = right.and_then(|right| multiply(room, &self.rows, right));
-        Self::from_rows(
-            group,
-            (self.shape.0, other.shape.1),
-            self.cuts.clone(),
-            rows,
-        )
+        Self::from_rows(group, (height, width), self.cuts.clone(), rows)
     }
 }
