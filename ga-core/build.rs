@@ -8,10 +8,8 @@ fn main() {
         return;
     }
     println!("cargo::rerun-if-env-changed=MPICC");
-    for flag in env::var("SCALAPACK_LIBS")
-        .unwrap_or_else(|_| debians_library())
-        .split_whitespace()
-    {
+    let flags = env::var("SCALAPACK_LIBS").unwrap_or_else(|_| debians_library());
+    for flag in flags.split_whitespace() {
         match flag.split_at_checked(2) {
             Some(("-L", folder)) => println!("cargo::rustc-link-search={folder}"),
             Some(("-l", name)) => println!("cargo::rustc-link-lib={name}"),
@@ -20,13 +18,13 @@ fn main() {
     }
 }
 
-/// Debian names the library after its MPI.
+/// The flag that links Debian's ScaLAPACK, which is named after the MPI that it was built for.
 fn debians_library() -> String {
     let compiler = env::var_os("MPICC").unwrap_or("mpicc".into());
-    let shown = Command::new(compiler)
-        .arg("-show")
-        .output()
-        .map(|output| output.stdout);
-    let is_mpich = String::from_utf8_lossy(&shown.unwrap_or_default()).contains("mpich");
+    // `-show` prints the command that the compiler's wrapper runs, with the MPI's folders in it.
+    let is_mpich = match Command::new(compiler).arg("-show").output() {
+        Ok(output) => String::from_utf8_lossy(&output.stdout).contains("mpich"),
+        Err(_) => false,
+    };
     format!("-lscalapack-{}", if is_mpich { "mpich" } else { "openmpi" })
 }

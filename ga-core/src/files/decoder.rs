@@ -8,6 +8,7 @@ use crate::geometry::tile::unravel;
 use bytemuck::{Pod, pod_read_unaligned};
 use std::{fmt, io};
 
+/// NumPy's mark for this machine's byte order.
 pub(super) const NATIVE: char = if cfg!(target_endian = "little") {
     '<'
 } else {
@@ -23,22 +24,29 @@ pub(crate) enum Value {
 }
 
 impl Value {
-    /// The same number as a `T`, if there is one.
+    /// The same number as a `T`, or `None` if `T` cannot hold it exactly.
     #[inline]
     pub fn exactly<T: Element>(self) -> Option<T> {
-        let parts = match self {
-            Value::Integer(value) => return T::from_integer(value),
-            Value::Parts([re, 0.0]) if T::NUMPY.starts_with('i') => {
-                return T::from_integer(Some(re as i128).filter(|_| re.fract() == 0.0)?);
+        let is_integer_type = T::NUMPY.starts_with('i');
+        match self {
+            Value::Integer(value) => T::from_integer(value),
+            Value::Parts([re, 0.0]) if is_integer_type => {
+                if re.fract() == 0.0 {
+                    T::from_integer(re as i128)
+                } else {
+                    None
+                }
             }
-            Value::Parts(parts) => parts,
-        };
-        let near = T::from_parts(parts);
-        let is_same = |(a, b): (f64, f64)| a == b || a.is_nan() && b.is_nan();
-        (parts.into_iter().zip(near.parts()).all(is_same)).then_some(near)
+            Value::Parts([re, im]) => {
+                let nearest = T::from_parts([re, im]);
+                let [nearest_re, nearest_im] = nearest.parts();
+                let is_same = |a: f64, b: f64| a == b || (a.is_nan() && b.is_nan());
+                (is_same(re, nearest_re) && is_same(im, nearest_im)).then_some(nearest)
+            }
+        }
     }
 
-    /// Says that `T` does not hold this value, which is at `place`, and what to do.
+    /// The error that `T` cannot hold this value, which lies at `place`. It also says what to do.
     pub fn refusal<T: Element>(self, place: &str) -> io::Error {
         let wanted = std::any::type_name::<T>().replace("num_complex::", "");
         let fits = |other: &str| format!("Load it as {other}, or convert it first");
@@ -69,11 +77,14 @@ impl fmt::Display for Value {
     }
 }
 
-/// A type of NumPy, the other element types that hold all its values, and how to read one value.
+/// One of NumPy's types of numbers.
 struct Format {
+    /// NumPy's name without the byte order: a letter for the kind, and the number of bytes.
     name: &'static str,
     bytes: usize,
+    /// The names of the other element types that hold every value of this type.
     fits: &'static [&'static str],
+    /// Reads one value from bytes in this machine's order.
     read: fn(&[u8]) -> Value,
 }
 
@@ -107,8 +118,10 @@ const fn complex<V: Pod + Into<f64>>(name: &'static str, fits: &'static [&'stati
     }
 }
 
+/// The names of all element types.
 const ANY: &[&str] = &["i4", "i8", "f4", "f8", "c8", "c16"];
 const FORMATS: &[Format] = &[
+    // A boolean is a byte, and any byte but 0 is true.
     Format {
         read: |bytes| Value::Integer((bytes[0] != 0).into()),
         ..integer::<u8>("b1", ANY)
@@ -134,22 +147,28 @@ type Read<'a> = dyn FnMut(&mut [u8]) -> io::Result<()> + 'a;
 /// Turns the bytes of one array into elements.
 pub(super) struct Decoder {
     format: &'static Format,
+    /// Whether the file's byte order differs from this machine's.
     swapped: bool,
-    /// The array's, for messages.
+    /// The array's shape and order of axes, by which a message names an element.
     shape: Vec<usize>,
     fortran_order: bool,
+    /// Holds the bytes of a chunk that needs converting.
     buffer: Vec<u8>,
 }
 
 impl Decoder {
     /// `None` unless `dtype` is a type of numbers.
     pub fn new(dtype: &str, shape: &[usize], fortran_order: bool) -> Option<Decoder> {
-        let (order, name) = dtype
-            .split_at_checked(1)
-            .filter(|(order, _)| "<>=|".contains(order))?;
+        let (order, name) = dtype.split_at_checked(1)?;
+        let swapped = match order {
+            "<" | ">" => !order.starts_with(NATIVE),
+            // These mean the machine's own order, and a type that has no order.
+            "=" | "|" => false,
+            _ => return None,
+        };
         Some(Decoder {
             format: FORMATS.iter().find(|format| format.name == name)?,
-            swapped: "<>".contains(order) && !order.starts_with(NATIVE),
+            swapped,
             shape: shape.into(),
             fortran_order,
             buffer: Vec::new(),
@@ -174,28 +193,33 @@ impl Decoder {
         read: &mut Read,
     ) -> io::Result<()> {
         let Format { name, bytes, .. } = *self.format;
-        let part = if name.starts_with('c') {
-            bytes / 2
-        } else {
-            bytes
-        };
+        // The two parts of a complex number are swapped separately.
+        let is_complex = name.starts_with('c');
+        let part_bytes = if is_complex { bytes / 2 } else { bytes };
         let swapped = self.swapped;
         let mut fill = |raw: &mut [u8]| {
             read(raw)?;
             if swapped {
-                raw.chunks_exact_mut(part).for_each(<[u8]>::reverse);
+                for part in raw.chunks_exact_mut(part_bytes) {
+                    part.reverse();
+                }
             }
             Ok(())
         };
         if name == T::NUMPY {
             return fill(bytemuck::cast_slice_mut(out));
         }
-        for (chunk, out) in out.chunks_mut(CHUNK).enumerate() {
-            self.buffer.resize(out.len() * bytes, 0);
+        let mut number = first;
+        for chunk in out.chunks_mut(CHUNK) {
+            self.buffer.resize(chunk.len() * bytes, 0);
             fill(&mut self.buffer)?;
             let values = self.buffer.chunks_exact(bytes).map(self.format.read);
-            for ((cell, value), number) in out.iter_mut().zip(values).zip(first + chunk * CHUNK..) {
-                *cell = (value.exactly()).ok_or_else(|| value.refusal::<T>(&self.place(number)))?;
+            for (cell, value) in chunk.iter_mut().zip(values) {
+                let Some(element) = value.exactly() else {
+                    return Err(value.refusal::<T>(&self.place(number)));
+                };
+                *cell = element;
+                number += 1;
             }
         }
         Ok(())
@@ -203,11 +227,15 @@ impl Decoder {
 
     /// Names the index of the file's element `number`.
     fn place(&self, number: usize) -> String {
-        let in_file_order = |entries: &[usize]| match self.fortran_order {
-            true => entries.iter().rev().copied().collect(),
-            false => entries.to_vec(),
-        };
-        let index = unravel(number, &in_file_order(&self.shape));
-        format!("at index {:?}", in_file_order(&index[..self.shape.len()]))
+        // `unravel` takes C's order of axes, so Fortran's order is reversed before and after.
+        let mut shape = self.shape.clone();
+        if self.fortran_order {
+            shape.reverse();
+        }
+        let mut index = unravel(number, &shape)[..shape.len()].to_vec();
+        if self.fortran_order {
+            index.reverse();
+        }
+        format!("at index {index:?}")
     }
 }

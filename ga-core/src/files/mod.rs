@@ -12,5 +12,5 @@ pub(crate) use decoder::Value;
 pub use header::NpyHeader;
 pub use npz::NpzReader;
 
-/// The elements that are converted, or pass through rank 0, at once.
+/// The number of elements that are converted, or that pass through rank 0, at once.
 const CHUNK: usize = 1 << 16;

@@ -24,16 +24,25 @@ unsafe extern "C" {
     pub fn GA_MPI_Comm() -> mpi::ffi::MPI_Comm;
 }
 
-/// The codes of `gacommon.h` for the type of `scale`. A `long` and a `long long` are both `i64`.
+// The codes of the element types, from `gacommon.h`.
+const C_INT: c_int = 1001;
+const C_LONG: c_int = 1002;
+const C_FLOAT: c_int = 1003;
+const C_DBL: c_int = 1004;
+const C_SCPL: c_int = 1006;
+const C_DCPL: c_int = 1007;
+const C_LONGLONG: c_int = 1016;
+
+/// The codes that stand for the type of `scale`. A `long` and a `long long` are both `i64`.
 pub fn type_codes(scale: rma_engine::Scale) -> &'static [c_int] {
     use rma_engine::Scale::*;
     match scale {
-        I32(_) => &[1001],
-        I64(_) => &[1002, 1016],
-        F32(_) => &[1003],
-        F64(_) => &[1004],
-        C32(_) => &[1006],
-        C64(_) => &[1007],
+        I32(_) => &[C_INT],
+        I64(_) => &[C_LONG, C_LONGLONG],
+        F32(_) => &[C_FLOAT],
+        F64(_) => &[C_DBL],
+        C32(_) => &[C_SCPL],
+        C64(_) => &[C_DCPL],
         _ => &[],
     }
 }
