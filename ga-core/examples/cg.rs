@@ -1,4 +1,4 @@
-//! Conjugate gradients on a dense, positive definite matrix. They must find a known solution.
+//! Conjugate gradients on a dense, positive definite matrix. The result is checked against a known solution.
 
 use ga_core::prelude::*;
 
@@ -14,18 +14,25 @@ pub fn main() -> ga_core::Result<()> {
 
     // From x = 0, the residual is the right-hand side.
     let mut x = GlobalArray::zeros_like(&solution)?;
-    let (mut residual, mut image) = (x.duplicate()?, x.duplicate()?);
+    let mut residual = x.duplicate()?;
+    let mut a_direction = x.duplicate()?;
     residual.gemv(1.0, &a, &solution, 0.0)?;
     let mut direction = residual.duplicate()?;
-    let (mut square, mut steps) = (residual.dot(&residual)?, 0);
-    while square > 1e-22 && steps < N {
-        image.gemv(1.0, &a, &direction, 0.0)?;
-        let alpha = square / direction.dot(&image)?;
+    let mut squared_norm = residual.dot(&residual)?;
+    let mut steps = 0;
+    while squared_norm > 1e-22 && steps < N {
+        // Moves `x` along the direction, to where the error is least.
+        a_direction.gemv(1.0, &a, &direction, 0.0)?;
+        let alpha = squared_norm / direction.dot(&a_direction)?;
         x.scaled_add(alpha, &direction)?;
-        residual.scaled_add(-alpha, &image)?;
-        let next = residual.dot(&residual)?;
-        direction.zip_mut_with(&residual, |p, r| *p = r + next / square * *p)?;
-        (square, steps) = (next, steps + 1);
+        residual.scaled_add(-alpha, &a_direction)?;
+
+        // The next direction is the residual, made conjugate to the directions before it.
+        let next_squared_norm = residual.dot(&residual)?;
+        let beta = next_squared_norm / squared_norm;
+        direction.zip_mut_with(&residual, |p, r| *p = r + beta * *p)?;
+        squared_norm = next_squared_norm;
+        steps += 1;
     }
 
     x.scaled_add(-1.0, &solution)?;

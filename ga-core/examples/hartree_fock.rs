@@ -22,18 +22,31 @@ struct Molecule {
     occupied: usize,
 }
 
-/// The electrons' energy, the orbitals' energies, and the orbitals as columns.
-fn hartree_fock(molecule: &Molecule) -> Result<(f64, Array1<f64>, Matrix)> {
+/// The self-consistent solution of the Hartree-Fock equations.
+struct Solution {
+    /// The energy of the electrons, without the repulsion of the nuclei.
+    energy: f64,
+    /// The energy of each orbital, in ascending order.
+    levels: Array1<f64>,
+    /// Each column is an orbital.
+    orbitals: Matrix,
+}
+
+/// Builds the Fock matrix from its own orbitals, again and again, until the density stops changing.
+fn hartree_fock(molecule: &Molecule) -> Result<Solution> {
+    const MOST_ITERATIONS: usize = 200;
     let Molecule {
         overlap,
         core,
         repulsion,
         occupied,
     } = molecule;
-    let (mut fock, mut density) = (core.duplicate()?, Matrix::zeros_like(core)?);
-    for _ in 0..200 {
+    let mut fock = core.duplicate()?;
+    let mut density = Matrix::zeros_like(core)?;
+    for _ in 0..MOST_ITERATIONS {
         let (levels, orbitals) = fock.eigh_generalized(overlap)?;
-        let (filled, mut change) = (orbitals.slice(s![.., ..*occupied])?, density.duplicate()?);
+        let filled = orbitals.slice(s![.., ..*occupied])?;
+        let mut change = density.duplicate()?;
         density.gemm(2.0, &filled, &filled.t(), 0.0)?;
         change.scaled_add(-1.0, &density)?;
 
@@ -43,33 +56,41 @@ fn hartree_fock(molecule: &Molecule) -> Result<(f64, Array1<f64>, Matrix)> {
         fock.contract("prqs,rs->pq", -0.5, repulsion, &density, 1.0)?;
         if change.norm_max()? < 1e-11 {
             let energy = 0.5 * (density.dot(core)? + density.dot(&fock)?);
-            return Ok((energy, levels, orbitals));
+            return Ok(Solution {
+                energy,
+                levels,
+                orbitals,
+            });
         }
     }
     Err(ga_core::Error::NoConvergence)
 }
 
 /// The correlation energy of second order.
-fn mp2(molecule: &Molecule, levels: &Array1<f64>, orbitals: &Matrix) -> Result<f64> {
-    let (world, n, o) = (orbitals.group(), levels.len(), molecule.occupied);
-    let (filled, empty, v) = (
-        orbitals.slice(s![.., ..o])?,
-        orbitals.slice(s![.., o..])?,
-        n - o,
-    );
+fn mp2(molecule: &Molecule, solution: &Solution) -> Result<f64> {
+    let Solution {
+        levels, orbitals, ..
+    } = solution;
+    let world = orbitals.group();
+    // The numbers of all orbitals, of occupied orbitals and of virtual (empty) orbitals.
+    let n = levels.len();
+    let o = molecule.occupied;
+    let filled = orbitals.slice(s![.., ..o])?;
+    let empty = orbitals.slice(s![.., o..])?;
+    let v = n - o;
 
     // From (pq|rs) to (ia|jb), one index at a time.
     let mut integrals = Tensor::zeros(world, (o, n, n, n))?;
     integrals.contract("pi,pqrs->iqrs", 1.0, &filled, &molecule.repulsion, 0.0)?;
-    for (spec, columns, shape) in [
-        ("rj,iqrs->iqjs", &filled, (o, n, o, n)),
-        ("qa,iqjs->iajs", &empty, (o, v, o, n)),
-        ("sb,iajs->iajb", &empty, (o, v, o, v)),
-    ] {
+    let mut transform = |spec: &str, columns: &Patch<f64, Ix2>, shape| -> Result<()> {
         let mut next = Tensor::zeros(world, shape)?;
         next.contract(spec, 1.0, columns, &integrals, 0.0)?;
         integrals = next;
-    }
+        Ok(())
+    };
+    transform("rj,iqrs->iqjs", &filled, (o, n, o, n))?;
+    transform("qa,iqjs->iajs", &empty, (o, v, o, n))?;
+    transform("sb,iajs->iajb", &empty, (o, v, o, v))?;
 
     let mut amplitudes = integrals.duplicate()?;
     amplitudes.indexed_mapv_inplace(|(i, a, j, b), integral| {
@@ -77,6 +98,16 @@ fn mp2(molecule: &Molecule, levels: &Array1<f64>, orbitals: &Matrix) -> Result<f
     })?;
     let exchanged = integrals.permuted_axes([0, 3, 2, 1])?;
     Ok(2.0 * amplitudes.dot(&integrals)? - amplitudes.dot(&exchanged)?)
+}
+
+/// Compares an `energy` with PySCF's, which the file holds under `name`.
+fn check(world: &Group, file: &mut NpzReader, name: &str, energy: f64) -> Result<()> {
+    let error = (energy - file.scalar::<f64>(name)?).abs();
+    assert!(error < 1e-9, "{name} is {energy}, off by {error}");
+    if world.rank() == 0 {
+        println!("{name}: {energy:.10} hartree, {error:.0e} from PySCF");
+    }
+    Ok(())
 }
 
 /// Runs on any number of ranks, and checks both energies against PySCF's.
@@ -89,18 +120,11 @@ pub fn run(path: &Path) -> Result<()> {
         repulsion: file.load("repulsion")?,
         occupied: file.scalar::<i64>("occupied")? as usize,
     };
-    let (electrons, levels, orbitals) = hartree_fock(&molecule)?;
-    for (name, energy) in [
-        ("hartree_fock", electrons + file.scalar::<f64>("nuclei")?),
-        ("mp2", mp2(&molecule, &levels, &orbitals)?),
-    ] {
-        let error = (energy - file.scalar::<f64>(name)?).abs();
-        assert!(error < 1e-9, "{name} is {energy}, off by {error}");
-        if world.rank() == 0 {
-            println!("{name}: {energy:.10} hartree, {error:.0e} from PySCF");
-        }
-    }
-    Ok(())
+    let solution = hartree_fock(&molecule)?;
+    let total_energy = solution.energy + file.scalar::<f64>("nuclei")?;
+    let correlation_energy = mp2(&molecule, &solution)?;
+    check(&world, &mut file, "hartree_fock", total_energy)?;
+    check(&world, &mut file, "mp2", correlation_energy)
 }
 
 fn main() -> Result<()> {

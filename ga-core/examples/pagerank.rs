@@ -10,6 +10,7 @@ pub fn run(path: &Path) -> ga_core::Result<GlobalArray1<f64>> {
     let world = ga_core::init()?;
     let links = SparseMatrix::<f64>::load_npz(&world, path)?;
     let pages = links.dim().0;
+    // A page's degree is the number of its outgoing links, which is the sum of its row.
     let mut degrees = GlobalArray1::zeros(&world, pages)?;
     let ones = GlobalArray::from_elem(&world, pages, 1.0)?;
     degrees.spmv(1.0, &links, &ones, 0.0)?;
@@ -20,10 +21,11 @@ pub fn run(path: &Path) -> ga_core::Result<GlobalArray1<f64>> {
     let mut shares = GlobalArray1::zeros_like(&scores)?;
     let mut next = GlobalArray1::zeros_like(&scores)?;
     for step in 1..=1000 {
+        // Each page divides its score equally among its links.
         let share = |score, degree| if degree > 0.0 { score / degree } else { 0.0 };
         shares.assign_zip(&scores, &degrees, share)?;
         next.spmv(DAMPING, &incoming, &shares, 0.0)?;
-        // What no link has carried is spread over all pages.
+        // The part of the total score that no link has carried is spread over all pages.
         let rest = (1.0 - next.sum()?) / pages as f64;
         next.mapv_inplace(|score| score + rest)?;
         scores.scaled_add(-1.0, &next)?;

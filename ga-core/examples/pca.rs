@@ -19,7 +19,8 @@ pub fn run(path: &Path) -> ga_core::Result<Array1<f64>> {
     let first = components.index_axis(Axis(0), 0)?;
     let mut places = GlobalArray1::zeros(&world, samples)?;
     places.gemv(1.0, &table, &first, 0.0)?;
-    let (least, greatest) = (places.min()?.0, places.max()?.0);
+    let (least, _index) = places.min()?;
+    let (greatest, _index) = places.max()?;
     if world.rank() == 0 {
         println!(
             "pca: shares of the variance {:.3}",

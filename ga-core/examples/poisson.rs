@@ -1,7 +1,7 @@
 //! Poisson's equation in a cube, by conjugate gradients on a sparse matrix.
 //!
-//! Threads deposit the charges. Each run takes some steps and saves a checkpoint, and the next goes on
-//! from there on any number of ranks.
+//! Threads deposit the charges. Each run takes some steps and saves a checkpoint, and the next run goes
+//! on from that checkpoint, on any number of ranks.
 //!
 //! ```sh
 //! mpiexec -n 3 poisson state.npz
@@ -18,15 +18,21 @@ const CELLS: usize = SIDE * SIDE * SIDE;
 const CHARGES: usize = 500;
 const THREADS: usize = 3;
 const STEPS_PER_RUN: i64 = 40;
+/// The solution has converged once the square of the residual's norm is no more than this.
+const TOLERANCE: f64 = 1e-20;
 
 /// The stencil of 7 points, with a potential of 0 on the walls. Any rank may give any row.
 fn laplacian(world: &Group) -> Result<SparseMatrix<f64>> {
     let mut triplets = Vec::new();
     for cell in (world.rank()..CELLS).step_by(world.size()) {
         triplets.push((cell, cell, 6.0));
-        for step in [1, SIDE, SIDE * SIDE] {
-            if cell / step % SIDE != 0 {
-                triplets.extend([(cell, cell - step, -1.0), (cell - step, cell, -1.0)]);
+        // Cells are numbered in row-major order, so neighbours along an axis are a stride apart.
+        for stride in [1, SIDE, SIDE * SIDE] {
+            let coordinate = cell / stride % SIDE;
+            if coordinate != 0 {
+                let neighbour = cell - stride;
+                triplets.push((cell, neighbour, -1.0));
+                triplets.push((neighbour, cell, -1.0));
             }
         }
     }
@@ -36,84 +42,115 @@ fn laplacian(world: &Group) -> Result<SparseMatrix<f64>> {
 /// Every thread of every rank takes the next charge, and adds it to the grid.
 fn charges(world: &Group) -> Result<GlobalArray1<f64>> {
     let mut grid = GlobalArray3::zeros(world, (SIDE, SIDE, SIDE))?;
-    let (shared, tasks, cloud) = (
-        grid.shared(),
-        world.task_counter(CHARGES)?,
-        Array3::ones((2, 2, 2)),
-    );
-    let deposit = || {
-        (&tasks).try_for_each(|charge| {
-            let [x, y, z] = [1, 15, 7].map(|period| charge / period % (SIDE - 1));
-            shared.accumulate(s![x..x + 2, y..y + 2, z..z + 2], 0.125, &cloud)
-        })
+    let shared = grid.shared();
+    let tasks = world.task_counter(CHARGES)?;
+    // Each charge is spread evenly over a cube of eight cells.
+    let cloud = Array3::ones((2, 2, 2));
+    let deposit = || -> Result<()> {
+        for charge in &tasks {
+            // An arbitrary rule scatters the charges over the grid.
+            let x = charge % (SIDE - 1);
+            let y = charge / 15 % (SIDE - 1);
+            let z = charge / 7 % (SIDE - 1);
+            shared.accumulate(s![x..x + 2, y..y + 2, z..z + 2], 0.125, &cloud)?;
+        }
+        Ok(())
     };
-    std::thread::scope(|scope| {
-        let threads = [(); THREADS].map(|()| scope.spawn(deposit));
-        threads
-            .into_iter()
-            .try_for_each(|thread| thread.join().expect("no thread panics"))
+    std::thread::scope(|scope| -> Result<()> {
+        let threads: Vec<_> = (0..THREADS).map(|_| scope.spawn(deposit)).collect();
+        for thread in threads {
+            thread.join().expect("no thread panics")?;
+        }
+        Ok(())
     })?;
     grid.to_shape(CELLS)
+}
+
+/// Everything that conjugate gradients need in order to go on.
+struct State {
+    x: GlobalArray1<f64>,
+    residual: GlobalArray1<f64>,
+    direction: GlobalArray1<f64>,
+    /// The number of steps that all runs have taken.
+    step: i64,
+}
+
+impl State {
+    /// The state in the checkpoint. If there is no checkpoint yet, it is the start for the right side `b`.
+    fn load_or_start(world: &Group, path: &Path, b: &GlobalArray1<f64>) -> Result<State> {
+        match NpzReader::open(world, path) {
+            Ok(mut saved) => Ok(State {
+                x: saved.load("x")?,
+                residual: saved.load("residual")?,
+                direction: saved.load("direction")?,
+                step: saved.scalar("step")?,
+            }),
+            Err(Error::File {
+                kind: ErrorKind::NotFound,
+                ..
+            }) => Ok(State {
+                x: GlobalArray::zeros_like(b)?,
+                residual: b.duplicate()?,
+                direction: b.duplicate()?,
+                step: 0,
+            }),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn save(&self, world: &Group, path: &Path) -> Result<()> {
+        Checkpoint::new()
+            .array("x", &self.x)
+            .array("residual", &self.residual)
+            .array("direction", &self.direction)
+            .scalar("step", self.step)
+            .save(world, path)
+    }
 }
 
 /// Runs on any number of ranks.
 pub fn run(path: &Path) -> Result<()> {
     let world = ga_core::init()?;
-    let (a, mut b) = (laplacian(&world)?, charges(&world)?);
-    let (mut x, mut residual, mut direction, first) = match NpzReader::open(&world, path) {
-        Ok(mut saved) => (
-            saved.load("x")?,
-            saved.load("residual")?,
-            saved.load("direction")?,
-            saved.scalar("step")?,
-        ),
-        Err(Error::File {
-            kind: ErrorKind::NotFound,
-            ..
-        }) => (
-            GlobalArray::zeros_like(&b)?,
-            b.duplicate()?,
-            b.duplicate()?,
-            0,
-        ),
-        Err(error) => return Err(error),
-    };
+    let a = laplacian(&world)?;
+    let mut b = charges(&world)?;
+    let mut state = State::load_or_start(&world, path, &b)?;
+    let first = state.step;
 
-    let (mut image, mut square, mut step) = (
-        GlobalArray::zeros_like(&b)?,
-        residual.dot(&residual)?,
-        first,
-    );
-    while square > 1e-20 && step < first + STEPS_PER_RUN {
-        image.spmv(1.0, &a, &direction, 0.0)?;
-        let alpha = square / direction.dot(&image)?;
-        x.scaled_add(alpha, &direction)?;
-        residual.scaled_add(-alpha, &image)?;
-        let next = residual.dot(&residual)?;
-        direction.par_zip_mut_with(&residual, |p, r| *p = r + next / square * *p)?;
-        (square, step) = (next, step + 1);
+    let mut a_direction = GlobalArray::zeros_like(&b)?;
+    let mut squared_norm = state.residual.dot(&state.residual)?;
+    while squared_norm > TOLERANCE && state.step < first + STEPS_PER_RUN {
+        // Moves `x` along the direction, to where the error is least.
+        a_direction.spmv(1.0, &a, &state.direction, 0.0)?;
+        let alpha = squared_norm / state.direction.dot(&a_direction)?;
+        state.x.scaled_add(alpha, &state.direction)?;
+        state.residual.scaled_add(-alpha, &a_direction)?;
+
+        // The next direction is the residual, made conjugate to the directions before it.
+        let next_squared_norm = state.residual.dot(&state.residual)?;
+        let beta = next_squared_norm / squared_norm;
+        state
+            .direction
+            .par_zip_mut_with(&state.residual, |p, r| *p = r + beta * *p)?;
+        squared_norm = next_squared_norm;
+        state.step += 1;
     }
-    let vectors = Checkpoint::new()
-        .array("x", &x)
-        .array("residual", &residual);
-    vectors
-        .array("direction", &direction)
-        .scalar("step", step)
-        .save(&world, path)?;
+    state.save(&world, path)?;
 
-    b.spmv(-1.0, &a, &x, 1.0)?;
+    // The residual that the steps have updated must agree with the true residual, `b - a x`.
+    b.spmv(-1.0, &a, &state.x, 1.0)?;
     let error = b.norm_l2()?;
     assert!(
-        (error - square.sqrt()).abs() < 1e-10,
+        (error - squared_norm.sqrt()).abs() < 1e-10,
         "the true residual is {error}"
     );
     if world.rank() == 0 {
-        let state = if square > 1e-20 {
+        let last = state.step;
+        let verdict = if squared_norm > TOLERANCE {
             "run it again"
         } else {
             "converged"
         };
-        println!("poisson: steps {first} to {step}, residual {error:.1e}, {state}");
+        println!("poisson: steps {first} to {last}, residual {error:.1e}, {verdict}");
     }
     Ok(())
 }

@@ -8,19 +8,23 @@
 use ga_core::prelude::*;
 use std::path::{Path, PathBuf};
 
-const SHAPE: (usize, usize) = (50, 70);
+const ROWS: usize = 50;
+const COLUMNS: usize = 70;
+const SHAPE: (usize, usize) = (ROWS, COLUMNS);
 const STEPS: usize = 10;
 
-/// Each step adds this, so the first element counts the steps.
+/// What each step adds to an element. The first element grows by 1, so it counts the steps.
 fn growth((i, j): (usize, usize)) -> i64 {
-    (1 + i * SHAPE.1 + j) as i64
+    (1 + i * COLUMNS + j) as i64
 }
 
 /// Runs on any number of ranks.
 pub fn run(path: &Path) -> ga_core::Result<()> {
     let world = ga_core::init()?;
     let mut state = GlobalArray::zeros(&world, Layout::new(SHAPE).block_cyclic((8, 16)))?;
-    if world.broadcast(0, u8::from(path.exists()))? == 1 {
+    // Loading is collective, so all ranks follow rank 0's view of whether the file exists.
+    let has_checkpoint = world.broadcast(0, u8::from(path.exists()))? == 1;
+    if has_checkpoint {
         state.load_from(path)?;
     }
     let before = state.get_element((0, 0))?;
