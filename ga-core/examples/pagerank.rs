@@ -9,7 +9,7 @@ const DAMPING: f64 = 0.85;
 pub fn run(path: &Path) -> ga_core::Result<GlobalArray1<f64>> {
     let world = ga_core::init()?;
     let links = SparseMatrix::<f64>::load_npz(&world, path)?;
-    let pages = links.dim().0;
+    let (pages, _) = links.dim();
     // A page's degree is the number of its outgoing links, which is the sum of its row.
     let mut degrees = GlobalArray1::zeros(&world, pages)?;
     let ones = GlobalArray::from_elem(&world, pages, 1.0)?;

@@ -14,7 +14,6 @@ use ndarray::Dimension;
 use rma_engine::Call;
 use std::fs::File;
 use std::io;
-
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;

@@ -70,7 +70,7 @@ impl Backend {
     pub fn svd<W: Double>(&self, mut a: Work<W>) -> Result<Svd<W>> {
         let mut svd = Svd {
             u: self.matrix(a.dim())?,
-            values: vec![0.0; a.dim().0],
+            values: vec![0.0; a.nrows()],
             v_adjoint: self.matrix(a.dim())?,
         };
         self.fill_svd(&mut a, &mut svd)?;

@@ -109,7 +109,7 @@ fn get_rows<W: Double>(
 
 /// Sets some `rows` of `to` from the top of the column-major matrix `cells`. One-sided.
 fn put_rows<W: Double>(to: &mut Patch<W, Ix2>, rows: Range<usize>, cells: &[W]) -> Result<()> {
-    let width = to.dim().1;
+    let (_, width) = to.dim();
     let height = cells.len() / width;
     let matrix =
         ArrayView2::from_shape((height, width).f(), cells).expect("the columns have one length");
@@ -152,6 +152,7 @@ impl<W: Double> Band<W> {
     ) -> Result<()> {
         let height = bands.rows(self.number).len();
         let n = bands.columns;
+        let (_, width) = from.dim();
         let from_rows = match form {
             Form::Plain => bands.stacked_rows(self.number),
             Form::Adjoint => bands.rows(self.number),
@@ -166,7 +167,7 @@ impl<W: Double> Band<W> {
             MatRef::from_column_major_slice(&self.v, height, n),
             MatRef::from_column_major_slice(&self.t, n, n),
             form,
-            MatMut::from_column_major_slice_mut(&mut cells, height, from.dim().1),
+            MatMut::from_column_major_slice_mut(&mut cells, height, width),
             faer_threads(),
         );
         put_rows(to, to_rows, &cells)

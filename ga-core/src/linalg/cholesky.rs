@@ -124,7 +124,7 @@ impl<T: Float> Cholesky<T> {
     pub fn rcond(&self) -> Result<f64> {
         let _call = Call::enter("rcond");
         let _phase = Phase::open("rcond", &[self.l.region()])?;
-        let rows = self.l.dim().0;
+        let rows = self.l.nrows();
         if rows == 0 {
             return Ok(1.0);
         }
@@ -160,7 +160,7 @@ impl<T: Float> std::fmt::Debug for Cholesky<T> {
         write!(
             out,
             "Cholesky({} rows) on {:?}",
-            self.l.dim().0,
+            self.l.nrows(),
             self.l.group()
         )
     }

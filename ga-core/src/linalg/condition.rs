@@ -62,7 +62,7 @@ pub(super) fn proves_regular<W: Double>(
     /// A bound on the radius is accepted below this, which leaves a margin under 1.
     const ACCEPTED_RADIUS: f64 = 0.9;
     let group = a.group();
-    let n = a.dim().0;
+    let (n, _) = a.dim();
     let mut residual = GlobalArray2::<W>::eye(group, n)?;
     residual.gemm(-W::UNIT, a, inverse, W::UNIT)?;
     let residual = residual.mapv(size)?;

@@ -153,7 +153,7 @@ impl<W: Double> Factorized<W> {
             factors,
             ..
         } = self;
-        let n = system.matrix.dim().0;
+        let n = system.matrix.nrows();
         let probes = condition::probes::<W>(backend, n)?;
         let mut solutions = probes.duplicate()?;
         factors.solve(backend, Form::Plain, &mut solutions)?;

@@ -152,7 +152,7 @@ impl<'a> Gathered<'a> {
             return Ok(());
         }
         let mut scratch = self.scratch(llt::cholesky_in_place_scratch::<W>(
-            a.dim().0,
+            a.nrows(),
             self.threads,
             Default::default(),
         ))?;
@@ -206,7 +206,7 @@ impl<'a> Gathered<'a> {
                 exchanges: 0,
             });
         }
-        let n = a.dim().0;
+        let n = a.nrows();
         let mut scratch = self.scratch(lu::factor::lu_in_place_scratch::<usize, W>(
             n,
             n,
@@ -277,7 +277,7 @@ impl<'a> Gathered<'a> {
                 determinant: W::UNIT,
             });
         }
-        let n = a.dim().1;
+        let n = a.ncols();
         let mut values =
             memory::zeros(self.group, n * n).map_err(|_| too_large(n * n * size_of::<W>()))?;
         let t = MatMut::from_column_major_slice_mut(&mut values, n, n);
@@ -296,7 +296,7 @@ impl<'a> Gathered<'a> {
         b: &mut Work<W>,
     ) -> Result<()> {
         if !self.is_idle() {
-            let n = vectors.dim().1;
+            let n = vectors.ncols();
             let t = MatRef::from_column_major_slice(coefficients, n, n);
             householder::reflect(whole(vectors), t, form, whole_mut(b), self.threads);
         }

@@ -35,7 +35,7 @@ fn eigh<W: Double>(backend: &Backend, a: &mut Work<W>, vectors: &mut Work<W>) ->
     // need a matrix whose largest element is near 1.
     let factor = scaling_factor(greatest(a.largest_in_columns()?));
     a.update(|_, _, x| scaled(x, factor));
-    let mut values = vec![0.0; a.dim().0];
+    let mut values = vec![0.0; a.nrows()];
     backend.eigh(a, &mut values, vectors)?;
     backend.group.broadcast_slice(0, &mut values)?;
     Ok(values.into_iter().map(|value| value / factor).collect())

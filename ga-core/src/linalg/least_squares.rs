@@ -68,7 +68,7 @@ impl<W: Double> LeastSquares<W> {
             backend: Backend::new(tall.group(), r.dim()),
             is_wide: false,
             column_factors: r.normalize_columns()?,
-            rank: r.dim().0,
+            rank: r.nrows(),
             svd: None,
             q,
             r,
@@ -154,7 +154,7 @@ impl<W: Double> LeastSquares<W> {
         let group = b.group();
         let rank = self.rank;
         // One solution is `V Σ⁻¹ Uᴴ b`, over the singular values that do not count as zero.
-        let mut weights = Work::regular_zeros(group, (rank, b.dim().1))?;
+        let mut weights = Work::regular_zeros(group, (rank, b.ncols()))?;
         let left = svd.u.view().slice(s![.., ..rank])?;
         weights
             .view_mut()

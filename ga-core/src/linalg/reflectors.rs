@@ -76,7 +76,7 @@ impl<W: Double> Reflectors<W> {
 impl<W: Double> Whole<W> {
     fn factorize(a: &Patch<impl Float, Ix2>) -> Result<QrFactors<W>> {
         let group = a.group();
-        let n = a.dim().1;
+        let (_, n) = a.dim();
         let backend = Backend::new(group, a.dim());
         let mut vectors = backend.copy_of::<W>(a)?;
         vectors.require_finite()?;
@@ -116,7 +116,8 @@ impl<W: Double> Whole<W> {
 impl<W: Double> Banded<W> {
     fn factorize(a: &Patch<impl Float, Ix2>, bands: Bands) -> Result<QrFactors<W>> {
         let group = a.group();
-        let mut stack = bands.zeros::<W>(|band| bands.stacked_rows(band), a.dim().1)?;
+        let (_, width) = a.dim();
+        let mut stack = bands.zeros::<W>(|band| bands.stacked_rows(band), width)?;
         let own_numbers = bands.of_rank(group.rank());
         let factorized = own_numbers.map(|number| Band::new(a, &bands, number, &mut stack));
         let own_bands = group.all_ok(factorized.collect())?;
@@ -132,7 +133,8 @@ impl<W: Double> Banded<W> {
     fn times(&self, b: &Patch<impl Float, Ix2>) -> Result<GlobalArray2<W>> {
         let bands = &self.bands;
         let stack = self.of_stack.times(Form::Plain, b)?;
-        let mut product = bands.zeros(|band| bands.rows(band), b.dim().1)?;
+        let (_, width) = b.dim();
+        let mut product = bands.zeros(|band| bands.rows(band), width)?;
         let reflected = self.reflect_own_bands(Form::Plain, &stack, &mut product);
         b.group().all_ok(reflected)?;
         Ok(product)
@@ -140,7 +142,8 @@ impl<W: Double> Banded<W> {
 
     fn adjoint_times(&self, b: &Patch<impl Float, Ix2>) -> Result<GlobalArray2<W>> {
         let bands = &self.bands;
-        let mut stack = bands.zeros::<W>(|band| bands.stacked_rows(band), b.dim().1)?;
+        let (_, width) = b.dim();
+        let mut stack = bands.zeros::<W>(|band| bands.stacked_rows(band), width)?;
         let reflected = self.reflect_own_bands(Form::Adjoint, b, &mut stack);
         b.group().all_ok(reflected)?;
         self.of_stack.times(Form::Adjoint, &stack)

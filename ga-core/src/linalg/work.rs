@@ -84,6 +84,18 @@ impl<W: Double> Work<W> {
         (rows, columns)
     }
 
+    /// The number of rows of the whole matrix.
+    pub fn nrows(&self) -> usize {
+        let (rows, _) = self.dim();
+        rows
+    }
+
+    /// The number of columns of the whole matrix.
+    pub fn ncols(&self) -> usize {
+        let (_, columns) = self.dim();
+        columns
+    }
+
     fn cells(&self) -> *mut [W] {
         let storage = &self.region().storage;
         match storage.distribution.own_cells() {
@@ -108,7 +120,8 @@ impl<W: Double> Work<W> {
 
     /// Each column of this rank's part, with its index.
     pub fn own_columns(&self) -> impl Iterator<Item = (usize, &[W])> {
-        (self.columns.iter().copied()).zip(self.local().chunks(self.rows.len().max(1)))
+        let cells_by_column = self.local().chunks(self.rows.len().max(1));
+        self.columns.iter().copied().zip(cells_by_column)
     }
 
     /// Calls `visit(column, rows, elements)` for each column of this rank's part.
@@ -144,7 +157,7 @@ impl<W: Double> Work<W> {
         term: impl Fn(W) -> f64,
         join: impl Fn(f64, f64) -> f64,
     ) -> Result<Vec<f64>> {
-        let mut totals = vec![0.0; self.dim().1];
+        let mut totals = vec![0.0; self.ncols()];
         for (column, cells) in self.own_columns() {
             // Independent partial totals let the compiler use vector instructions.
             let mut partials = [0.0; 8];
@@ -167,7 +180,7 @@ impl<W: Double> Work<W> {
                 *total = join(*total, size(x));
             }
         }
-        let mut totals = vec![0.0; self.dim().0];
+        let mut totals = vec![0.0; self.nrows()];
         for (&row, total) in self.rows.iter().zip(own) {
             totals[row] = total;
         }
@@ -205,7 +218,7 @@ impl<W: Double> Work<W> {
 
     /// The diagonal of a square matrix, on every rank. Collective.
     pub fn diagonal(&self) -> Result<Vec<W>> {
-        let mut diagonal = vec![W::zeroed(); self.dim().1];
+        let mut diagonal = vec![W::zeroed(); self.ncols()];
         for (column, cells) in self.own_columns() {
             if let Ok(at) = self.rows.binary_search(&column) {
                 diagonal[column] = cells[at];

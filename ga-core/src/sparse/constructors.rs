@@ -8,7 +8,6 @@ use super::cuts::{cuts_of, regular_cuts};
 use super::matrix::SparseMatrix;
 use super::room::Room;
 use super::rows::Rows;
-
 use crate::geometry::tile::chunks;
 use crate::storage::phase::Phase;
 use crate::values::error::same_shape;

@@ -76,8 +76,8 @@ impl<V: Pod> Inbox<V> {
     pub fn exchange(group: &Group, mut parcels: Vec<Vec<Vec<V>>>) -> Result<Self> {
         let me = group.rank();
         let own = std::mem::take(&mut parcels[me]);
-        // The items of all parcels arrive in one row. So a first exchange tells each rank the lengths
-        // of its parcels, which travel as a single parcel.
+        // The items of all parcels arrive end to end, with no boundaries. So a first exchange tells each
+        // rank the lengths of its parcels. Those lengths travel as a single parcel.
         let mut sent_lens = Vec::new();
         for for_one_rank in &parcels {
             sent_lens.push(vec![for_one_rank.iter().map(Vec::len).collect()]);

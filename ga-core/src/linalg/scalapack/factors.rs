@@ -161,7 +161,7 @@ impl Scalapack<'_> {
 
         // `R` is the upper triangle of the top rows of `a`.
         r.view_mut()
-            .assign(&*a.view().slice(s![..a.dim().1, ..])?)?;
+            .assign(&*a.view().slice(s![..a.ncols(), ..])?)?;
         r.update(|row, column, x| if row <= column { x } else { W::zeroed() });
 
         // The determinant of a reflection is `-tau / conj(tau)`, or 1 if `tau` is 0. Several ranks know
