@@ -3,7 +3,7 @@
 use crate::call::Call;
 use crate::interface::ARMCI_Group;
 use crate::mutex_set::MutexSet;
-use rma_engine::Route;
+use rma_engine::{Rank, Route};
 use std::ffi::{c_char, c_int};
 
 /// A set of mutexes.
@@ -24,22 +24,25 @@ pub unsafe extern "C" fn ARMCIX_Group_split(
     let call = Call("ARMCIX_Group_split");
     let _entered = call.enter();
     // SAFETY: C passes a group at `parent`.
-    let parent = &unsafe { call.group(call.pointer("parent", parent)) }.members;
-    let choices = call.unwrap(parent.all_gather(&[[color, key]]));
-    let mut alike: Vec<_> = choices
-        .iter()
-        .zip(parent.ranks())
-        .filter(|([theirs, _], _)| color >= 0 && *theirs == color)
-        .collect();
-    alike.sort_by_key(|([_, key], _)| *key);
+    let parent = unsafe { call.group(call.pointer("parent", parent)) };
+    let choices = call.unwrap(parent.members.all_gather(&[[color, key]]));
+
+    struct Candidate {
+        key: c_int,
+        rank: Rank,
+    }
+    let mut same_color = Vec::new();
+    for (&[their_color, key], &rank) in choices.iter().zip(parent.members.ranks()) {
+        if color >= 0 && their_color == color {
+            same_color.push(Candidate { key, rank });
+        }
+    }
+    // The sort is stable, so ranks with equal keys keep the order that they have in the parent.
+    same_color.sort_by_key(|candidate| candidate.key);
+    let ranks = same_color.iter().map(|candidate| candidate.rank).collect();
+    let created = call.create_group(ranks);
     // SAFETY: C passes room for a group.
-    unsafe {
-        call.set(
-            "group",
-            group,
-            call.create_group(alike.into_iter().map(|(_, &rank)| rank).collect()),
-        )
-    };
+    unsafe { call.set("group", group, created) };
     0
 }
 
@@ -50,23 +53,15 @@ pub unsafe extern "C" fn ARMCIX_Group_dup(
     group: *mut ARMCI_Group,
 ) -> c_int {
     let call = Call("ARMCIX_Group_dup");
-    // SAFETY: C passes a group at `parent`, and room for one at `group`.
-    unsafe {
-        call.set(
-            "group",
-            group,
-            call.create_group(
-                call.group(call.pointer("parent", parent))
-                    .members
-                    .ranks()
-                    .to_vec(),
-            ),
-        )
-    };
+    // SAFETY: C passes a group at `parent`.
+    let parent = unsafe { call.group(call.pointer("parent", parent)) };
+    let created = call.create_group(parent.members.ranks().to_vec());
+    // SAFETY: C passes room for a group.
+    unsafe { call.set("group", group, created) };
     0
 }
 
-/// As ARMCI_Create_mutexes, over a group. Returns NULL on every member if they do not fit.
+/// As ARMCI_Create_mutexes, over a group. Returns NULL on every member if the mutexes do not fit.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ARMCIX_Create_mutexes_hdl(
     count: c_int,
@@ -74,8 +69,8 @@ pub unsafe extern "C" fn ARMCIX_Create_mutexes_hdl(
 ) -> armcix_mutex_hdl_t {
     let call = Call("ARMCIX_Create_mutexes_hdl");
     // SAFETY: C passes a group.
-    call.create_mutexes(&unsafe { call.group(group) }.members, count)
-        .cast()
+    let entry = unsafe { call.group(group) };
+    call.create_mutexes(&entry.members, count).cast()
 }
 
 /// Frees a set. Collective over its group.
@@ -98,9 +93,10 @@ pub unsafe extern "C" fn ARMCIX_Trylock_hdl(
     mutex: c_int,
     proc: c_int,
 ) -> c_int {
+    let call = Call("ARMCIX_Trylock_hdl");
     // SAFETY: C passes NULL, or a set that it has not destroyed.
-    (!unsafe { Call("ARMCIX_Trylock_hdl").on_mutex(set.cast(), mutex, proc, MutexSet::try_lock) })
-        .into()
+    let taken = unsafe { call.on_mutex(set.cast(), mutex, proc, MutexSet::try_lock) };
+    if taken { 0 } else { 1 }
 }
 
 /// As ARMCI_Unlock.

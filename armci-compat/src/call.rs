@@ -17,21 +17,21 @@ pub struct Call(pub &'static str);
 static RANK: AtomicI32 = AtomicI32::new(NOT_STARTED);
 const NOT_STARTED: i32 = -1;
 
-/// With `None`, messages give the rank in MPI's world.
+/// Sets the rank that messages name. With `None`, they name the rank in MPI's world.
 pub fn set_reported_rank(rank: Option<Rank>) {
-    RANK.store(
-        rank.map_or(NOT_STARTED, |rank| rank.0 as i32),
-        Ordering::Relaxed,
-    );
+    let number = rank.map_or(NOT_STARTED, |rank| rank.0 as i32);
+    RANK.store(number, Ordering::Relaxed);
 }
 
 pub fn mpi_is_running() -> bool {
     mpi::is_initialized() && !mpi::is_finalized()
 }
 
-/// Ends every rank. The status is `code` if a shell would see that as a failure, and otherwise 1.
+/// Ends every rank, with `code` as the exit status unless a shell would take that for success.
 pub fn abort(code: c_int) -> ! {
-    rma_engine::abort(if code % 256 == 0 { 1 } else { code })
+    // An exit status keeps only the lowest 8 bits.
+    let looks_like_success = code % 256 == 0;
+    rma_engine::abort(if looks_like_success { 1 } else { code })
 }
 
 /// Reports this rank, `call` and `cause`, and ends the job. The libraries of `ga-rs run` use it.
@@ -39,22 +39,25 @@ pub fn fail(call: &'static str, cause: &str) -> ! {
     Call(call).fail(cause)
 }
 
-/// A launcher's word on this process's rank, for when MPI cannot be asked.
+/// This process's rank according to the launcher's variables, for when MPI cannot be asked.
 fn launcher_rank() -> String {
-    let mut names = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"].into_iter();
-    names
-        .find_map(|name| std::env::var(name).ok())
-        .unwrap_or("0".into())
+    for variable in ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"] {
+        if let Ok(rank) = std::env::var(variable) {
+            return rank;
+        }
+    }
+    "0".into()
 }
 
 impl Call {
-    /// Gives the engine this call's name until the result is dropped, for its report of a mismatch.
-    /// Every collective call does so.
+    /// Tells the engine this call's name, until the result is dropped. The engine prints the name if
+    /// the ranks are in different collectives. So every collective call begins with this.
     #[inline]
     pub fn enter(self) -> rma_engine::Call {
         rma_engine::Call::enter_foreign(self.0)
     }
 
+    /// Prints the rank, the call and `cause`. The job goes on.
     #[cold]
     pub fn report(self, cause: impl Display) {
         let rank = match RANK.load(Ordering::Relaxed) {
@@ -62,10 +65,12 @@ impl Call {
             NOT_STARTED => SimpleCommunicator::world().rank().to_string(),
             rank => rank.to_string(),
         };
-        let _ = std::io::stderr()
-            .write_all(format!("ga-rs: rank {rank}: {}: {cause}\n", self.0).as_bytes());
+        // A single write keeps the lines of different ranks apart.
+        let line = format!("ga-rs: rank {rank}: {}: {cause}\n", self.0);
+        let _ = std::io::stderr().write_all(line.as_bytes());
     }
 
+    /// Reports `cause`, and ends the job.
     #[cold]
     #[inline(never)]
     pub fn fail(self, cause: impl Display) -> ! {
@@ -73,22 +78,21 @@ impl Call {
         abort(1)
     }
 
+    /// Returns the value, or ends the job with the error.
     #[inline(always)]
     pub fn unwrap<T>(self, outcome: Result<T, impl Display>) -> T {
         outcome.unwrap_or_else(|error| self.fail(error))
     }
 
+    /// Takes the result of an MPI call, and ends the job with MPI's text if that is an error.
     #[inline(always)]
     pub fn mpi(self, code: c_int) {
         if code != 0 {
             let mut text = [0_u8; ffi::MPI_MAX_ERROR_STRING as usize + 1];
             // SAFETY: `text` has the room that MPI asks for.
             unsafe { ffi::MPI_Error_string(code, text.as_mut_ptr().cast(), &mut 0) };
-            self.fail(
-                CStr::from_bytes_until_nul(&text)
-                    .unwrap_or_default()
-                    .to_string_lossy(),
-            );
+            let text = CStr::from_bytes_until_nul(&text).unwrap_or_default();
+            self.fail(text.to_string_lossy());
         }
     }
 

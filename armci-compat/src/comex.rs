@@ -18,16 +18,16 @@ pub unsafe extern "C" fn armci_group_comm(group: *mut ARMCI_Group) -> MPI_Comm {
 /// Completes this rank's operations on the group's ranks, and on all others.
 #[unsafe(no_mangle)]
 pub extern "C" fn PARMCI_GroupFence(_group: *mut ARMCI_Group) {
-    let call = Call("ARMCI_GroupFence");
-    call.unwrap(call.state().runtime.fence_all());
+    Call("ARMCI_GroupFence").fence_all();
 }
 
-/// The start of ComEx's description of a block of private memory.
+/// ComEx's description of a block of private memory. ComEx has further fields, which are unused here.
 #[repr(C)]
 pub struct armci_meminfo_t {
     armci_addr: *mut c_void,
     addr: *mut c_void,
     size: usize,
+    /// The world rank that allocated the block.
     cpid: c_int,
 }
 
@@ -65,13 +65,14 @@ pub extern "C" fn PARMCI_Memdt(_info: *mut armci_meminfo_t, _offset: c_long) {}
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Memctl(info: *mut armci_meminfo_t) {
     let call = Call("ARMCI_Memctl");
-    // SAFETY: C passes a writable description, and this rank's own holds a block from `malloc`.
+    // SAFETY: C passes a writable description. If this rank made it, its block came from `malloc`.
     unsafe {
         let mut described = call.get("meminfo", info);
         if described.cpid == call.state().runtime.rank().0 as c_int {
             libc::free(described.addr);
         }
-        (described.addr, described.armci_addr) = Default::default();
+        described.addr = std::ptr::null_mut();
+        described.armci_addr = std::ptr::null_mut();
         call.set("meminfo", info, described);
     }
 }

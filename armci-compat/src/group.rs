@@ -1,19 +1,28 @@
-//! An entry of the table of groups. Callers copy an `ARMCI_Group`, so it holds only an entry's key.
+//! An entry of the table of groups.
+//!
+//! C programs copy an `ARMCI_Group` freely, so that value cannot own anything. It holds an entry's key.
 
 use mpi::ffi::MPI_Comm;
 use rma_engine::Group;
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
+/// Stands in for the key of any group that this rank is not in. No entry has this key.
+pub const NO_KEY: usize = 0;
+
+/// A group that this rank is a member of.
 pub struct GroupEntry {
-    /// Never 0 and never reused, so a stale copy of a group is recognised.
+    /// Keys are never reused, so a stale copy of a group is recognised.
     pub key: usize,
     pub members: Group,
     /// For the application's own messages.
     pub comm: MPI_Comm,
-    /// How many allocations it has made and not freed.
+    /// How many allocations the group has made and not freed.
     pub allocations: AtomicUsize,
+    /// The result of [`in_domain`](Self::in_domain), from its first call on.
     in_domain: OnceLock<Group>,
+    /// The result of [`masters`](Self::masters), from its first call on.
     masters: OnceLock<Option<Group>>,
 }
 
@@ -24,8 +33,8 @@ unsafe impl Sync for GroupEntry {}
 
 impl GroupEntry {
     pub fn new(members: Group, comm: MPI_Comm) -> Arc<GroupEntry> {
-        static MADE: AtomicUsize = AtomicUsize::new(1);
-        let key = MADE.fetch_add(1, Ordering::Relaxed);
+        static NEXT_KEY: AtomicUsize = AtomicUsize::new(NO_KEY + 1);
+        let key = NEXT_KEY.fetch_add(1, Ordering::Relaxed);
         Arc::new(GroupEntry {
             key,
             members,
@@ -36,31 +45,37 @@ impl GroupEntry {
         })
     }
 
-    fn select(&self, mut wanted: impl FnMut(usize) -> bool) -> Option<Group> {
+    /// The members for whose domain `keep` returns true, or `None` if this rank is not among them.
+    /// `keep` is called once for each member, in order.
+    fn subgroup_by_domain(&self, mut keep: impl FnMut(usize) -> bool) -> Option<Group> {
         let runtime = self.members.runtime();
-        let ranks = self
-            .members
-            .ranks()
-            .iter()
-            .filter(|rank| wanted(rank.index() / runtime.domain_size()));
-        runtime.group(ranks.copied().collect::<Vec<_>>()).ok()
+        let mut kept = Vec::new();
+        for &rank in self.members.ranks() {
+            let domain = rank.index() / runtime.domain_size();
+            if keep(domain) {
+                kept.push(rank);
+            }
+        }
+        runtime.group(kept).ok()
     }
 
     /// The members in this rank's domain.
     pub fn in_domain(&self) -> &Group {
         let runtime = self.members.runtime();
-        let mine = runtime.rank().index() / runtime.domain_size();
+        let own_domain = runtime.rank().index() / runtime.domain_size();
         self.in_domain.get_or_init(|| {
-            self.select(|domain| domain == mine)
+            self.subgroup_by_domain(|domain| domain == own_domain)
                 .expect("this rank is one")
         })
     }
 
     /// The first member in each domain, if this rank is one of them.
     pub fn masters(&self) -> Option<&Group> {
-        let mut seen = std::collections::BTreeSet::new();
-        self.masters
-            .get_or_init(|| self.select(|domain| seen.insert(domain)))
-            .as_ref()
+        let masters = self.masters.get_or_init(|| {
+            let mut seen_domains = BTreeSet::new();
+            // `insert` returns true only for the first member of a domain.
+            self.subgroup_by_domain(|domain| seen_domains.insert(domain))
+        });
+        masters.as_ref()
     }
 }

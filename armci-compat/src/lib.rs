@@ -4,6 +4,13 @@
 //! This crate checks and translates arguments, and moves no data itself. The doc comments of the
 //! exported functions become those of the C headers.
 //!
+//! # Terms
+//!
+//! - The *world* is the ranks on which ARMCI was started. They need not be all of `MPI_COMM_WORLD`.
+//! - A *member* is a position in a group. C calls that a rank of the group.
+//! - A *domain* is a run of consecutive world ranks that share memory. All domains have one size.
+//! - A *key* is the number under which the library keeps a group.
+//!
 //! # Safety
 //!
 //! Every exported function trusts what C cannot prove: that a pointer which is not NULL points to

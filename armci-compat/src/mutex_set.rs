@@ -1,6 +1,7 @@
 //! Mutexes that their holder may lock again.
 //!
-//! Global Arrays maps all its mutexes to one of ARMCI's, so a program that holds two locks that one twice.
+//! Global Arrays maps all its mutexes to a single mutex of ARMCI's. So a program that holds two of
+//! Global Arrays' mutexes locks ARMCI's mutex twice.
 
 #![forbid(unsafe_code)]
 
@@ -19,7 +20,7 @@ pub struct MutexSet {
     mutexes: Mutexes,
     /// For the mutexes that this rank holds, how many locks have followed the first.
     further_locks: Mutex<BTreeMap<Key, usize>>,
-    /// Spares a program that never nests its locks the look into `further_locks`.
+    /// Whether any lock has ever been nested. Until then, an unlock need not search `further_locks`.
     has_nested: AtomicBool,
 }
 
@@ -35,13 +36,11 @@ impl MutexSet {
     #[inline]
     pub fn lock(&self, owner: Rank, index: usize) -> Result<(), Error> {
         match self.mutexes.lock(owner, index) {
+            // The engine refuses a second lock by the holder, so that lock is only counted.
             Err(Error::BadMutex { .. }) if self.mutexes.is_held(owner, index)? => {
                 self.has_nested.store(true, Ordering::Relaxed);
-                *self
-                    .further_locks
-                    .lock()
-                    .entry(Key { owner, index })
-                    .or_default() += 1;
+                let mut further_locks = self.further_locks.lock();
+                *further_locks.entry(Key { owner, index }).or_default() += 1;
                 Ok(())
             }
             outcome => outcome,
@@ -52,18 +51,20 @@ impl MutexSet {
         self.mutexes.try_lock(owner, index)
     }
 
-    /// Every unlock completes this rank's operations. The one that matches the first lock releases the mutex.
+    /// Every unlock completes this rank's operations. Only the unlock that matches the first lock
+    /// releases the mutex.
     #[inline]
     pub fn unlock(&self, runtime: &Runtime, owner: Rank, index: usize) -> Result<(), Error> {
-        match self.has_nested.load(Ordering::Relaxed)
-            && self.undo_further_lock(Key { owner, index })
-        {
-            true => runtime.fence_all(),
-            false => self.mutexes.unlock(owner, index),
+        let was_nested =
+            self.has_nested.load(Ordering::Relaxed) && self.undo_further_lock(Key { owner, index });
+        if was_nested {
+            runtime.fence_all()
+        } else {
+            self.mutexes.unlock(owner, index)
         }
     }
 
-    /// Returns whether there was such a lock.
+    /// Takes one from the mutex's count of further locks. Returns false if the count was 0.
     fn undo_further_lock(&self, key: Key) -> bool {
         match self.further_locks.lock().get_mut(&key) {
             Some(count @ 1..) => {

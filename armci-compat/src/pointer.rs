@@ -4,27 +4,30 @@ use crate::call::Call;
 use std::ffi::{CStr, c_char};
 use std::fmt::Display;
 
-/// `ARMCI_Malloc` names memory on other hosts by addresses from here up to twice this, where no
-/// pointer lies.
+/// The lowest of the addresses by which `ARMCI_Malloc` names memory on other hosts. They reach up to
+/// twice this value. No real pointer lies that high.
 const OTHER_HOSTS: usize = 1 << 62;
 
 #[inline(always)]
 pub fn is_on_another_host(address: usize) -> bool {
+    // The same as `OTHER_HOSTS <= address && address < 2 * OTHER_HOSTS`.
     address / OTHER_HOSTS == 1
 }
 
 impl Call {
-    /// A pointer that the library may follow.
+    /// Returns `pointer` if the library may follow it, and otherwise ends the job.
     #[inline(always)]
     pub fn pointer<T>(self, name: &'static str, pointer: *mut T) -> *mut T {
-        // One comparison for both ends: NULL wraps round to the top.
+        // Subtracting 1 turns NULL into the greatest address. So a single comparison refuses both
+        // NULL and every address from `OTHER_HOSTS` up.
         if pointer.addr().wrapping_sub(1) >= OTHER_HOSTS - 1 {
             self.refuse_pointer(name, pointer.addr())
         }
         pointer
     }
 
-    /// As [`pointer`](Self::pointer), where NULL is allowed, or is another's to refuse.
+    /// Ends the job if `pointer` is on another host. This is for arguments that may be NULL, and for
+    /// those in which the engine or MPI refuses NULL.
     #[inline(always)]
     pub fn pointer_or_null<T>(self, name: &'static str, pointer: *mut T) -> *mut T {
         if is_on_another_host(pointer.addr()) {
@@ -57,7 +60,7 @@ impl Call {
     }
 
     /// # Safety
-    /// As for [`array`](Self::array), and nothing else reads them either.
+    /// As for [`array`](Self::array), and nothing else reads the elements either.
     #[inline(always)]
     pub unsafe fn array_mut<'a, T>(
         self,

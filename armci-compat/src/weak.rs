@@ -1,5 +1,8 @@
-//! The weak names that applications call. Each jumps to a strong function, such as its `PARMCI_` one, so a
-//! profiler can define some of them itself. Stable Rust can make a weak symbol only in assembly.
+//! The names that applications call, as weak symbols.
+//!
+//! Each one jumps to the function that does the work: `ARMCI_Put` jumps to `PARMCI_Put`. So a profiler
+//! can define `ARMCI_Put` itself, and call `PARMCI_Put` from there. Stable Rust can make a weak symbol
+//! only in assembly.
 
 #[cfg(target_arch = "x86_64")]
 macro_rules! jump {
@@ -16,6 +19,7 @@ macro_rules! jump {
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 compile_error!("libarmci supports x86-64 and 64-bit Arm");
 
+/// For each name, defines the weak symbol `$prefix` + name, which jumps to `$strong` + name.
 macro_rules! weak {
     ($prefix:literal over $strong:literal: $($name:ident)*) => {
         std::arch::global_asm!(
@@ -31,7 +35,7 @@ macro_rules! weak {
     };
 }
 
-// ComEx has this one as a macro.
+// In ComEx's header, `ARMCI_INIT_HANDLE` is a macro.
 #[cfg(not(comex))]
 weak!("ARMCI_" over "PARMCI_": INIT_HANDLE);
 #[cfg(comex)]

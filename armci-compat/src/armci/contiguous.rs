@@ -6,6 +6,10 @@ use crate::interface::armci_hdl_t;
 use rma_engine::{Op, Shape};
 use std::ffi::{c_int, c_void};
 
+/// Transfers `bytes` bytes. The quick path is inlined into each exported function.
+///
+/// # Safety
+/// The local side has `bytes` bytes until completion, and a handle is NULL or writable.
 #[inline(always)]
 pub unsafe fn run(
     call: Call,
@@ -26,8 +30,9 @@ pub unsafe fn run(
     }
 }
 
-/// Runs `put`, and then sets a flag at the same target. The flag's address is checked first.
-pub unsafe fn flagged(
+/// Runs `put`, and then sets a flag at the same target. The flag's address is checked first, so that
+/// a bad flag ends the job before any data move.
+pub unsafe fn put_then_set_flag(
     call: Call,
     flag: *mut c_int,
     mut value: c_int,
@@ -37,18 +42,23 @@ pub unsafe fn flagged(
     let runtime = &call.state().runtime;
     // SAFETY: the check reads the records of the target, and not the flag itself.
     let checked = unsafe { runtime.check(call.rank(proc), flag as usize, size_of::<c_int>()) };
-    checked.unwrap_or_else(|error| call.fail(format_args!("the flag: {error}")));
+    if let Err(error) = checked {
+        call.fail(format_args!("the flag: {error}"));
+    }
     put();
+    // Blocking operations on one target take effect in order, so the flag lands after the data.
+    let src = (&raw mut value).cast();
+    let bytes = size_of::<c_int>() as c_int;
     // SAFETY: `value` is one int and outlives this blocking put, whose target is checked.
     unsafe {
         run(
             call,
             Op::Put,
-            (&raw mut value).cast(),
+            src,
             flag.cast(),
-            size_of::<c_int>() as c_int,
+            bytes,
             proc,
-            None,
+            Completion::Blocking,
         )
     }
 }
@@ -61,8 +71,9 @@ pub unsafe extern "C" fn PARMCI_Put(
     bytes: c_int,
     proc: c_int,
 ) -> c_int {
+    let call = Call("ARMCI_Put");
     // SAFETY: C passes `bytes` readable bytes at `src`.
-    unsafe { run(Call("ARMCI_Put"), Op::Put, src, dst, bytes, proc, None) }
+    unsafe { run(call, Op::Put, src, dst, bytes, proc, Completion::Blocking) }
 }
 
 /// Copies bytes from the global memory of proc.
@@ -73,8 +84,9 @@ pub unsafe extern "C" fn PARMCI_Get(
     bytes: c_int,
     proc: c_int,
 ) -> c_int {
+    let call = Call("ARMCI_Get");
     // SAFETY: C passes `bytes` writable bytes at `dst`.
-    unsafe { run(Call("ARMCI_Get"), Op::Get, src, dst, bytes, proc, None) }
+    unsafe { run(call, Op::Get, src, dst, bytes, proc, Completion::Blocking) }
 }
 
 /// Adds scale times src to dst on proc, atomically for each element.
@@ -97,7 +109,7 @@ pub unsafe extern "C" fn PARMCI_Acc(
             dst,
             bytes,
             proc,
-            None,
+            Completion::Blocking,
         )
     }
 }
@@ -111,16 +123,17 @@ pub unsafe extern "C" fn PARMCI_NbPut(
     proc: c_int,
     handle: *mut armci_hdl_t,
 ) -> c_int {
+    let call = Call("ARMCI_NbPut");
     // SAFETY: C passes a handle or NULL, and keeps `bytes` bytes at `src` until completion.
     unsafe {
         run(
-            Call("ARMCI_NbPut"),
+            call,
             Op::Put,
             src,
             dst,
             bytes,
             proc,
-            Some(handle),
+            Completion::Nonblocking(handle),
         )
     }
 }
@@ -134,16 +147,17 @@ pub unsafe extern "C" fn PARMCI_NbGet(
     proc: c_int,
     handle: *mut armci_hdl_t,
 ) -> c_int {
+    let call = Call("ARMCI_NbGet");
     // SAFETY: C passes a handle or NULL, and leaves `bytes` bytes at `dst` alone until completion.
     unsafe {
         run(
-            Call("ARMCI_NbGet"),
+            call,
             Op::Get,
             src,
             dst,
             bytes,
             proc,
-            Some(handle),
+            Completion::Nonblocking(handle),
         )
     }
 }
@@ -169,7 +183,7 @@ pub unsafe extern "C" fn PARMCI_NbAcc(
             dst,
             bytes,
             proc,
-            Some(handle),
+            Completion::Nonblocking(handle),
         )
     }
 }
@@ -187,8 +201,8 @@ pub unsafe extern "C" fn PARMCI_Put_flag(
     let call = Call("ARMCI_Put_flag");
     // SAFETY: C passes `bytes` readable bytes at `src`.
     unsafe {
-        flagged(call, flag, value, proc, || {
-            run(call, Op::Put, src, dst, bytes, proc, None)
+        put_then_set_flag(call, flag, value, proc, || {
+            run(call, Op::Put, src, dst, bytes, proc, Completion::Blocking)
         })
     }
 }

@@ -14,10 +14,14 @@ pub enum armci_domain_e {
 /// A kind of domain.
 pub type armci_domain_t = c_int;
 
+/// How the world divides into domains, for answering one call.
 struct Domains {
     call: Call,
+    /// The number of ranks in each domain.
     size: c_int,
+    /// The number of domains.
     count: c_int,
+    /// This rank's domain.
     mine: c_int,
 }
 
@@ -38,8 +42,9 @@ impl Domains {
         }
     }
 
+    /// Returns `value` if it lies in `0..end`, and otherwise ends the job.
     #[inline]
-    fn below(&self, what: &str, value: c_int, end: c_int) -> c_int {
+    fn check_index(&self, what: &str, value: c_int, end: c_int) -> c_int {
         if !(0..end).contains(&value) {
             self.call.fail(format_args!(
                 "{what} {value} does not exist: there are {end}"
@@ -49,23 +54,26 @@ impl Domains {
     }
 
     fn of_rank(&self, rank: c_int) -> c_int {
-        self.below("rank", rank, self.size * self.count) / self.size
+        let world_size = self.size * self.count;
+        self.check_index("rank", rank, world_size) / self.size
     }
 
-    fn named(&self, id: c_int) -> c_int {
+    /// The domain that `id` names. A negative id names this rank's domain.
+    fn resolve_id(&self, id: c_int) -> c_int {
         if id < 0 {
             self.mine
         } else {
-            self.below("domain", id, self.count)
+            self.check_index("domain", id, self.count)
         }
     }
 }
 
-/// The number of ranks in a domain. Here and below, a negative id names this rank's own.
+/// The number of ranks in a domain. Here and below, a negative id names this rank's domain.
 #[unsafe(no_mangle)]
 pub extern "C" fn armci_domain_nprocs(kind: armci_domain_t, id: c_int) -> c_int {
     let domains = Domains::new("armci_domain_nprocs", kind);
-    domains.named(id);
+    // All domains have the same size, so the id is only checked.
+    domains.resolve_id(id);
     domains.size
 }
 
@@ -79,7 +87,8 @@ pub extern "C" fn armci_domain_id(kind: armci_domain_t, proc: c_int) -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C" fn armci_domain_glob_proc_id(kind: armci_domain_t, id: c_int, rank: c_int) -> c_int {
     let domains = Domains::new("armci_domain_glob_proc_id", kind);
-    domains.named(id) * domains.size + domains.below("the domain's rank", rank, domains.size)
+    let first_rank = domains.resolve_id(id) * domains.size;
+    first_rank + domains.check_index("the domain's rank", rank, domains.size)
 }
 
 /// This rank's domain.
@@ -106,7 +115,9 @@ pub extern "C" fn armci_domain_same_id(kind: armci_domain_t, proc: c_int) -> c_i
 pub extern "C" fn PARMCI_Same_node(proc: c_int) -> c_int {
     let runtime = &Call("ARMCI_Same_node").state().runtime;
     let size = runtime.domain_size() as u32;
-    (proc as u32 / size == runtime.rank().0 / size).into()
+    let their_domain = proc as u32 / size;
+    let own_domain = runtime.rank().0 / size;
+    (their_domain == own_domain).into()
 }
 
 /// Returns 1: global memory always comes from ARMCI_Malloc.

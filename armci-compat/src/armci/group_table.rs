@@ -1,117 +1,155 @@
-//! Between the `ARMCI_Group` values of C and the library's table of groups.
+//! Looks up the `ARMCI_Group` values of C in the library's table of groups, and adds groups to it.
 
 use crate::call::Call;
 use crate::group::GroupEntry;
 use crate::interface::{ARMCI_Group, FOLLOWS_DEFAULT_GROUP};
 use crate::state::GroupRef;
-use mpi::ffi;
+use mpi::ffi::{self, MPI_Comm};
 use rma_engine::{Awaited, Group, Rank, Watch};
 use std::borrow::Cow;
 use std::ffi::c_int;
 use std::sync::atomic::Ordering;
 
+/// The tag of every `MPI_Comm_create_group` that the library calls.
+const CREATE_GROUP_TAG: c_int = 1;
+
 impl Call {
-    /// `None` if this rank is not a member.
+    /// The entry of `group`, or `None` if this rank is not a member.
     ///
     /// # Safety
     /// `group` points to an `ARMCI_Group`.
     pub unsafe fn group_if_member(self, group: *mut ARMCI_Group) -> Option<GroupRef> {
         // SAFETY: `group` holds an `ARMCI_Group`, of which only the key is used.
-        self.group_by_key(unsafe { self.get("group", group) }.key(self))
+        let value = unsafe { self.get("group", group) };
+        self.group_by_key(value.key(self))
     }
 
-    /// `None` if this rank is not a member.
-    pub fn default_group_if_member(self) -> Option<GroupRef> {
-        self.group_by_key(self.state().default.load(Ordering::Acquire))
-    }
-
-    /// The group of a barrier, an allocation or a broadcast that names none.
-    #[inline]
-    pub fn implied_group(self) -> GroupRef {
-        match FOLLOWS_DEFAULT_GROUP {
-            true => self.default_group(),
-            false => Cow::Borrowed(&self.state().world),
-        }
-    }
-
-    pub fn world_rank(self, group: &Group, member: c_int) -> Rank {
-        let missing = || {
-            self.fail(format_args!(
-                "rank {member} does not exist: the group has {} ranks",
-                group.size()
-            ))
-        };
-        group
-            .ranks()
-            .get(member as usize)
-            .copied()
-            .unwrap_or_else(missing)
-    }
-
+    /// The entry of `group`. Ends the job if this rank is not a member.
+    ///
     /// # Safety
     /// `group` points to an `ARMCI_Group`.
     pub unsafe fn group(self, group: *mut ARMCI_Group) -> GroupRef {
         // SAFETY: `group` holds an `ARMCI_Group`.
-        unsafe { self.group_if_member(group) }
-            .unwrap_or_else(|| self.fail("this rank is not a member of the group"))
+        self.require_member(unsafe { self.group_if_member(group) })
     }
 
-    /// Runs `free` on a group, which may itself have been freed: Global Arrays does that first.
-    ///
-    /// # Safety
-    /// `group` points to an `ARMCI_Group`.
-    pub unsafe fn free_in(self, group: *mut ARMCI_Group, free: impl FnOnce(&Group)) {
-        // SAFETY: `group` holds an `ARMCI_Group`, of which only numbers are used.
-        let (freed_groups, value) = (&self.state().freed_groups, unsafe {
-            self.get("group", group)
-        });
-        let key = value.any_key(self);
-        let freed = freed_groups.lock().get(&key).cloned();
-        // SAFETY: `group` has just been read as an `ARMCI_Group`.
-        let entry = freed.map_or_else(|| unsafe { self.group(group) }, Cow::Owned);
-        free(&entry.members);
-        let left = entry.allocations.load(Ordering::Relaxed).saturating_sub(1);
-        entry.allocations.store(left, Ordering::Relaxed);
-        if left == 0 {
-            freed_groups.lock().remove(&key);
-        }
+    fn require_member(self, entry: Option<GroupRef>) -> GroupRef {
+        entry.unwrap_or_else(|| self.fail("this rank is not a member of the group"))
     }
 
+    /// The default group's entry, or `None` if this rank is not a member.
+    pub fn default_group_if_member(self) -> Option<GroupRef> {
+        self.group_by_key(self.state().default.load(Ordering::Acquire))
+    }
+
+    /// The default group's entry. Ends the job if this rank is not a member.
     pub fn default_group(self) -> GroupRef {
         let entry = self.default_group_if_member();
         entry.unwrap_or_else(|| self.fail("this rank is not a member of the default group"))
     }
 
-    /// Makes the group of `ranks`. Collective over them, and local for a rank that is not one.
+    /// The group of a barrier, an allocation or a broadcast that names no group.
+    #[inline]
+    pub fn implied_group(self) -> GroupRef {
+        if FOLLOWS_DEFAULT_GROUP {
+            self.default_group()
+        } else {
+            Cow::Borrowed(&self.state().world)
+        }
+    }
+
+    /// The world rank of a member of `group`. Ends the job if there is no such member.
+    pub fn world_rank(self, group: &Group, member: c_int) -> Rank {
+        match group.ranks().get(member as usize) {
+            Some(&rank) => rank,
+            None => self.fail(format_args!(
+                "rank {member} does not exist: the group has {} ranks",
+                group.size()
+            )),
+        }
+    }
+
+    /// The key to give to [`free_in`](Self::free_in) for `group`. A freed group keeps its key only
+    /// for as long as it has allocations.
+    ///
+    /// # Safety
+    /// `group` points to an `ARMCI_Group`.
+    pub unsafe fn key_for_freeing(self, group: *mut ARMCI_Group) -> usize {
+        let freed_groups = &self.state().freed_groups;
+        // SAFETY: `group` holds an `ARMCI_Group`, of which only numbers are used.
+        let value = unsafe { self.get("group", group) };
+        let key = value.key_even_if_freed(self);
+        if freed_groups.lock().contains_key(&key) {
+            key
+        } else {
+            value.key(self)
+        }
+    }
+
+    /// Runs `free`, which frees one allocation, on the members of the group with this key.
+    ///
+    /// The group may have been freed, since Global Arrays frees a group before its arrays. The entry
+    /// of a freed group goes with its last allocation.
+    pub fn free_in(self, key: usize, free: impl FnOnce(&Group)) {
+        let freed_groups = &self.state().freed_groups;
+        let freed_entry = freed_groups.lock().get(&key).cloned();
+        let entry = match freed_entry {
+            Some(entry) => Cow::Owned(entry),
+            None => self.require_member(self.group_by_key(key)),
+        };
+        free(&entry.members);
+        // The count may be 0 already, if another group with the same ranks made the allocation.
+        let remaining = entry.allocations.load(Ordering::Relaxed).saturating_sub(1);
+        entry.allocations.store(remaining, Ordering::Relaxed);
+        if remaining == 0 {
+            freed_groups.lock().remove(&key);
+        }
+    }
+
+    /// Makes the group of `ranks`. Collective over them, and local for a rank that is not among them.
     pub fn create_group(self, ranks: Vec<Rank>) -> ARMCI_Group {
         let _entered = self.enter();
         let state = self.state();
         if !ranks.contains(&state.runtime.rank()) {
-            return ARMCI_Group::of_outsider(self, ranks);
+            return ARMCI_Group::of_outsider(ranks);
         }
-        let listed: Vec<c_int> = ranks.iter().map(|rank| rank.0 as c_int).collect();
+        let mpi_ranks: Vec<c_int> = ranks.iter().map(|rank| rank.0 as c_int).collect();
         let group = self.unwrap(state.runtime.group(ranks));
-        // MPI's wait neither yields nor, for the leader, serves, so the members meet here first.
+        // A rank that waits inside MPI does not yield its core, and a node's leader serves no requests
+        // there. So the members first wait for each other in the engine, by a reduction of one byte.
         self.unwrap(group.all_reduce(&mut [0_u8], u8::max));
-        // SAFETY: the handles are live when used, and the list has the length given.
-        let comm = unsafe {
-            let (mut all, mut some, mut comm) =
-                (ffi::RSMPI_GROUP_NULL, ffi::RSMPI_GROUP_NULL, state.comm);
-            self.mpi(ffi::MPI_Comm_group(state.comm, &mut all));
-            self.mpi(ffi::MPI_Group_incl(
-                all,
-                listed.len() as c_int,
-                listed.as_ptr(),
-                &mut some,
-            ));
-            let (_entered, _watch) = (self.enter(), Watch::begin(Awaited::Members));
-            self.mpi(ffi::MPI_Comm_create_group(state.comm, some, 1, &mut comm));
-            self.mpi(ffi::MPI_Group_free(&mut all));
-            self.mpi(ffi::MPI_Group_free(&mut some));
-            comm
-        };
+        let comm = self.create_communicator(state.comm, &mpi_ranks);
         let entry = GroupEntry::new(group, comm);
         state.groups.write().insert(entry.key, entry.clone());
-        ARMCI_Group::of(self, Some(&entry))
+        ARMCI_Group::of(self, &entry)
+    }
+
+    /// Makes the communicator of `ranks` of `parent`. Collective over those ranks.
+    fn create_communicator(self, parent: MPI_Comm, ranks: &[c_int]) -> MPI_Comm {
+        let count = ranks.len() as c_int;
+        // SAFETY: the handles are live when used, and `ranks` has `count` entries.
+        unsafe {
+            let mut parent_group = ffi::RSMPI_GROUP_NULL;
+            self.mpi(ffi::MPI_Comm_group(parent, &mut parent_group));
+            let mut subgroup = ffi::RSMPI_GROUP_NULL;
+            self.mpi(ffi::MPI_Group_incl(
+                parent_group,
+                count,
+                ranks.as_ptr(),
+                &mut subgroup,
+            ));
+            let _entered = self.enter();
+            let _watch = Watch::begin(Awaited::Members);
+            let mut comm = parent;
+            self.mpi(ffi::MPI_Comm_create_group(
+                parent,
+                subgroup,
+                CREATE_GROUP_TAG,
+                &mut comm,
+            ));
+            self.mpi(ffi::MPI_Group_free(&mut parent_group));
+            self.mpi(ffi::MPI_Group_free(&mut subgroup));
+            comm
+        }
     }
 }

@@ -13,7 +13,7 @@ impl armci_hdl_t {
         if call.pointer_or_null("handle", handle).is_null() {
             Handle::default()
         } else {
-            // SAFETY: it is a checked pointer to a handle, for which any bits do.
+            // SAFETY: the pointer is checked, and any bits are a valid handle.
             unsafe { handle.read_unaligned() }.handle()
         }
     }
@@ -23,7 +23,7 @@ impl armci_hdl_t {
     #[inline(always)]
     pub(super) unsafe fn write(call: Call, handle: *mut Self, value: Handle) {
         if !call.pointer_or_null("handle", handle).is_null() {
-            // SAFETY: it is a checked pointer to a handle.
+            // SAFETY: the pointer is checked, and has room for a handle.
             unsafe { handle.write_unaligned(Self::of(value)) }
         }
     }
@@ -36,11 +36,11 @@ pub unsafe extern "C" fn PARMCI_INIT_HANDLE(handle: *mut armci_hdl_t) {
     unsafe { armci_hdl_t::write(Call("ARMCI_INIT_HANDLE"), handle, Handle::default()) }
 }
 
-/// Lets a handle take many operations. Every handle can, so it is left as it is.
+/// Lets a handle take many operations. Every handle already can, so this does nothing.
 #[unsafe(no_mangle)]
 pub extern "C" fn PARMCI_SET_AGGREGATE_HANDLE(_handle: *mut armci_hdl_t) {}
 
-/// Undoes ARMCI_SET_AGGREGATE_HANDLE, and so also leaves the handle as it is.
+/// Undoes ARMCI_SET_AGGREGATE_HANDLE, so this also does nothing.
 #[unsafe(no_mangle)]
 pub extern "C" fn PARMCI_UNSET_AGGREGATE_HANDLE(_handle: *mut armci_hdl_t) {}
 
@@ -48,26 +48,22 @@ pub extern "C" fn PARMCI_UNSET_AGGREGATE_HANDLE(_handle: *mut armci_hdl_t) {}
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Wait(handle: *mut armci_hdl_t) -> c_int {
     let call = Call("ARMCI_Wait");
+    let runtime = &call.state().runtime;
     // SAFETY: C passes a readable handle, or NULL.
-    call.unwrap(
-        call.state()
-            .runtime
-            .wait(unsafe { armci_hdl_t::read(call, handle) }),
-    );
+    let handle = unsafe { armci_hdl_t::read(call, handle) };
+    call.unwrap(runtime.wait(handle));
     0
 }
 
-/// Returns 0 if the handle's operations are locally complete, and otherwise drives them on.
+/// Returns 0 if the handle's operations are locally complete. Otherwise advances them, and returns 1.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Test(handle: *mut armci_hdl_t) -> c_int {
     let call = Call("ARMCI_Test");
+    let runtime = &call.state().runtime;
     // SAFETY: C passes a readable handle, or NULL.
-    (!call.unwrap(
-        call.state()
-            .runtime
-            .test(unsafe { armci_hdl_t::read(call, handle) }),
-    ))
-    .into()
+    let handle = unsafe { armci_hdl_t::read(call, handle) };
+    let is_complete = call.unwrap(runtime.test(handle));
+    if is_complete { 0 } else { 1 }
 }
 
 /// Completes this rank's operations on proc, those with a NULL handle too.
@@ -81,8 +77,7 @@ pub extern "C" fn PARMCI_WaitProc(proc: c_int) -> c_int {
 /// Completes all of this rank's operations.
 #[unsafe(no_mangle)]
 pub extern "C" fn PARMCI_WaitAll() -> c_int {
-    let call = Call("ARMCI_WaitAll");
-    call.unwrap(call.state().runtime.fence_all());
+    Call("ARMCI_WaitAll").fence_all();
     0
 }
 
@@ -96,8 +91,7 @@ pub extern "C" fn PARMCI_Fence(proc: c_int) {
 /// As ARMCI_Fence, for every target.
 #[unsafe(no_mangle)]
 pub extern "C" fn PARMCI_AllFence() {
-    let call = Call("ARMCI_AllFence");
-    call.unwrap(call.state().runtime.fence_all());
+    Call("ARMCI_AllFence").fence_all();
 }
 
 /// ARMCI_AllFence, and a barrier over the world. It also publishes direct stores.

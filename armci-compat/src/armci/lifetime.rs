@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering;
 struct Lifetime {
     /// Inits that no Finalize has matched yet.
     depth: usize,
+    /// The latest value of `ARMCI_Set_shm_limit`, which may be called before Init.
     shm_limit: usize,
 }
 
@@ -19,33 +20,43 @@ static LIFETIME: Mutex<Lifetime> = Mutex::new(Lifetime {
     shm_limit: usize::MAX,
 });
 
-/// With no `comm`, keeps the communicator in use, or takes the world.
+/// Starts the library, or counts one more Init if it is running.
+///
+/// With no `comm`, a running library keeps its ranks, and a new one takes `MPI_COMM_WORLD`.
 fn init(call: Call, comm: Option<MPI_Comm>) -> c_int {
     let _entered = call.enter();
     let mut lifetime = LIFETIME.lock();
     // SAFETY: MPI_Init accepts NULL.
     unsafe { call.need_mpi(null_mut(), null_mut()) };
-    match (state::current(), comm) {
-        // SAFETY: MPI never writes its predefined constants.
-        (None, comm) => call
-            .start(comm.unwrap_or(unsafe { ffi::RSMPI_COMM_WORLD }))
-            .runtime
-            .limit_warm_memory(lifetime.shm_limit),
-        // Global Arrays follows ARMCI_Init_mpi_comm with a plain Init, and then finalises once.
-        (Some(state), None) if state.expects_plain_init.swap(false, Ordering::Relaxed) => return 0,
-        (Some(_), None) => {}
-        (Some(state), Some(comm)) => {
-            let mut likeness = 0;
-            // SAFETY: MPI checks the handles.
-            call.mpi(unsafe { ffi::MPI_Comm_compare(state.comm, comm, &mut likeness) });
-            // SAFETY: MPI never writes its predefined constants.
-            if likeness != unsafe { ffi::RSMPI_CONGRUENT } {
-                call.fail("ARMCI is already running on other ranks, or in another order: finalise it first");
-            }
+    if let Some(state) = state::current() {
+        if let Some(comm) = comm {
+            require_same_ranks(call, state.comm, comm);
+        } else if state.expects_plain_init.swap(false, Ordering::Relaxed) {
+            // Global Arrays follows ARMCI_Init_mpi_comm with a plain Init, and then finalises only
+            // once. So this Init is not counted.
+            return 0;
         }
+    } else {
+        // SAFETY: MPI never writes its predefined constants.
+        let comm = comm.unwrap_or(unsafe { ffi::RSMPI_COMM_WORLD });
+        let state = call.start(comm);
+        state.runtime.limit_warm_memory(lifetime.shm_limit);
     }
     lifetime.depth += 1;
     0
+}
+
+/// Ends the job unless both communicators have the same ranks in the same order.
+fn require_same_ranks(call: Call, running: MPI_Comm, requested: MPI_Comm) {
+    let mut comparison = 0;
+    // SAFETY: MPI checks the handles.
+    call.mpi(unsafe { ffi::MPI_Comm_compare(running, requested, &mut comparison) });
+    // SAFETY: MPI never writes its predefined constants.
+    if comparison != unsafe { ffi::RSMPI_CONGRUENT } {
+        call.fail(
+            "ARMCI is already running on other ranks, or in another order: finalise it first",
+        );
+    }
 }
 
 /// Starts ARMCI on MPI_COMM_WORLD, and MPI if need be. Collective. Calls nest. Returns 0.
@@ -97,7 +108,8 @@ pub extern "C" fn PARMCI_Initialized() -> c_int {
     (state::current().is_some() && !mpi::is_finalized()).into()
 }
 
-/// Matches one Init. The last is collective and frees all memory, groups and mutexes. MPI goes on.
+/// Matches one Init. The last Finalize is collective, and frees all memory, groups and mutexes.
+/// MPI keeps running.
 #[unsafe(no_mangle)]
 pub extern "C" fn PARMCI_Finalize() -> c_int {
     let mut lifetime = LIFETIME.lock();

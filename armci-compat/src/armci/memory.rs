@@ -10,13 +10,22 @@ use std::sync::atomic::{Ordering, fence};
 /// A size in bytes.
 pub type armci_size_t = c_long;
 
+/// The alignment of `ARMCI_Malloc_local`'s memory, in bytes.
+const LOCAL_ALIGNMENT: usize = 64;
+
+/// Allocates on every member of a group. Returns 0, or 1 if the memory does not fit. Collective.
+///
+/// # Safety
+/// `addresses` has room for a pointer for each member.
 unsafe fn allocate(
     call: Call,
     entry: &GroupEntry,
     addresses: *mut *mut c_void,
     bytes: armci_size_t,
 ) -> c_int {
-    let (_entered, state, group) = (call.enter(), call.state(), &entry.members);
+    let _entered = call.enter();
+    let state = call.state();
+    let group = &entry.members;
     // SAFETY: `addresses` has an entry for each member, and the caller is waiting.
     let addresses = unsafe { call.array_mut("ptrs", addresses, group.size()) };
     state.expects_plain_init.store(false, Ordering::Relaxed);
@@ -28,10 +37,11 @@ unsafe fn allocate(
             entry.allocations.fetch_add(1, Ordering::Relaxed);
             if FOLLOWS_DEFAULT_GROUP && entry.key == state.world.key && bytes != 0 {
                 state
-                    .of_world
+                    .world_allocations
                     .lock()
                     .insert(allocation.address(group.member()));
             }
+            // The application owns the memory from here on, and frees it by its address.
             allocation.into_raw();
             0
         }
@@ -44,19 +54,21 @@ unsafe fn allocate(
     }
 }
 
+/// Frees the allocation in which this rank has the address `own`. Collective over `group`.
 fn free(call: Call, group: &Group, own: *mut c_void) {
     let _entered = call.enter();
     if FOLLOWS_DEFAULT_GROUP {
-        call.state().of_world.lock().remove(&own.addr());
+        call.state().world_allocations.lock().remove(&own.addr());
     }
-    group.free_raw(own as usize).unwrap_or_else(|error| {
+    if let Err(error) = group.free_raw(own as usize) {
+        // An address on another host gets a message of its own.
         call.pointer_or_null("ptr", own);
-        call.fail(format_args!("{error} (this rank passed {own:?})"))
-    });
+        call.fail(format_args!("{error} (this rank passed {own:?})"));
+    }
 }
 
 /// Allocates on every rank, and stores each rank's address, or NULL for size 0. Collective over the
-/// world. If it does not fit, every rank prints why and returns nonzero.
+/// world. If the memory does not fit, every rank prints why and returns nonzero.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Malloc(ptrs: *mut *mut c_void, bytes: armci_size_t) -> c_int {
     let call = Call("ARMCI_Malloc");
@@ -84,22 +96,23 @@ pub extern "C" fn PARMCI_Free(ptr: *mut c_void) -> c_int {
     let call = Call("ARMCI_Free");
     let state = call.state();
     // Global Arrays frees the world's arrays by this call, whichever group is the default.
-    if !FOLLOWS_DEFAULT_GROUP || state.of_world.lock().contains(&ptr.addr()) {
+    if !FOLLOWS_DEFAULT_GROUP || state.world_allocations.lock().contains(&ptr.addr()) {
         free(call, &state.world.members, ptr);
     } else {
-        let mut default = ARMCI_Group::of(call, Some(&call.default_group()));
-        // SAFETY: it is a group.
-        unsafe { call.free_in(&mut default, |group| free(call, group, ptr)) };
+        let key = call.default_group().key;
+        call.free_in(key, |group| free(call, group, ptr));
     }
     0
 }
 
-/// As ARMCI_Free, over the group that allocated it, even if that is freed, or one with the same ranks.
+/// As ARMCI_Free, over the group that made the allocation, or over any group with the same ranks.
+/// The group that made the allocation may have been freed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Free_group(ptr: *mut c_void, group: *mut ARMCI_Group) -> c_int {
     let call = Call("ARMCI_Free_group");
     // SAFETY: C passes a group, which may have been freed.
-    unsafe { call.free_in(group, |group| free(call, group, ptr)) };
+    let key = unsafe { call.key_for_freeing(group) };
+    call.free_in(key, |group| free(call, group, ptr));
     0
 }
 
@@ -138,9 +151,12 @@ pub extern "C" fn PARMCI_Free_memdev(ptr: *mut c_void) -> c_int {
 /// Private memory, aligned to 64 bytes, or NULL. Any other memory serves as well in transfers.
 #[unsafe(no_mangle)]
 pub extern "C" fn PARMCI_Malloc_local(bytes: armci_size_t) -> *mut c_void {
-    let (call, mut memory) = (Call("ARMCI_Malloc_local"), std::ptr::null_mut());
+    let call = Call("ARMCI_Malloc_local");
+    let size = call.count("the size", bytes);
+    let mut memory = std::ptr::null_mut();
     // SAFETY: `memory` is a valid place, and is left NULL on failure.
-    if unsafe { libc::posix_memalign(&mut memory, 64, call.count("the size", bytes)) } != 0 {
+    let error = unsafe { libc::posix_memalign(&mut memory, LOCAL_ALIGNMENT, size) };
+    if error != 0 {
         call.report(format_args!("out of memory: {bytes} bytes wanted"));
     }
     memory
@@ -173,11 +189,11 @@ pub extern "C" fn PARMCI_Access_end(_ptr: *mut c_void) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Copy(src: *mut c_void, dst: *mut c_void, bytes: c_int) {
     let call = Call("ARMCI_Copy");
-    if call.count("the size", bytes) != 0 {
+    let bytes = call.count("the size", bytes);
+    if bytes != 0 {
+        let dst = call.pointer("dst", dst);
+        let src = call.pointer("src", src);
         // SAFETY: C passes `bytes` bytes on each side, and `copy_from` allows overlap.
-        unsafe {
-            call.pointer("dst", dst)
-                .copy_from(call.pointer("src", src), bytes as usize)
-        }
+        unsafe { dst.copy_from(src, bytes) }
     }
 }

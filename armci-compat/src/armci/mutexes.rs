@@ -1,4 +1,4 @@
-//! The world's set of mutexes, and the keeping of all sets.
+//! The world's set of mutexes, and the table of all sets, which `armcix` also uses.
 
 use crate::call::Call;
 use crate::mutex_set::MutexSet;
@@ -8,7 +8,8 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering;
 
 impl Call {
-    /// Collective. NULL on every member if the set does not fit.
+    /// Makes a set, and adds it to the table. Returns NULL on every member if the set does not fit.
+    /// Collective.
     pub(crate) fn create_mutexes(self, group: &Group, count: c_int) -> *mut MutexSet {
         let _entered = self.enter();
         match group.mutexes(self.count("the count of mutexes", count)) {
@@ -26,17 +27,19 @@ impl Call {
         }
     }
 
+    /// Takes a set out of the table, and frees it. Collective over the set's group.
     pub(crate) fn destroy_mutexes(self, set: *mut MutexSet) -> c_int {
         let _entered = self.enter();
         let set = self.pointer_or_null("set", set);
-        let set = self.state().mutex_sets.lock().remove(&set.addr());
-        self.unwrap(
-            set.unwrap_or_else(|| self.fail("there are no such mutexes"))
-                .free(),
-        );
+        let Some(set) = self.state().mutex_sets.lock().remove(&set.addr()) else {
+            self.fail("there are no such mutexes")
+        };
+        self.unwrap(set.free());
         0
     }
 
+    /// Checks the arguments that name one mutex, and runs `action` on its set, owner and index.
+    ///
     /// # Safety
     /// `set` is NULL, or came from `create_mutexes` and has not been destroyed.
     #[inline(always)]
@@ -49,9 +52,12 @@ impl Call {
     ) -> T {
         let set = self.pointer_or_null("set", set);
         // SAFETY: a set that has not been destroyed is still in `mutex_sets`, which boxes it.
-        let set =
-            unsafe { set.as_ref() }.unwrap_or_else(|| self.fail("no mutexes have been created"));
-        self.unwrap(action(set, self.rank(proc), self.count("the mutex", mutex)))
+        let Some(set) = (unsafe { set.as_ref() }) else {
+            self.fail("no mutexes have been created")
+        };
+        let owner = self.rank(proc);
+        let index = self.count("the mutex", mutex);
+        self.unwrap(action(set, owner, index))
     }
 }
 
@@ -68,7 +74,7 @@ pub extern "C" fn PARMCI_Create_mutexes(count: c_int) -> c_int {
     set.is_null().into()
 }
 
-/// Frees those mutexes. Collective over the world.
+/// Frees the mutexes that ARMCI_Create_mutexes made. Collective over the world.
 #[unsafe(no_mangle)]
 pub extern "C" fn PARMCI_Destroy_mutexes() -> c_int {
     let call = Call("ARMCI_Destroy_mutexes");
@@ -79,28 +85,18 @@ pub extern "C" fn PARMCI_Destroy_mutexes() -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C" fn PARMCI_Lock(mutex: c_int, proc: c_int) {
     let call = Call("ARMCI_Lock");
+    let set = call.state().mutexes.load(Ordering::Acquire);
     // SAFETY: the state holds NULL or a live set.
-    unsafe {
-        call.on_mutex(
-            call.state().mutexes.load(Ordering::Acquire),
-            mutex,
-            proc,
-            MutexSet::lock,
-        )
-    }
+    unsafe { call.on_mutex(set, mutex, proc, MutexSet::lock) }
 }
 
-/// Completes this rank's operations at every target, and matches one lock. The last releases the mutex.
+/// Completes this rank's operations at every target, and undoes one ARMCI_Lock. The mutex is released
+/// once every lock of its holder has been undone.
 #[unsafe(no_mangle)]
 pub extern "C" fn PARMCI_Unlock(mutex: c_int, proc: c_int) {
     let call = Call("ARMCI_Unlock");
+    let set = call.state().mutexes.load(Ordering::Acquire);
+    let unlock = |set: &MutexSet, owner, index| set.unlock(&call.state().runtime, owner, index);
     // SAFETY: the state holds NULL or a live set.
-    unsafe {
-        call.on_mutex(
-            call.state().mutexes.load(Ordering::Acquire),
-            mutex,
-            proc,
-            |set, owner, index| set.unlock(&call.state().runtime, owner, index),
-        )
-    }
+    unsafe { call.on_mutex(set, mutex, proc, unlock) }
 }

@@ -1,44 +1,34 @@
 //! Single values: puts, gets and read-modify-writes.
 
 use super::contiguous::run;
+use super::operation::Completion;
 use crate::call::Call;
 use crate::interface::{ARMCI_Rmw_e, armci_hdl_t};
 use rma_engine::{Integer, Op, Rmw};
 use std::ffi::{c_double, c_float, c_int, c_long, c_void};
 
-/// Blocking even for the nonblocking calls, since the value lives on this stack.
+/// Puts one value. The put blocks even for the nonblocking calls, since the value lives on this stack.
 unsafe fn put<T>(call: Call, mut value: T, dst: *mut c_void, proc: c_int) -> c_int {
+    let src = (&raw mut value).cast();
+    let bytes = size_of::<T>() as c_int;
     // SAFETY: `value` has that size, and outlives this blocking put.
-    unsafe {
-        run(
-            call,
-            Op::Put,
-            (&raw mut value).cast(),
-            dst,
-            size_of::<T>() as c_int,
-            proc,
-            None,
-        )
-    }
+    unsafe { run(call, Op::Put, src, dst, bytes, proc, Completion::Blocking) }
 }
 
 unsafe fn get<T: Default>(call: Call, src: *mut c_void, proc: c_int) -> T {
     let mut value = T::default();
+    let dst = (&raw mut value).cast();
+    let bytes = size_of::<T>() as c_int;
     // SAFETY: `value` has that size and outlives this blocking get, and any bits are a number.
-    unsafe {
-        run(
-            call,
-            Op::Get,
-            src,
-            (&raw mut value).cast(),
-            size_of::<T>() as c_int,
-            proc,
-            None,
-        )
-    };
+    unsafe { run(call, Op::Get, src, dst, bytes, proc, Completion::Blocking) };
     value
 }
 
+/// Adds `step` to the remote word. With no `step`, replaces the remote word by the local word.
+/// Either way the local word gets the remote word's earlier value.
+///
+/// # Safety
+/// `local` holds a `T`.
 #[inline(always)]
 unsafe fn modify<T: Integer>(
     call: Call,
@@ -50,13 +40,14 @@ unsafe fn modify<T: Integer>(
     let local = call.pointer("ploc", local.cast::<T>());
     // SAFETY: `local` is checked and holds a `T`. The engine checks the remote word.
     unsafe {
-        let update = step.map_or_else(|| Rmw::Swap(local.read_unaligned()), Rmw::FetchAdd);
-        match call
-            .state()
-            .runtime
-            .read_modify_write(update, call.rank(proc), remote as usize)
-        {
+        let update = match step {
+            Some(step) => Rmw::FetchAdd(step),
+            None => Rmw::Swap(local.read_unaligned()),
+        };
+        let runtime = &call.state().runtime;
+        match runtime.read_modify_write(update, call.rank(proc), remote as usize) {
             Ok(old) => local.write_unaligned(old),
+            // The braces make copies to print, so that the originals can stay in registers.
             Err(error) => call.fail(format_args!("{error} (prem {:?}, proc {})", { remote }, {
                 proc
             })),
@@ -64,7 +55,8 @@ unsafe fn modify<T: Integer>(
     }
 }
 
-/// Atomically adds step to *prem on proc, or replaces it by *ploc. Stores what it held in *ploc.
+/// Atomically adds step to *prem on proc, or replaces *prem by *ploc. Stores the earlier value of
+/// *prem in *ploc.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_Rmw(
     op: c_int,
@@ -74,18 +66,16 @@ pub unsafe extern "C" fn PARMCI_Rmw(
     proc: c_int,
 ) -> c_int {
     use ARMCI_Rmw_e::*;
+    const OPERATIONS: [ARMCI_Rmw_e; 4] = [
+        ARMCI_FETCH_AND_ADD,
+        ARMCI_FETCH_AND_ADD_LONG,
+        ARMCI_SWAP,
+        ARMCI_SWAP_LONG,
+    ];
     let call = Call("ARMCI_Rmw");
     // SAFETY: C passes an int or a long at `ploc`, as `op` says.
     unsafe {
-        match [
-            ARMCI_FETCH_AND_ADD,
-            ARMCI_FETCH_AND_ADD_LONG,
-            ARMCI_SWAP,
-            ARMCI_SWAP_LONG,
-        ]
-        .into_iter()
-        .find(|&known| known as c_int == op)
-        {
+        match OPERATIONS.into_iter().find(|&known| known as c_int == op) {
             Some(ARMCI_FETCH_AND_ADD) => modify::<c_int>(call, Some(step), ploc, prem, proc),
             Some(ARMCI_FETCH_AND_ADD_LONG) => {
                 modify::<c_long>(call, Some(step.into()), ploc, prem, proc)

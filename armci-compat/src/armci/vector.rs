@@ -1,12 +1,36 @@
-//! Transfers of segments at addresses of their own.
+//! Transfers of lists of segments. A segment here is a run of bytes with its own source and destination.
 
-use super::operation::{Completion, sides, with_handle};
+use super::operation::{Completion, Sides, sides, with_handle};
 use crate::call::Call;
 use crate::interface::{armci_giov_t, armci_hdl_t};
 use crate::pointer::is_on_another_host;
 use rma_engine::{IoVector, Op};
 use std::ffi::{c_int, c_void};
 
+/// The engine's form of one descriptor.
+///
+/// # Safety
+/// Both of the descriptor's arrays have `ptr_array_len` entries.
+#[inline]
+unsafe fn read_descriptor(call: Call, op: Op, descriptor: &armci_giov_t) -> IoVector<'_> {
+    let bytes = call.count("the count of bytes", descriptor.bytes);
+    let len = call.count("ptr_array_len", descriptor.ptr_array_len);
+    // SAFETY: the array has `len` pointers, and a pointer has the layout of a `usize`.
+    let src = unsafe { call.array("src_ptr_array", descriptor.src_ptr_array.cast(), len) };
+    // SAFETY: the array has `len` pointers, and a pointer has the layout of a `usize`.
+    let dst = unsafe { call.array("dst_ptr_array", descriptor.dst_ptr_array.cast(), len) };
+    let Sides { local, remote } = sides(op, src, dst);
+    IoVector {
+        bytes,
+        local,
+        remote,
+    }
+}
+
+/// Transfers the segments of `len` descriptors.
+///
+/// # Safety
+/// Each array has the length that its descriptor gives, and the local segments last until completion.
 unsafe fn run(
     call: Call,
     op: Op,
@@ -16,44 +40,31 @@ unsafe fn run(
     completion: Completion,
 ) -> c_int {
     let runtime = &call.state().runtime;
-    // SAFETY: each array has the length that its descriptor gives, and a pointer has the layout of a
-    // `usize`. The local segments last until completion.
-    let (lists, outcome) = unsafe {
-        let descriptors = call.array("iov", iov, call.count("the count of descriptors", len));
-        let segments = |list: &armci_giov_t| {
-            let (bytes, len) = (
-                call.count("the count of bytes", list.bytes),
-                call.count("ptr_array_len", list.ptr_array_len),
-            );
-            let src = call.array("src_ptr_array", list.src_ptr_array.cast(), len);
-            let (local, remote) = sides(
-                op,
-                src,
-                call.array("dst_ptr_array", list.dst_ptr_array.cast(), len),
-            );
-            IoVector {
-                bytes,
-                local,
-                remote,
-            }
-        };
-        let lists: Vec<_> = descriptors.iter().map(segments).collect();
-        let outcome = with_handle(call, completion, |handle| {
+    // SAFETY: `iov` has `len` descriptors.
+    let descriptors =
+        unsafe { call.array("iov", iov, call.count("the count of descriptors", len)) };
+    let lists: Vec<_> = descriptors
+        .iter()
+        // SAFETY: each array has the length that its descriptor gives.
+        .map(|descriptor| unsafe { read_descriptor(call, op, descriptor) })
+        .collect();
+    // SAFETY: the local segments last until completion, and a handle is NULL or writable.
+    let outcome = unsafe {
+        with_handle(call, completion, |handle| {
             runtime.transfer_vectors(op, call.rank(proc), &lists, handle)
-        });
-        (lists, outcome)
+        })
     };
-    outcome.unwrap_or_else(|error| {
+    if let Err(error) = outcome {
         refuse_other_hosts(call, op, &lists);
-        call.fail(format_args!("{error} ({len} descriptors, proc {proc})"))
-    });
+        call.fail(format_args!("{error} ({len} descriptors, proc {proc})"));
+    }
     0
 }
 
 /// Ends the job if a local segment is on another host, and names it.
 #[cold]
 fn refuse_other_hosts(call: Call, op: Op, lists: &[IoVector]) {
-    let (array, _) = sides(op, "src_ptr_array", "dst_ptr_array");
+    let array = sides(op, "src_ptr_array", "dst_ptr_array").local;
     for (list, segments) in lists.iter().enumerate() {
         for (index, &local) in segments.local.iter().enumerate() {
             if is_on_another_host(local) {
@@ -68,7 +79,7 @@ fn refuse_other_hosts(call: Call, op: Op, lists: &[IoVector]) {
 pub unsafe extern "C" fn PARMCI_PutV(iov: *mut armci_giov_t, len: c_int, proc: c_int) -> c_int {
     let call = Call("ARMCI_PutV");
     // SAFETY: C passes `len` descriptors with readable sources.
-    unsafe { run(call, Op::Put, iov, len, proc, None) }
+    unsafe { run(call, Op::Put, iov, len, proc, Completion::Blocking) }
 }
 
 /// As ARMCI_Get, for lists of segments.
@@ -76,10 +87,10 @@ pub unsafe extern "C" fn PARMCI_PutV(iov: *mut armci_giov_t, len: c_int, proc: c
 pub unsafe extern "C" fn PARMCI_GetV(iov: *mut armci_giov_t, len: c_int, proc: c_int) -> c_int {
     let call = Call("ARMCI_GetV");
     // SAFETY: C passes `len` descriptors with writable destinations.
-    unsafe { run(call, Op::Get, iov, len, proc, None) }
+    unsafe { run(call, Op::Get, iov, len, proc, Completion::Blocking) }
 }
 
-/// As ARMCI_Acc, for lists of segments. A destination that is named twice gets both.
+/// As ARMCI_Acc, for lists of segments. A destination that is named twice gets both additions.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PARMCI_AccV(
     datatype: c_int,
@@ -90,7 +101,16 @@ pub unsafe extern "C" fn PARMCI_AccV(
 ) -> c_int {
     let call = Call("ARMCI_AccV");
     // SAFETY: C passes a `scale` of that type, and `len` descriptors with readable sources.
-    unsafe { run(call, call.accumulate(datatype, scale), iov, len, proc, None) }
+    unsafe {
+        run(
+            call,
+            call.accumulate(datatype, scale),
+            iov,
+            len,
+            proc,
+            Completion::Blocking,
+        )
+    }
 }
 
 /// As ARMCI_NbPut, for lists of segments.
@@ -103,7 +123,16 @@ pub unsafe extern "C" fn PARMCI_NbPutV(
 ) -> c_int {
     let call = Call("ARMCI_NbPutV");
     // SAFETY: C passes a handle, and `len` descriptors whose sources last until completion.
-    unsafe { run(call, Op::Put, iov, len, proc, Some(handle)) }
+    unsafe {
+        run(
+            call,
+            Op::Put,
+            iov,
+            len,
+            proc,
+            Completion::Nonblocking(handle),
+        )
+    }
 }
 
 /// As ARMCI_NbGet, for lists of segments.
@@ -116,7 +145,16 @@ pub unsafe extern "C" fn PARMCI_NbGetV(
 ) -> c_int {
     let call = Call("ARMCI_NbGetV");
     // SAFETY: C passes a handle, and `len` descriptors whose destinations last until completion.
-    unsafe { run(call, Op::Get, iov, len, proc, Some(handle)) }
+    unsafe {
+        run(
+            call,
+            Op::Get,
+            iov,
+            len,
+            proc,
+            Completion::Nonblocking(handle),
+        )
+    }
 }
 
 /// As ARMCI_NbAcc, for lists of segments.
@@ -138,7 +176,7 @@ pub unsafe extern "C" fn PARMCI_NbAccV(
             iov,
             len,
             proc,
-            Some(handle),
+            Completion::Nonblocking(handle),
         )
     }
 }

@@ -1,16 +1,18 @@
 //! The interface of ARMCI-MPI, which the headers in `include/` describe.
 
+use super::{NOT_IN_GROUP, Position};
 use crate::call::Call;
-use crate::group::GroupEntry;
+use crate::group::{GroupEntry, NO_KEY};
 use mpi::ffi::{self, MPI_Comm};
 use rma_engine::{Handle, Rank};
 use std::ffi::{c_int, c_void};
-use std::ptr::{null_mut, without_provenance_mut};
+use std::ptr::without_provenance_mut;
 
 pub(crate) const NAME: &str = "ARMCI-MPI";
 
-// A Global Arrays that CMake built brings ComEx along, which can supply what this library lacks, so a
-// wrong link can succeed. This is a weak reference to a variable of ComEx's, which takes assembly.
+// A Global Arrays that CMake built brings ComEx along. ComEx then supplies the symbols that this
+// library lacks, so linking the wrong library can succeed. To detect that, `ga_rs_comex` holds the
+// address of one of ComEx's variables, or NULL if ComEx is absent. Such a weak reference takes assembly.
 std::arch::global_asm!(
     ".weak ARMCI_Default_Proc_Group",
     ".pushsection .data.rel.ro.ga_rs_comex, \"aw\"",
@@ -22,17 +24,19 @@ std::arch::global_asm!(
 );
 
 /// Whether the program also holds a library with the other interface.
-pub(crate) fn holds_other() -> bool {
+pub(crate) fn holds_other_interface() -> bool {
     unsafe extern "C" {
         safe static ga_rs_comex: *const c_void;
     }
     !ga_rs_comex.is_null() || super::is_exported(c"armci_group_comm")
 }
 
+/// The end of the message for a program that also holds the other interface.
 pub(crate) const REMEDY: &str =
     "was compiled for ComEx's interface: link libarmci-comex.a in place of libarmci";
 
-/// Whether barriers, allocations and broadcasts that name no group span the default one.
+/// Whether barriers, allocations and broadcasts that name no group span the default group. If not,
+/// they span the world.
 pub(crate) const FOLLOWS_DEFAULT_GROUP: bool = false;
 
 /// The element types of accumulates.
@@ -106,6 +110,7 @@ pub struct armci_hdl_s {
 /// A handle. It holds no resource, so there is no limit on them, and one may be abandoned.
 pub type armci_hdl_t = armci_hdl_s;
 
+// The two fields keep ARMCI-MPI's names, but hold only the two halves of the engine's handle.
 impl armci_hdl_s {
     #[inline(always)]
     pub(crate) fn of(handle: Handle) -> Self {
@@ -126,6 +131,8 @@ pub struct ARMCI_Group {
     pub comm: MPI_Comm,
     /// This field and the next two are private to the library.
     pub noncoll_pgroup_comm: MPI_Comm,
+    // The two pointers keep ARMCI-MPI's names and types, but hold numbers. `abs_to_grp` holds the key
+    // of a live group, and `grp_to_abs` the key of a freed group. The other one holds `NO_KEY`.
     pub grp_to_abs: *mut c_int,
     pub abs_to_grp: *mut c_int,
     pub rank: c_int,
@@ -133,50 +140,67 @@ pub struct ARMCI_Group {
 }
 
 impl ARMCI_Group {
-    /// The value for a group, or for one that this rank is not in.
-    pub(crate) fn of(_: Call, entry: Option<&GroupEntry>) -> Self {
-        // SAFETY: MPI never writes its predefined handles.
-        let null = unsafe { ffi::RSMPI_COMM_NULL };
+    /// The value for a group that this rank is in.
+    pub(crate) fn of(_: Call, entry: &GroupEntry) -> Self {
         ARMCI_Group {
-            comm: entry.map_or(null, |entry| entry.comm),
-            noncoll_pgroup_comm: null,
-            grp_to_abs: null_mut(),
-            abs_to_grp: without_provenance_mut(entry.map_or(0, |entry| entry.key)),
-            rank: entry.map_or(-1, |entry| entry.members.member() as c_int),
-            size: entry.map_or(0, |entry| entry.members.size() as c_int),
+            comm: entry.comm,
+            abs_to_grp: without_provenance_mut(entry.key),
+            rank: entry.members.member() as c_int,
+            size: entry.members.size() as c_int,
+            ..Self::null()
         }
     }
 
-    /// A rank outside a group knows nothing of it.
-    pub(crate) fn of_outsider(call: Call, _: Vec<Rank>) -> Self {
-        Self::of(call, None)
+    /// The value that names no group of this rank's.
+    pub(crate) fn null() -> Self {
+        // SAFETY: MPI never writes its predefined handles.
+        let null_comm = unsafe { ffi::RSMPI_COMM_NULL };
+        ARMCI_Group {
+            comm: null_comm,
+            noncoll_pgroup_comm: null_comm,
+            grp_to_abs: without_provenance_mut(NO_KEY),
+            abs_to_grp: without_provenance_mut(NO_KEY),
+            rank: NOT_IN_GROUP,
+            size: 0,
+        }
     }
 
-    pub(crate) fn rank_from_outside(&self, _: c_int) -> Option<Rank> {
+    /// The value for a group that this rank is not in. In this interface it does not keep the ranks.
+    pub(crate) fn of_outsider(_ranks: Vec<Rank>) -> Self {
+        Self::null()
+    }
+
+    /// Always `None`, since [`of_outsider`](Self::of_outsider) keeps no ranks.
+    pub(crate) fn rank_from_outside(&self, _member: c_int) -> Option<Rank> {
         None
     }
 
-    pub(crate) fn forget(&self) {}
+    /// Does nothing, since [`of_outsider`](Self::of_outsider) keeps no ranks.
+    pub(crate) fn forget_outsider(&self) {}
 
     /// The value for a freed group, whose allocations can still be freed through it.
-    pub(crate) fn of_freed(call: Call, key: usize) -> Self {
+    pub(crate) fn of_freed(_: Call, key: usize) -> Self {
         ARMCI_Group {
             grp_to_abs: without_provenance_mut(key),
-            ..Self::of(call, None)
+            ..Self::null()
         }
     }
 
-    /// The key of a live group, or 0 if this rank is not in it.
+    /// The key of a live group, or `NO_KEY` if this rank is not in it.
     pub(crate) fn key(&self, _: Call) -> usize {
         self.abs_to_grp.addr()
     }
 
     /// The key of a group that may have been freed.
-    pub(crate) fn any_key(&self, _: Call) -> usize {
+    pub(crate) fn key_even_if_freed(&self, _: Call) -> usize {
+        // At least one of the two is `NO_KEY`, which is below every key.
         self.abs_to_grp.addr().max(self.grp_to_abs.addr())
     }
 
-    pub(crate) fn rank_and_size(&self, _: Call) -> (c_int, c_int) {
-        (self.rank, self.size)
+    pub(crate) fn position(&self, _: Call) -> Position {
+        Position {
+            rank: self.rank,
+            size: self.size,
+        }
     }
 }

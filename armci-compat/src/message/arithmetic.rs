@@ -3,7 +3,7 @@
 use crate::call::Call;
 use crate::group::GroupEntry;
 use crate::interface::armci_type_e;
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable};
 use rma_engine::Group;
 use std::ffi::{c_char, c_int, c_void};
 
@@ -21,7 +21,8 @@ enum Operator {
     BitOr,
 }
 
-/// Matched by prefix and in order, since Fortran pads its strings and `&` starts `&&`.
+/// The operators' names. A caller's string need only start with a name, since Fortran pads its
+/// strings. The first match wins, so `&&` stands before `&`, and `||` before `|`.
 const OPERATORS: [(&str, Operator); 15] = [
     ("+", Operator::Sum),
     ("*", Operator::Product),
@@ -42,17 +43,30 @@ const OPERATORS: [(&str, Operator); 15] = [
 
 type Combine<T> = fn(T, T) -> T;
 
+/// The bitwise operators of an integer type.
+struct Bitwise<T> {
+    and: Combine<T>,
+    or: Combine<T>,
+}
+
+/// An element type of reductions.
 trait Number: Pod + PartialOrd + From<bool> {
-    const BITWISE: Option<[Combine<Self>; 2]>;
+    /// `None` for a floating-point type.
+    const BITWISE: Option<Bitwise<Self>>;
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
     fn magnitude(self) -> Self;
 }
 
 macro_rules! number {
-    ($($type:ty),*: $bitwise:expr, $plus:expr, $times:expr, $magnitude:expr) => {$(
+    ($($type:ty),* {
+        bitwise: $bitwise:expr,
+        plus: $plus:expr,
+        times: $times:expr,
+        magnitude: $magnitude:expr,
+    }) => {$(
         impl Number for $type {
-            const BITWISE: Option<[Combine<Self>; 2]> = $bitwise;
+            const BITWISE: Option<Bitwise<Self>> = $bitwise;
             fn plus(self, other: Self) -> Self {
                 $plus(self, other)
             }
@@ -65,14 +79,31 @@ macro_rules! number {
         }
     )*};
 }
-number!(i32, i64: Some([|a, b| a & b, |a, b| a | b]), Self::wrapping_add, Self::wrapping_mul, Self::wrapping_abs);
-number!(f32, f64: None, std::ops::Add::add, std::ops::Mul::mul, Self::abs);
+
+number! {
+    i32, i64 {
+        bitwise: Some(Bitwise { and: |a, b| a & b, or: |a, b| a | b }),
+        plus: Self::wrapping_add,
+        times: Self::wrapping_mul,
+        magnitude: Self::wrapping_abs,
+    }
+}
+
+number! {
+    f32, f64 {
+        bitwise: None,
+        plus: std::ops::Add::add,
+        times: std::ops::Mul::mul,
+        magnitude: Self::abs,
+    }
+}
 
 /// Calls a function that is generic over [`Number`], for the type that C names.
 macro_rules! for_type {
     ($call:ident, $datatype:ident, $function:ident $arguments:tt) => {{
         use armci_type_e::*;
-        match [ARMCI_INT, ARMCI_LONG, ARMCI_LONG_LONG, ARMCI_FLOAT, ARMCI_DOUBLE].into_iter().find(|&known| known as c_int == $datatype) {
+        let types = [ARMCI_INT, ARMCI_LONG, ARMCI_LONG_LONG, ARMCI_FLOAT, ARMCI_DOUBLE];
+        match types.into_iter().find(|&known| known as c_int == $datatype) {
             Some(ARMCI_INT) => $function::<i32> $arguments,
             Some(ARMCI_LONG | ARMCI_LONG_LONG) => $function::<i64> $arguments,
             Some(ARMCI_FLOAT) => $function::<f32> $arguments,
@@ -82,22 +113,36 @@ macro_rules! for_type {
     }};
 }
 
-unsafe fn operator(call: Call, name: *mut c_char) -> Operator {
+/// # Safety
+/// `name` ends in NUL.
+unsafe fn parse_operator(call: Call, name: *mut c_char) -> Operator {
     // SAFETY: `name` ends in NUL, and is read before this returns.
     let name = unsafe { call.text("op", name) };
-    let found = OPERATORS
-        .iter()
-        .find(|(prefix, _)| name.starts_with(prefix.as_bytes()));
-    found
-        .unwrap_or_else(|| {
-            call.fail(format_args!(
-                "unknown operator {:?}",
-                String::from_utf8_lossy(name)
-            ))
-        })
-        .1
+    for &(prefix, operator) in &OPERATORS {
+        if name.starts_with(prefix.as_bytes()) {
+            return operator;
+        }
+    }
+    let name = String::from_utf8_lossy(name);
+    call.fail(format_args!("unknown operator {name:?}"))
 }
 
+/// Ends the job unless all members pass the same operator and type. Collective.
+fn require_same_arguments(call: Call, group: &Group, operator: Operator, datatype: c_int) {
+    // The greatest complement belongs to the least value. So a single reduction finds both the
+    // greatest and the least of each argument, and they equal ours only if all members agree.
+    let mine = [operator as c_int, datatype, !(operator as c_int), !datatype];
+    let mut greatest = mine;
+    call.unwrap(group.all_reduce(&mut greatest, c_int::max));
+    if greatest != mine {
+        call.fail("mismatched collectives: the ranks pass different operators or types");
+    }
+}
+
+/// Reduces `x` in place, over a scope of a group. Collective over the scope.
+///
+/// # Safety
+/// `x` has `n` elements of `datatype`, and `op` ends in NUL.
 pub(super) unsafe fn reduce(
     call: Call,
     entry: &GroupEntry,
@@ -108,20 +153,17 @@ pub(super) unsafe fn reduce(
     datatype: c_int,
 ) {
     let _entered = call.enter();
-    if let Some(group) = call.scope(entry, scope) {
-        // SAFETY: `op` ends in NUL.
-        let (len, operator) = (call.count("the count", n), unsafe { operator(call, op) });
-        if group.runtime().is_checking() {
-            let mine = [operator as c_int, datatype, !(operator as c_int), !datatype];
-            let mut greatest = mine;
-            call.unwrap(group.all_reduce(&mut greatest, c_int::max));
-            if greatest != mine {
-                call.fail("mismatched collectives: the ranks pass different operators or types");
-            }
-        }
-        // SAFETY: `x` has `len` elements of `datatype`, for which the macro picks the Rust type.
-        unsafe { for_type!(call, datatype, reduce_as(call, group, x, len, operator)) }
+    let Some(group) = call.scope(entry, scope) else {
+        return;
+    };
+    let len = call.count("the count", n);
+    // SAFETY: `op` ends in NUL.
+    let operator = unsafe { parse_operator(call, op) };
+    if group.runtime().is_checking() {
+        require_same_arguments(call, group, operator, datatype);
     }
+    // SAFETY: `x` has `len` elements of `datatype`, for which the macro picks the Rust type.
+    unsafe { for_type!(call, datatype, reduce_as(call, group, x, len, operator)) }
 }
 
 unsafe fn reduce_as<T: Number>(
@@ -134,13 +176,18 @@ unsafe fn reduce_as<T: Number>(
     use Operator::*;
     // SAFETY: `x` has `len` elements of `T`, which nothing else uses during the call.
     let values = unsafe { call.array_mut("x", x.cast::<T>(), len) };
+    // Four operators are a maximum or a minimum of converted values: of magnitudes, or of 0 and 1.
     match operator {
-        AbsMax | AbsMin => values
-            .iter_mut()
-            .for_each(|value| *value = value.magnitude()),
-        And | Or => values
-            .iter_mut()
-            .for_each(|value| *value = T::from(*value != T::zeroed())),
+        AbsMax | AbsMin => {
+            for value in values.iter_mut() {
+                *value = value.magnitude();
+            }
+        }
+        And | Or => {
+            for value in values.iter_mut() {
+                *value = T::from(*value != T::zeroed());
+            }
+        }
         _ => {}
     }
     call.unwrap(match (operator, T::BITWISE) {
@@ -148,12 +195,17 @@ unsafe fn reduce_as<T: Number>(
         (Product, _) => group.all_reduce(values, T::times),
         (Max | AbsMax | Or, _) => group.all_reduce(values, |a, b| if b > a { b } else { a }),
         (Min | AbsMin | And, _) => group.all_reduce(values, |a, b| if b < a { b } else { a }),
-        (BitAnd, Some([and, _])) => group.all_reduce(values, and),
-        (BitOr, Some([_, or])) => group.all_reduce(values, or),
+        (BitAnd, Some(bitwise)) => group.all_reduce(values, bitwise.and),
+        (BitOr, Some(bitwise)) => group.all_reduce(values, bitwise.or),
         (BitAnd | BitOr, None) => call.fail("a bitwise operator needs an integer type"),
     });
 }
 
+/// Gives every rank the record whose leading value is the greatest or the least, among the ranks that
+/// contribute. Collective over a scope of the default group.
+///
+/// # Safety
+/// `x` has `n` bytes, and `op` ends in NUL.
 pub(super) unsafe fn select(
     call: Call,
     scope: c_int,
@@ -164,13 +216,10 @@ pub(super) unsafe fn select(
     contributes: bool,
 ) {
     let _entered = call.enter();
-    // SAFETY: `x` has `n` bytes that nothing else uses during the call, and `op` ends in NUL.
-    let (record, operator) = unsafe {
-        (
-            call.array_mut("x", x.cast::<u8>(), call.count("the size", n)),
-            operator(call, op),
-        )
-    };
+    // SAFETY: `x` has `n` bytes that nothing else uses during the call.
+    let record = unsafe { call.array_mut("x", x.cast::<u8>(), call.count("the size", n)) };
+    // SAFETY: `op` ends in NUL.
+    let operator = unsafe { parse_operator(call, op) };
     if !matches!(operator, Operator::Max | Operator::Min) {
         call.fail("the operator must be \"min\" or \"max\"");
     }
@@ -183,6 +232,40 @@ pub(super) unsafe fn select(
     }
 }
 
+/// What one member offers in a selection.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Candidate {
+    /// Starts with the bytes of the record's leading value, whatever its type.
+    value_bits: u64,
+    /// The member that has the record, or `NOBODY` if the member does not contribute.
+    member: u64,
+}
+
+const NOBODY: u64 = u64::MAX;
+
+// SAFETY: both fields are integers.
+unsafe impl Zeroable for Candidate {}
+// SAFETY: both fields are integers, and they leave no padding.
+unsafe impl Pod for Candidate {}
+
+impl Candidate {
+    fn value<T: Number>(self) -> T {
+        bytemuck::pod_read_unaligned(&self.value_bits.to_ne_bytes()[..size_of::<T>()])
+    }
+
+    /// Whether this candidate contributes, and has a strictly better value than `other`.
+    fn beats<T: Number>(self, other: Candidate, greatest: bool) -> bool {
+        if self.member == NOBODY {
+            false
+        } else if greatest {
+            self.value::<T>() > other.value::<T>()
+        } else {
+            self.value::<T>() < other.value::<T>()
+        }
+    }
+}
+
 /// Among equal values, the first member's record wins. If nobody contributes, nothing changes.
 fn select_as<T: Number>(
     call: Call,
@@ -191,41 +274,34 @@ fn select_as<T: Number>(
     greatest: bool,
     contributes: bool,
 ) {
-    const NOBODY: u64 = u64::MAX;
     let Some(leading) = record.get(..size_of::<T>()) else {
         call.fail(format_args!(
             "a record of {} bytes is shorter than its type",
             record.len()
         ))
     };
-    let mut bid = [
-        0,
-        if contributes {
+    let mut value_bytes = [0; size_of::<u64>()];
+    value_bytes[..size_of::<T>()].copy_from_slice(leading);
+    let mut winner = Candidate {
+        value_bits: u64::from_ne_bytes(value_bytes),
+        member: if contributes {
             group.member() as u64
         } else {
             NOBODY
         },
-    ];
-    bytemuck::bytes_of_mut(&mut bid[0])[..size_of::<T>()].copy_from_slice(leading);
-    let value = |bid: [u64; 2]| {
-        bytemuck::pod_read_unaligned::<T>(&bytemuck::bytes_of(&bid[0])[..size_of::<T>()])
     };
-    let beats = |a: [u64; 2], b: [u64; 2]| {
-        a[1] != NOBODY
-            && if greatest {
-                value(a) > value(b)
-            } else {
-                value(a) < value(b)
-            }
-    };
-    call.unwrap(group.all_reduce(std::slice::from_mut(&mut bid), |a, b| {
-        if beats(b, a) || (!beats(a, b) && b[1] < a[1]) {
+    let better = |a: Candidate, b: Candidate| {
+        if b.beats::<T>(a, greatest) {
             b
-        } else {
+        } else if a.beats::<T>(b, greatest) {
             a
+        } else {
+            // The lower member wins. `NOBODY` is the highest number, so it loses to any member.
+            if b.member < a.member { b } else { a }
         }
-    }));
-    if bid[1] != NOBODY {
-        call.unwrap(group.broadcast(bid[1] as usize, record));
+    };
+    call.unwrap(group.all_reduce(std::slice::from_mut(&mut winner), better));
+    if winner.member != NOBODY {
+        call.unwrap(group.broadcast(winner.member as usize, record));
     }
 }

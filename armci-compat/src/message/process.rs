@@ -34,13 +34,13 @@ pub extern "C" fn armci_msg_abort(code: c_int) {
 /// This process's world rank. While ARMCI is not running, its rank in MPI_COMM_WORLD.
 #[unsafe(no_mangle)]
 pub extern "C" fn armci_msg_me() -> c_int {
-    state::rank_and_size().0
+    state::own_world_rank()
 }
 
 /// The number of ranks in the world.
 #[unsafe(no_mangle)]
 pub extern "C" fn armci_msg_nproc() -> c_int {
-    state::rank_and_size().1
+    state::world_size()
 }
 
 /// Seconds on a steady clock.
@@ -49,9 +49,11 @@ pub extern "C" fn armci_timer() -> c_double {
     mpi::time()
 }
 
-fn world(call: Call, peer: Option<c_int>) -> MPI_Comm {
+/// The world group's communicator. Ends the job if `peer` is given and is not a world rank.
+fn world_comm(call: Call, peer: Option<c_int>) -> MPI_Comm {
     let state = call.state();
     if let Some(peer) = peer {
+        // Asking for the route has the engine check the rank.
         call.unwrap(state.runtime.route(call.rank(peer)));
     }
     state.world.comm
@@ -63,12 +65,14 @@ pub unsafe extern "C" fn armci_msg_snd(tag: c_int, buffer: *mut c_void, len: c_i
     let call = Call("armci_msg_snd");
     call.count("the length", len);
     let buffer = call.pointer_or_null("buffer", buffer);
-    let comm = world(call, Some(to));
-    let (_entered, _watch) = (call.enter(), Watch::begin(Awaited::Message));
-    // SAFETY: C passes `len` readable bytes, and the communicator is live. ComEx lets a rank send to
-    // itself before it receives, and needs the buffer until then.
+    let comm = world_comm(call, Some(to));
+    let _entered = call.enter();
+    let _watch = Watch::begin(Awaited::Message);
+    // SAFETY: C passes `len` readable bytes, and the communicator is live. A rank that sends to itself
+    // under ComEx keeps the buffer until it has received the message.
     unsafe {
         let byte = ffi::RSMPI_UINT8_T;
+        // ComEx lets a rank send to itself before it receives, so that send must not block.
         if cfg!(comex) && call.rank(to) == call.state().runtime.rank() {
             let mut request = ffi::RSMPI_REQUEST_NULL;
             call.mpi(ffi::MPI_Isend(
@@ -87,6 +91,10 @@ pub unsafe extern "C" fn armci_msg_snd(tag: c_int, buffer: *mut c_void, len: c_i
     }
 }
 
+/// Receives one message from `from`, or from any rank. Returns the sender's world rank.
+///
+/// # Safety
+/// `buffer` has `room` writable bytes, and `len` is NULL or writable.
 unsafe fn receive(
     call: Call,
     tag: c_int,
@@ -95,21 +103,35 @@ unsafe fn receive(
     len: *mut c_int,
     from: Option<c_int>,
 ) -> c_int {
-    let (comm, mut status) = (world(call, from), MaybeUninit::zeroed());
-    let (_entered, _watch) = (call.enter(), Watch::begin(Awaited::Message));
-    let mut message = MaybeUninit::uninit();
+    let comm = world_comm(call, from);
+    let _entered = call.enter();
+    let _watch = Watch::begin(Awaited::Message);
     call.count("the length", room);
-    let (buffer, len) = (
-        call.pointer_or_null("buffer", buffer),
-        call.pointer_or_null("len", len),
-    );
+    let buffer = call.pointer_or_null("buffer", buffer);
+    let len = call.pointer_or_null("len", len);
+    let mut message = MaybeUninit::uninit();
+    let mut status = MaybeUninit::zeroed();
     // SAFETY: `buffer` has `room` bytes, `len` is NULL or writable, and a status is plain integers.
     unsafe {
-        let (source, byte) = (from.unwrap_or(ffi::RSMPI_ANY_SOURCE), ffi::RSMPI_UINT8_T);
-        // Between hosts, MPICH 5's `MPI_Recv` from any source can miss its message for ever.
-        let (message, seen) = (message.as_mut_ptr(), status.as_mut_ptr());
-        call.mpi(ffi::MPI_Mprobe(source, tag, comm, message, seen));
-        call.mpi(ffi::MPI_Mrecv(buffer, room, byte, message, seen));
+        let source = from.unwrap_or(ffi::RSMPI_ANY_SOURCE);
+        let byte = ffi::RSMPI_UINT8_T;
+        // Between hosts, MPICH 5's `MPI_Recv` from any source can miss its message for ever. A matched
+        // probe does not.
+        let message = message.as_mut_ptr();
+        call.mpi(ffi::MPI_Mprobe(
+            source,
+            tag,
+            comm,
+            message,
+            status.as_mut_ptr(),
+        ));
+        call.mpi(ffi::MPI_Mrecv(
+            buffer,
+            room,
+            byte,
+            message,
+            status.as_mut_ptr(),
+        ));
         if !len.is_null() {
             call.mpi(ffi::MPI_Get_count(status.as_ptr(), byte, len));
         }
@@ -130,7 +152,7 @@ pub unsafe extern "C" fn armci_msg_rcv(
     unsafe { receive(Call("armci_msg_rcv"), tag, buffer, room, len, Some(from)) };
 }
 
-/// As armci_msg_rcv, from any rank, which it returns.
+/// As armci_msg_rcv, from any rank. Returns the sender's world rank.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn armci_msg_rcvany(
     tag: c_int,

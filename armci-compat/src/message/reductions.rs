@@ -1,4 +1,6 @@
-//! The exported reductions. Those with a scope span the world, and the typed ones the default group.
+//! The exported reductions. Each only picks a group, a scope and a type for `arithmetic`.
+//!
+//! Where a comment here says the world, ComEx's interface takes the default group.
 
 use super::arithmetic::{reduce, select};
 use super::scope::{SCOPE_ALL, SCOPE_NODE};
@@ -74,18 +76,9 @@ pub unsafe extern "C" fn armci_msg_sel_scope(
     datatype: c_int,
     contribute: c_int,
 ) {
+    let call = Call("armci_msg_sel_scope");
     // SAFETY: C passes a record of `n` bytes at `x`, and a string at `op`.
-    unsafe {
-        select(
-            Call("armci_msg_sel_scope"),
-            scope,
-            x,
-            n,
-            op,
-            datatype,
-            contribute != 0,
-        )
-    }
+    unsafe { select(call, scope, x, n, op, datatype, contribute != 0) }
 }
 
 /// As armci_msg_sel_scope, over the whole default group.
@@ -97,18 +90,9 @@ pub unsafe extern "C" fn armci_msg_sel(
     datatype: c_int,
     contribute: c_int,
 ) {
+    let call = Call("armci_msg_sel");
     // SAFETY: C passes a record of `n` bytes at `x`, and a string at `op`.
-    unsafe {
-        select(
-            Call("armci_msg_sel"),
-            SCOPE_ALL,
-            x,
-            n,
-            op,
-            datatype,
-            contribute != 0,
-        )
-    }
+    unsafe { select(call, SCOPE_ALL, x, n, op, datatype, contribute != 0) }
 }
 
 /// Reduces ints over the default group.

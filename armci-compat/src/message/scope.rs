@@ -11,7 +11,7 @@ pub(super) const SCOPE_NODE: c_int = armci_scope_e::SCOPE_NODE as c_int;
 const SCOPE_MASTERS: c_int = armci_scope_e::SCOPE_MASTERS as c_int;
 
 impl Call {
-    /// `None` if this rank takes no part.
+    /// The members of `entry` that `scope` selects, or `None` if this rank is not among them.
     #[inline]
     pub(super) fn scope(self, entry: &GroupEntry, scope: c_int) -> Option<&Group> {
         match scope {
