@@ -20,10 +20,12 @@ pub mod call {
 }
 
 mod sealed {
+    /// The calls that open an exposure epoch, and so take `MPI_MODE_NOSTORE` and `MPI_MODE_NOPUT`.
     pub trait Exposes {}
     impl Exposes for super::call::Fence {}
     impl Exposes for super::call::Post {}
 
+    /// The calls that take `MPI_MODE_NOCHECK`.
     pub trait Checks {}
     impl Checks for super::call::Post {}
     impl Checks for super::call::Start {}
@@ -32,15 +34,22 @@ mod sealed {
 
 /// Promises that let MPI skip work in the synchronisation [call] `C`.
 ///
-/// [`Assert::NONE`] is always right. The crate cannot check the others, so adding one is `unsafe`,
-/// and it must be true at every call that the value is given to. Nothing on it is collective.
+/// [`Assert::NONE`] is always right. The crate cannot check any promise, so adding one is `unsafe`.
+/// A promise must be true at every call that the value is given to. Nothing on it is collective.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
-pub struct Assert<C>(u32, PhantomData<C>);
+pub struct Assert<C> {
+    /// A set of `MPI_MODE_*` bits.
+    modes: u32,
+    call: PhantomData<C>,
+}
 
 impl<C> Assert<C> {
     /// No promise. Not collective.
-    pub const NONE: Self = Assert(0, PhantomData);
+    pub const NONE: Self = Assert {
+        modes: 0,
+        call: PhantomData,
+    };
 
     /// Adds `MPI_MODE_NOCHECK`. Not collective.
     ///
@@ -85,14 +94,18 @@ impl<C> Assert<C> {
     }
 
     fn with(self, mode: u32) -> Self {
-        Assert(self.0 | mode, PhantomData)
+        Assert {
+            modes: self.modes | mode,
+            call: PhantomData,
+        }
     }
 
-    /// The modes to pass on, for a window with or without direct access.
+    /// The modes to give to MPI. [`no_store`](Self::no_store) says why direct access matters.
     pub(crate) fn modes(self, direct_access: bool) -> u32 {
-        match direct_access {
-            true => self.0 & !ffi::MPI_MODE_NOSTORE,
-            false => self.0,
+        if direct_access {
+            self.modes & !ffi::MPI_MODE_NOSTORE
+        } else {
+            self.modes
         }
     }
 }

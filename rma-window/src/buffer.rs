@@ -2,6 +2,7 @@
 
 use crate::Layout;
 use mpi::{Address, Rank};
+pub(crate) use sealed::Buffer;
 
 /// A borrowed buffer that a transfer reads. A sealed marker: nothing on it is collective.
 ///
@@ -16,51 +17,79 @@ pub trait Sink<T>: sealed::Sink<T> {}
 impl<T, B: sealed::Source<T>> Source<T> for B {}
 impl<T, B: sealed::Sink<T>> Sink<T> for B {}
 
-/// Only references implement these. So the elements stay in place when the value moves, and for
-/// as long as its type lives.
+/// Only references implement these traits. So moving a source or a sink does not move its elements,
+/// and they stay borrowed for the whole lifetime in its type.
 pub(crate) mod sealed {
     use crate::Layout;
 
+    /// The elements of a source or a sink, and the layout that selects among them.
+    pub struct Buffer<'a, T> {
+        /// The elements of a source are never written through this pointer.
+        pub(crate) elements: *mut [T],
+        pub(crate) layout: Option<&'a Layout>,
+    }
+
     pub trait Source<T> {
-        fn parts(&self) -> (*const [T], Option<&Layout>);
+        fn buffer(&self) -> Buffer<'_, T>;
     }
 
     pub trait Sink<T> {
-        fn parts_mut(&mut self) -> (*mut [T], Option<&Layout>);
+        fn buffer_mut(&mut self) -> Buffer<'_, T>;
     }
 }
 
+impl<'a, T> Buffer<'a, T> {
+    #[inline(always)]
+    fn read_only(elements: *const [T], layout: Option<&'a Layout>) -> Self {
+        Buffer {
+            elements: elements.cast_mut(),
+            layout,
+        }
+    }
+
+    #[inline(always)]
+    fn writable(elements: *mut [T], layout: Option<&'a Layout>) -> Self {
+        Buffer { elements, layout }
+    }
+}
+
+/// Makes sources and sinks of the references to each type, alone and paired with a layout.
+///
+/// A line gives the generic parameters, the type, and the functions that turn a shared and a mutable
+/// reference to the type into a slice.
 macro_rules! buffers {
-    ($([$($generics:tt)*] $type:ty, $shared:expr, $unique:expr;)*) => {$(
-        buffers!(@source [$($generics)*] &$type, $shared);
-        buffers!(@source [$($generics)*] &mut $type, $shared);
+    ($([$($generics:tt)*] $type:ty, $as_slice:expr, $as_mut_slice:expr;)*) => {$(
+        buffers!(@source [$($generics)*] &$type, $as_slice);
+        buffers!(@source [$($generics)*] &mut $type, $as_slice);
 
         impl<$($generics)*> sealed::Sink<T> for &mut $type {
             #[inline(always)]
-            fn parts_mut(&mut self) -> (*mut [T], Option<&Layout>) {
-                ($unique(&mut **self), None)
+            fn buffer_mut(&mut self) -> Buffer<'_, T> {
+                Buffer::writable($as_mut_slice(&mut **self), None)
             }
         }
 
         impl<$($generics)*> sealed::Sink<T> for (&mut $type, &Layout) {
             #[inline(always)]
-            fn parts_mut(&mut self) -> (*mut [T], Option<&Layout>) {
-                ($unique(&mut *self.0), Some(self.1))
+            fn buffer_mut(&mut self) -> Buffer<'_, T> {
+                let (elements, layout) = self;
+                Buffer::writable($as_mut_slice(&mut **elements), Some(*layout))
             }
         }
     )*};
-    (@source [$($generics:tt)*] $reference:ty, $shared:expr) => {
+    (@source [$($generics:tt)*] $reference:ty, $as_slice:expr) => {
         impl<$($generics)*> sealed::Source<T> for $reference {
             #[inline(always)]
-            fn parts(&self) -> (*const [T], Option<&Layout>) {
-                ($shared(&**self), None)
+            fn buffer(&self) -> Buffer<'_, T> {
+                Buffer::read_only($as_slice(&**self), None)
             }
         }
 
         impl<$($generics)*> sealed::Source<T> for ($reference, &Layout) {
             #[inline(always)]
-            fn parts(&self) -> (*const [T], Option<&Layout>) {
-                ($shared(&*self.0), Some(self.1))
+            fn buffer(&self) -> Buffer<'_, T> {
+                let (elements, layout) = self;
+                Buffer::read_only($as_slice(&**elements), Some(*layout))
             }
         }
     };
@@ -84,9 +113,12 @@ pub struct Target<'a> {
     pub(crate) layout: Option<&'a Layout>,
 }
 
+/// Where a target begins.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Start {
+    /// In elements, from the start of the member's memory.
     Offset(usize),
+    /// In a region of a dynamic window.
     Address(Address),
 }
 

@@ -1,4 +1,4 @@
-//! Which bugs of its MPI a window has, and the errors for those that have no way round.
+//! The known bugs of MPIs: which of them affect a window, and errors for calls that cannot avoid one.
 
 use crate::datatype::{Datatype, Op};
 use crate::error::{Error, Result};
@@ -20,7 +20,7 @@ pub struct Limits {
     /// crashes in those (ompi#14175).
     pub indexed_accumulates: bool,
     /// Whether asking for `MPI_THREAD_MULTIPLE` costs the use of a UCX that was built without threads
-    /// (ompi#7768). This one is known before MPI starts.
+    /// (ompi#7768). This field is valid even before MPI starts.
     pub threads_need_ucx_threads: bool,
     /// Whether `MPI_Finalize` turns MPI's own locks off before it deletes the attributes of
     /// `MPI_COMM_SELF`, as that of MPICH 4.0 does.
@@ -33,7 +33,8 @@ pub struct Limits {
 impl Limits {
     /// The limits of the MPI that is running. Not collective.
     pub fn of_this_mpi() -> Limits {
-        // An Open MPI of shared libraries that can use UCX has loaded it by now.
+        // If Open MPI is a shared library and can use UCX, it has loaded UCX by this point. So UCX is
+        // ruled out only if this process maps the one and not the other.
         let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
         let lacks_ucx = maps.contains("/libmpi.so") && !maps.contains("/libucp.so");
         let indexed_accumulates = shim::OPEN_MPI == 0 || lacks_ucx;
@@ -42,50 +43,58 @@ impl Limits {
             indexed_blocks: 256,
             indexed_accumulates,
             finalize_stops_locking: shim::OPEN_MPI == 0,
-            loses_any_source: shim::MPICH > 400,
+            loses_any_source: shim::MPICH > shim::MPICH_4_0,
             threads_need_ucx_threads: shim::OPEN_MPI != 0,
         }
     }
 }
 
-/// What sets a predefined type apart in the eyes of a bug.
+/// The groups of predefined types that the bugs tell apart.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Class {
     Unsigned,
     Complex,
+    /// A value and an index with padding after them: `MPI_LONG_INT` or `MPI_DOUBLE_INT`.
     PaddedPair,
     Other,
 }
 
+/// The bugs that affect one window.
 #[derive(Default)]
 pub(crate) struct Bugs {
     /// Open MPI's `rdma` component serves the window.
     pub rdma: bool,
-    /// The targets whose memory that component maps, and so updates without its transport.
+    /// The targets whose memory the `rdma` component maps. It updates them without its transport.
     mapped: Range<Rank>,
-    /// That component gives short accumulates to the atomics of its transport.
+    /// The `rdma` component gives short accumulates to its transport's atomics, which get some
+    /// operations wrong.
     broken_atomics: bool,
+    /// All members are on one host.
     one_host: bool,
+    /// Accumulates of a [`Class::PaddedPair`] go wrong.
     broken_padded_pairs: bool,
+    /// `MPI_MAX` and `MPI_MIN` compare unsigned integers as signed.
     broken_unsigned_order: bool,
 }
 
 impl Bugs {
-    /// `name` is the one that MPI gave the window, in which Open MPI names its component.
+    /// `name` is the name that MPI gave the window. Open MPI starts it with the name of the component
+    /// that serves the window. `backing` is the flavour that MPI knows the window by.
     ///
     /// # Safety
     ///
     /// MPI is running.
     pub unsafe fn find(name: &str, backing: Flavor, one_host: bool, rank: Rank) -> Bugs {
         let rdma = shim::OPEN_MPI != 0 && name.starts_with("rdma");
-        let atomics = std::env::var("OMPI_MCA_osc_rdma_acc_use_amo");
+        let use_atomics = std::env::var("OMPI_MCA_osc_rdma_acc_use_amo");
+        let atomics_are_off = matches!(use_atomics.as_deref(), Ok("0" | "false"));
         Bugs {
             rdma,
             mapped: match backing {
                 Flavor::Allocate if one_host => 0..Rank::MAX,
                 _ => rank..rank + 1,
             },
-            broken_atomics: rdma && !matches!(atomics.as_deref(), Ok("0" | "false")),
+            broken_atomics: rdma && !atomics_are_off,
             one_host,
             broken_padded_pairs: shim::OPEN_MPI != 0
                 && backing != Flavor::Shared
@@ -95,21 +104,23 @@ impl Bugs {
         }
     }
 
-    /// Refuses an accumulate that would go wrong.
+    /// Refuses an accumulate that would go wrong. `class` and `size` describe its element type.
     #[inline(always)]
-    pub fn check_update(&self, op: Op, (class, size): (Class, usize), target: Rank) -> Result<()> {
+    pub fn check_update(&self, op: Op, class: Class, size: usize, target: Rank) -> Result<()> {
         let unsigned_order = class == Class::Unsigned && matches!(op, Op::Max | Op::Min);
         let logical = matches!(op, Op::LogicalAnd | Op::LogicalOr | Op::LogicalXor);
-        let by_version = match shim::OPEN_MPI < 500 {
-            true => class == Class::Complex && op == Op::Sum,
-            false => size == 8 && matches!(op, Op::BitAnd | Op::BitOr | Op::BitXor),
+        // Besides those two kinds of operation, the atomics of each major version get one more wrong.
+        let wrong_in_this_version = if shim::OPEN_MPI < shim::OPEN_MPI_5_0 {
+            class == Class::Complex && op == Op::Sum
+        } else {
+            size == 8 && matches!(op, Op::BitAnd | Op::BitOr | Op::BitXor)
         };
         let text = if class == Class::PaddedPair && self.broken_padded_pairs {
             "Open MPI cannot accumulate MPI_LONG_INT or MPI_DOUBLE_INT outside shared windows: use \
              Located<i32> or Located<f32>"
         } else if unsigned_order && self.broken_unsigned_order {
             "this MPI compares unsigned integers as signed in MPI_MAX and MPI_MIN: use a signed type"
-        } else if (unsigned_order || logical || by_version)
+        } else if (unsigned_order || logical || wrong_in_this_version)
             && matches!(size, 4 | 8)
             && self.broken_atomics
             && !self.mapped.contains(&target)
@@ -127,7 +138,7 @@ impl Bugs {
     pub fn check_swap(&self, size: usize, target: Rank) -> Result<()> {
         if size == 8
             && self.rdma
-            && shim::OPEN_MPI < 500
+            && shim::OPEN_MPI < shim::OPEN_MPI_5_0
             && self.one_host
             && self.mapped.contains(&target)
         {
@@ -140,16 +151,10 @@ impl Bugs {
         Ok(())
     }
 
-    /// Refuses the region that Open MPI would refuse, since its window hangs from then on.
+    /// Refuses a further region if the window already has as many `regions` as Open MPI takes. Open MPI
+    /// would refuse it too, but the window would hang from then on.
     pub fn check_attach(&self, regions: usize) -> Result<()> {
-        let limit = || {
-            let setting = std::env::var("OMPI_MCA_osc_rdma_max_attach").ok();
-            let default = if shim::OPEN_MPI == 400 { 32 } else { 64 };
-            setting
-                .and_then(|text| text.parse().ok())
-                .unwrap_or(default)
-        };
-        if self.rdma && regions >= limit() {
+        if self.rdma && regions >= most_rdma_regions() {
             let text = format!(
                 "Open MPI's rdma component takes {regions} regions (ompi#7384), unless \
                  OMPI_MCA_osc_rdma_max_attach allows more"
@@ -157,6 +162,19 @@ impl Bugs {
             return Err(Error::of_class(mpi::ffi::MPI_ERR_RMA_ATTACH, text));
         }
         Ok(())
+    }
+}
+
+/// How many regions Open MPI's `rdma` component lets a rank attach to one window.
+fn most_rdma_regions() -> usize {
+    let default = if shim::OPEN_MPI == shim::OPEN_MPI_4_0 {
+        32
+    } else {
+        64
+    };
+    match std::env::var("OMPI_MCA_osc_rdma_max_attach") {
+        Ok(text) => text.parse().unwrap_or(default),
+        Err(_) => default,
     }
 }
 
@@ -172,12 +190,15 @@ unsafe fn compares_unsigned_as_signed() -> bool {
         return false;
     }
     *ANSWER.get_or_init(|| {
-        let (high, mut most) = (u32::MAX, 1u32);
-        let (from, to) = ((&raw const high).cast(), (&raw mut most).cast());
+        // Read as a signed integer, `u32::MAX` is -1, and so loses to 1.
+        let largest = u32::MAX;
+        let mut maximum = 1u32;
+        let from = (&raw const largest).cast();
+        let to = (&raw mut maximum).cast();
         // SAFETY: MPI is running, and each buffer holds one `u32`.
         unsafe {
             mpi::ffi::MPI_Reduce_local(from, to, 1, Datatype::of::<u32>().0, Op::Max.handle())
         };
-        most != high
+        maximum != largest
     })
 }

@@ -47,7 +47,9 @@ impl DerivedType {
         stride: Address,
         element: Datatype,
     ) -> Result<DerivedType> {
-        let (count, block, old) = (fit(count)?, fit(block)?, element.0);
+        let count = to_count(count)?;
+        let block = to_count(block)?;
+        let old = element.0;
         // SAFETY: MPI is running and `element` is live. The call reads no buffer.
         unsafe {
             Self::commit(|new| call!(MPI_Type_create_hvector(count, block, stride, old, new)))
@@ -64,12 +66,14 @@ impl DerivedType {
         offsets: &[Address],
         element: Datatype,
     ) -> Result<DerivedType> {
-        let (count, block, at) = (fit(offsets.len())?, fit(block)?, offsets.as_ptr());
+        let count = to_count(offsets.len())?;
+        let block = to_count(block)?;
+        let offsets = offsets.as_ptr();
         // SAFETY: `element` is live, and `offsets` has `count` entries.
         unsafe {
             Self::commit(|new| {
                 call!(MPI_Type_create_hindexed_block(
-                    count, block, at, element.0, new
+                    count, block, offsets, element.0, new
                 ))
             })
         }
@@ -84,12 +88,24 @@ impl DerivedType {
         blocks: impl IntoIterator<Item = (Address, usize)>,
         element: Datatype,
     ) -> Result<DerivedType> {
-        let blocks = blocks.into_iter().map(|(at, len)| Ok((at, fit(len)?)));
-        let (offsets, lens): (Vec<Address>, Vec<Count>) = blocks.collect::<Result<_>>()?;
-        let (count, lens, at) = (fit(lens.len())?, lens.as_ptr(), offsets.as_ptr());
+        let mut offsets: Vec<Address> = Vec::new();
+        let mut lens: Vec<Count> = Vec::new();
+        for (offset, len) in blocks {
+            offsets.push(offset);
+            lens.push(to_count(len)?);
+        }
+        let count = to_count(lens.len())?;
         // SAFETY: `element` is live, and both lists have `count` entries.
         unsafe {
-            Self::commit(|new| call!(MPI_Type_create_hindexed(count, lens, at, element.0, new)))
+            Self::commit(|new| {
+                call!(MPI_Type_create_hindexed(
+                    count,
+                    lens.as_ptr(),
+                    offsets.as_ptr(),
+                    element.0,
+                    new
+                ))
+            })
         }
     }
 
@@ -99,13 +115,24 @@ impl DerivedType {
         self.0
     }
 
+    /// Runs one of MPI's constructors of datatypes, and commits the result.
+    ///
+    /// # Safety
+    ///
+    /// MPI is running, and `make` stores a new datatype if it succeeds.
     unsafe fn commit(make: impl FnOnce(&mut MPI_Datatype) -> Result<()>) -> Result<DerivedType> {
         let mut handle = shim::DATATYPE_NULL;
         make(&mut handle)?;
+        // The handle gets its owner first, so that it is freed if the commit fails.
         let mut new = DerivedType(Datatype(handle));
         // SAFETY: `make` gave a live handle.
-        unsafe { call!(MPI_Type_commit(&mut new.0.0))? };
+        unsafe { call!(MPI_Type_commit(new.handle_mut()))? };
         Ok(new)
+    }
+
+    fn handle_mut(&mut self) -> &mut MPI_Datatype {
+        let DerivedType(Datatype(handle)) = self;
+        handle
     }
 }
 
@@ -113,12 +140,12 @@ impl Drop for DerivedType {
     fn drop(&mut self) {
         if !mpi::is_finalized() {
             // SAFETY: the handle is live and owned.
-            unsafe { ffi::MPI_Type_free(&mut self.0.0) };
+            unsafe { ffi::MPI_Type_free(self.handle_mut()) };
         }
     }
 }
 
-fn fit(count: usize) -> Result<Count> {
+fn to_count(count: usize) -> Result<Count> {
     let refuse = |_| Error::Argument(format!("{count} is more than MPI's limit, {}", Count::MAX));
     count.try_into().map_err(refuse)
 }

@@ -27,8 +27,11 @@ pub(crate) mod sealed {
     pub trait Predefined {
         const CLASS: crate::bugs::Class;
     }
+    /// An integer, a float or a complex float.
     pub trait Number {}
+    /// An integer or a float.
     pub trait Real: Number {}
+    /// A value with an index.
     pub trait Pair {}
 
     /// A type that MPI pairs with an `int`. `Padding` fills the pair up to its alignment.
@@ -38,11 +41,13 @@ pub(crate) mod sealed {
     }
 }
 
+/// Implements each of the marker traits for each of the types.
 macro_rules! mark {
     ($($marker:path),+ => $types:tt) => { $(mark!(@each $marker, $types);)+ };
     (@each $marker:path, [$($type:ty),+]) => { $(impl $marker for $type {})+ };
 }
 
+/// Makes each of the types a predefined number of the given [`Class`].
 macro_rules! predefined {
     ($class:ident: $($type:ty),+) => {$(
         impl Predefined for $type {}
@@ -86,10 +91,11 @@ impl<V: sealed::Locatable> Located<V> {
 
 impl<V: sealed::Locatable + PartialEq> PartialEq for Located<V> {
     fn eq(&self, other: &Self) -> bool {
-        (self.value, self.index) == (other.value, other.index)
+        self.value == other.value && self.index == other.index
     }
 }
 
+/// Each line gives the type of the value, the type of the padding, and MPI's datatype for the pair.
 macro_rules! locatable {
     ($($(#[$only:meta])* $value:ty, $padding:ty, $pair:ident;)*) => {$(
         $(#[$only])*

@@ -14,19 +14,31 @@ const MOST_REQUESTS: usize = 254;
 pub(crate) struct EpochState {
     /// How often all targets have been flushed at once.
     pub flushes: Cell<u64>,
+    /// The targets that this rank has locked one by one, with the innermost lock last.
     pub locked: RefCell<Vec<Rank>>,
+    /// Whether this rank is inside `MPI_Win_lock_all`.
     pub all_locked: Cell<bool>,
     /// The targets of the latest `MPI_Win_start`, sorted.
     pub started: RefCell<Vec<Rank>>,
-    /// The window keeps MPI's handles, so that it can wait for those of forgotten requests.
+    /// MPI's handles of unfinished requests, each in a slot. The window owns them, so that it can wait
+    /// even for a `Request` that was forgotten.
     requests: RefCell<Vec<Option<RawRequest>>>,
+    /// The empty slots of `requests`.
     vacant: RefCell<Vec<usize>>,
 }
 
-/// A target's own flushes plus those of all targets.
+/// Whether to wait for a request that is not complete yet.
+#[derive(Clone, Copy)]
+pub(crate) enum Completion {
+    Wait,
+    Test,
+}
+
+/// How often a target has been flushed, alone or together with all targets.
 ///
 /// Counts are compared for equality, never for order. So a counter that rolls over cannot make an
-/// unflushed request look flushed. After exactly 2^64 flushes one looks unflushed, and is waited for.
+/// unflushed request look flushed. After exactly 2^64 flushes a request looks unflushed, which only
+/// means that it is waited for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct FlushCount(u64);
 
@@ -36,6 +48,7 @@ pub(crate) fn count_flush(flushes: &Cell<u64>) {
 }
 
 impl EpochState {
+    /// `own_flushes` counts the flushes of the one target alone.
     pub fn flush_count(&self, own_flushes: &Cell<u64>) -> FlushCount {
         FlushCount(own_flushes.get().wrapping_add(self.flushes.get()))
     }
@@ -44,28 +57,37 @@ impl EpochState {
         self.started.borrow().binary_search(&rank).is_ok()
     }
 
+    /// Whether MPI can take another request.
     pub fn has_room(&self) -> bool {
-        self.requests.borrow().len() - self.vacant.borrow().len() < MOST_REQUESTS
+        let unfinished = self.requests.borrow().len() - self.vacant.borrow().len();
+        unfinished < MOST_REQUESTS
     }
 
     /// Returns the slot that now holds `request`.
     pub fn keep(&self, request: RawRequest) -> usize {
         let mut requests = self.requests.borrow_mut();
-        let slot = self.vacant.borrow_mut().pop().unwrap_or_else(|| {
-            requests.push(None);
+        if let Some(slot) = self.vacant.borrow_mut().pop() {
+            requests[slot] = Some(request);
+            slot
+        } else {
+            requests.push(Some(request));
             requests.len() - 1
-        });
-        requests[slot] = Some(request);
-        slot
+        }
     }
 
-    /// Waits for or tests the request in `slot`, and vacates the slot if it is complete.
-    pub fn retire(&self, slot: usize, block: bool) -> Result<bool> {
+    /// Waits for or tests the request in `slot`, and returns whether it is complete. If so, the slot
+    /// becomes vacant.
+    pub fn retire(&self, slot: usize, completion: Completion) -> Result<bool> {
         let mut requests = self.requests.borrow_mut();
-        let done = match &mut requests[slot] {
-            Some(request) if block => request.wait().map(|()| true)?,
-            Some(request) => request.test()?,
-            None => return Ok(true),
+        let Some(request) = &mut requests[slot] else {
+            return Ok(true);
+        };
+        let done = match completion {
+            Completion::Wait => {
+                request.wait()?;
+                true
+            }
+            Completion::Test => request.test()?,
         };
         if done {
             requests[slot] = None;
@@ -74,14 +96,15 @@ impl EpochState {
         Ok(done)
     }
 
-    /// Waits for what is left when the outermost epoch has closed, and no `Request` exists.
+    /// Waits for every remaining request. This is for when the outermost epoch has closed, so that no
+    /// `Request` holds a slot.
     pub fn retire_all(&self) -> Result<()> {
         self.vacant.borrow_mut().clear();
         let mut requests = self.requests.borrow_mut();
-        requests
-            .drain(..)
-            .flatten()
-            .try_for_each(|mut request| request.wait())
+        for mut request in requests.drain(..).flatten() {
+            request.wait()?;
+        }
+        Ok(())
     }
 }
 
@@ -92,8 +115,9 @@ mod tests {
     #[test]
     fn a_flush_is_seen_across_a_rollover_and_only_by_its_targets() {
         for (own, all) in [(0, 0), (u64::MAX, 0), (0, u64::MAX), (u64::MAX, u64::MAX)] {
-            let (epoch_state, flushed, other) =
-                (EpochState::default(), Cell::new(own), Cell::new(own));
+            let epoch_state = EpochState::default();
+            let flushed = Cell::new(own);
+            let other = Cell::new(own);
             epoch_state.flushes.set(all);
             let before = epoch_state.flush_count(&flushed);
             count_flush(&flushed);

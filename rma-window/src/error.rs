@@ -50,6 +50,11 @@ pub enum Error {
     },
 }
 
+// The codes of the variants that have no class in MPI. MPI's own classes are not negative.
+const ARGUMENT_CODE: c_int = -1;
+const KNOWN_BUG_CODE: c_int = -2;
+const FINALIZED_CODE: c_int = -3;
+
 impl Error {
     /// An error of one of MPI's classes that the crate found before MPI could.
     #[cold]
@@ -93,18 +98,19 @@ impl Error {
             Error::Sync(_) => ffi::MPI_ERR_RMA_SYNC as c_int,
             Error::Shared(_) => ffi::MPI_ERR_RMA_SHARED as c_int,
             Error::Flavor(_) => ffi::MPI_ERR_RMA_FLAVOR as c_int,
-            Error::Argument(_) => -1,
-            Error::KnownBug(_) => -2,
-            Error::Finalized => -3,
+            Error::Argument(_) => ARGUMENT_CODE,
+            Error::KnownBug(_) => KNOWN_BUG_CODE,
+            Error::Finalized => FINALIZED_CODE,
             Error::Mpi { class, .. } => *class,
         }
     }
 
+    /// Rebuilds an error from its [`code`](Self::code) and its text.
     pub(crate) fn decode(code: c_int, text: String) -> Error {
         match code {
-            -1 => Error::Argument(text),
-            -2 => Error::KnownBug(text),
-            -3 => Error::Finalized,
+            ARGUMENT_CODE => Error::Argument(text),
+            KNOWN_BUG_CODE => Error::KnownBug(text),
+            FINALIZED_CODE => Error::Finalized,
             class => Error::classified(class, text),
         }
     }
@@ -142,7 +148,7 @@ macro_rules! call {
 }
 pub(crate) use call;
 
-/// The failure of a call that takes memory, with that memory. Nothing on it is collective.
+/// The error of a call that takes a vector, which the caller gets back. Nothing on it is collective.
 ///
 /// `?` turns it into an [`Error`].
 #[derive(thiserror::Error)]

@@ -10,7 +10,8 @@ const char rma_window_finalize_anchor = 0;
 void rma_window_finalize_begins(void);
 
 #ifndef OPEN_MPI
-/* It is weak, so that a profiler can be linked in its place. A preloaded profiler comes next. */
+/* The wrapper is weak, so that a profiler can be linked in its place. If a profiler is preloaded, the
+ * wrapper calls the profiler's MPI_Finalize. */
 __attribute__((weak)) int MPI_Finalize(void) {
   int (*next)(void) = (int (*)(void))dlsym(RTLD_NEXT, "MPI_Finalize");
   rma_window_finalize_begins();

@@ -8,9 +8,11 @@ use std::sync::OnceLock;
 
 static FIRST_STEP: OnceLock<fn()> = OnceLock::new();
 
-/// Has `MPI_Finalize` call `step` before MPI does anything, unless there is such a step already. It has
-/// no effect under Open MPI, which keeps its locks until after its callbacks.
+/// Has `MPI_Finalize` call `step` before MPI does anything. Only the first step that is given counts.
+///
+/// This has no effect under Open MPI, which keeps its locks until after its callbacks.
 pub fn before_finalize(step: fn()) {
+    // A static link includes the wrapper in `finalize.c` only if something refers to that file.
     std::hint::black_box(&shim::FINALIZE_ANCHOR);
     FIRST_STEP.get_or_init(|| step);
 }
@@ -20,7 +22,9 @@ pub fn before_finalize(step: fn()) {
 extern "C" fn rma_window_finalize_begins() {
     if mpi::is_initialized() && !mpi::is_finalized() {
         prevent_finalize_hang();
-        FIRST_STEP.get().into_iter().for_each(|step| step());
+        if let Some(step) = FIRST_STEP.get() {
+            step();
+        }
     }
 }
 
@@ -30,6 +34,8 @@ extern "C" fn rma_window_finalize_begins() {
 ///
 /// MPI is running, and this thread may call it.
 pub unsafe fn at_finalize(step: fn()) {
+    // `MPI_Finalize` starts by deleting the attributes of `MPI_COMM_SELF`. So the step becomes such an
+    // attribute, and this function is the callback that deletes it.
     unsafe extern "C" fn run(_: MPI_Comm, _: c_int, step: *mut c_void, _: *mut c_void) -> c_int {
         // SAFETY: the attribute's value is the function that was stored below.
         unsafe { std::mem::transmute::<*mut c_void, fn()>(step)() };

@@ -51,31 +51,46 @@ pub enum AccumulateOps {
 
 impl AccumulateOrdering {
     /// Every order, which is MPI's default. Not collective.
-    pub const ALL: Self = Self::from_flags([true; 4]);
+    pub const ALL: Self = Self::uniform(true);
     /// No order. Not collective.
-    pub const NONE: Self = Self::from_flags([false; 4]);
-    const NAMES: [&str; 4] = ["rar", "raw", "war", "waw"];
+    pub const NONE: Self = Self::uniform(false);
 
-    const fn from_flags(flags: [bool; 4]) -> Self {
+    const fn uniform(kept: bool) -> Self {
         AccumulateOrdering {
-            read_after_read: flags[0],
-            read_after_write: flags[1],
-            write_after_read: flags[2],
-            write_after_write: flags[3],
+            read_after_read: kept,
+            read_after_write: kept,
+            write_after_read: kept,
+            write_after_write: kept,
         }
     }
 
+    /// Reads the value of the info key, which is a list such as `rar,waw`.
+    fn from_text(text: &str) -> Self {
+        AccumulateOrdering {
+            read_after_read: text.contains("rar"),
+            read_after_write: text.contains("raw"),
+            write_after_read: text.contains("war"),
+            write_after_write: text.contains("waw"),
+        }
+    }
+
+    /// The value of the info key.
     fn text(self) -> String {
-        let flags = [
-            self.read_after_read,
-            self.read_after_write,
-            self.write_after_read,
-            self.write_after_write,
-        ];
-        let kept = Self::NAMES.into_iter().zip(flags).filter(|order| order.1);
-        match &kept.map(|order| order.0).collect::<Vec<_>>()[..] {
-            [] => "none".into(),
-            names => names.join(","),
+        let mut names = Vec::new();
+        for (name, kept) in [
+            ("rar", self.read_after_read),
+            ("raw", self.read_after_write),
+            ("war", self.write_after_read),
+            ("waw", self.write_after_write),
+        ] {
+            if kept {
+                names.push(name);
+            }
+        }
+        if names.is_empty() {
+            "none".into()
+        } else {
+            names.join(",")
         }
     }
 }
@@ -120,10 +135,9 @@ impl Info {
         let flag = |key| self.get(key)?.parse().ok();
         Hints {
             no_locks: flag(c"no_locks"),
-            accumulate_ordering: self.get(c"accumulate_ordering").map(|text| {
-                let flags = AccumulateOrdering::NAMES.map(|name| text.contains(name));
-                AccumulateOrdering::from_flags(flags)
-            }),
+            accumulate_ordering: self
+                .get(c"accumulate_ordering")
+                .map(|text| AccumulateOrdering::from_text(&text)),
             accumulate_ops: match self.get(c"accumulate_ops").as_deref() {
                 Some("same_op") => Some(AccumulateOps::SameOp),
                 Some("same_op_no_op") => Some(AccumulateOps::SameOpNoOp),
@@ -136,10 +150,13 @@ impl Info {
     }
 
     fn get(&self, key: &CStr) -> Option<String> {
-        let (mut value, mut found) = ([0u8; 64], 0);
+        // This is longer than any value of the keys above.
+        const MOST_CHARACTERS: usize = 63;
+        let mut value = [0u8; MOST_CHARACTERS + 1];
+        let mut found = 0;
         let text = value.as_mut_ptr().cast();
-        // SAFETY: the handle is live, and `value` has room for 63 characters and a NUL.
-        unsafe { ffi::MPI_Info_get(self.0, key.as_ptr(), 63, text, &mut found) };
+        // SAFETY: the handle is live, and `value` has room for that many characters and a NUL.
+        unsafe { ffi::MPI_Info_get(self.0, key.as_ptr(), MOST_CHARACTERS as _, text, &mut found) };
         (found != 0).then(|| c_text(&value))
     }
 }

@@ -1,4 +1,4 @@
-//! The small enumerations of the one-sided chapter.
+//! The small enumerations of the MPI standard's chapter on one-sided communication.
 
 #![forbid(unsafe_code)]
 

@@ -20,6 +20,7 @@ pub(crate) mod sealed {
     }
 }
 
+/// Each line gives an operation, the trait of the element types that it fits, and its marker traits.
 macro_rules! operations {
     ($($(#[$doc:meta])* $name:ident for $class:ident: $($marker:ident),+;)*) => {$(
         $(#[$doc])*

@@ -25,6 +25,7 @@ const int rma_window_open_mpi = 100 * OMPI_MAJOR_VERSION + OMPI_MINOR_VERSION;
 const int rma_window_open_mpi = 0;
 #endif
 #ifdef MPICH_NUMVERSION
+/* The last five digits of MPICH's number are the revision and the kind of release. */
 const int rma_window_mpich = MPICH_NUMVERSION / 100000;
 #else
 const int rma_window_mpich = 0;

@@ -4,6 +4,12 @@ use mpi::ffi::{MPI_Comm, MPI_Datatype, MPI_Errhandler, MPI_Group, MPI_Info, MPI_
 use mpi::ffi::{MPI_Request, MPI_Status, MPI_Win};
 use std::ffi::{c_char, c_int};
 
+// The statics `OPEN_MPI` and `MPICH` hold 100 * major + minor of the MPI that the crate was built for,
+// or 0 if that is another MPI. These are the versions that they are compared with.
+pub const OPEN_MPI_4_0: c_int = 400;
+pub const OPEN_MPI_5_0: c_int = 500;
+pub const MPICH_4_0: c_int = 400;
+
 macro_rules! constants {
     ($($name:ident: $type:ty = $symbol:literal;)*) => {
         unsafe extern "C" {

@@ -25,7 +25,8 @@ use std::marker::PhantomData;
 pub struct Access<'env, T> {
     pub(super) view: &'env View<T>,
     pub(super) targets: Targets,
-    /// Invariant, or a shorter borrow would do.
+    /// Makes `'env` invariant. Otherwise the compiler could shorten it, and accept a buffer that does
+    /// not outlive the epoch.
     buffers: PhantomData<&'env mut &'env ()>,
 }
 
@@ -34,7 +35,7 @@ pub struct Access<'env, T> {
 pub(super) enum Targets {
     All,
     One(Rank),
-    /// Those of the open `MPI_Win_start`.
+    /// The targets of the open `MPI_Win_start`.
     Started,
 }
 

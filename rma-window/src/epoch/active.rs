@@ -11,21 +11,22 @@ use std::cell::Cell;
 pub struct FenceEpoch<'w, T> {
     pub(super) view: &'w View<T>,
     /// The modes of the latest fence.
-    latest: &'w Cell<u32>,
+    latest_modes: &'w Cell<u32>,
 }
 
 /// An open exposure epoch, in which a group of origins may access this rank. Nothing on it is
 /// collective.
 pub struct Exposure<'w, T> {
     pub(super) view: &'w View<T>,
+    /// Whether a test has found every origin complete, which closes the epoch.
     ended: &'w Cell<bool>,
 }
 
 impl<T> Window<T> {
     /// Fences, and runs `body`, whose steps each end in one more fence. Collective.
     ///
-    /// Every member takes the same number of steps. Unless the last fence asserts
-    /// [`no_succeed`](Assert::no_succeed), an empty one that does follows it.
+    /// Every member takes the same number of steps. If the last fence does not assert
+    /// [`no_succeed`](Assert::no_succeed), one more fence follows, which closes the epoch.
     pub fn fence<R>(
         &mut self,
         assert: Assert<call::Fence>,
@@ -33,16 +34,20 @@ impl<T> Window<T> {
     ) -> Result<R> {
         let view: &View<T> = self;
         let _hold = view.handles.hold()?;
-        let latest = &Cell::new(assert.modes(view.direct_access));
+        let latest_modes = &Cell::new(assert.modes(view.direct_access));
         // SAFETY: the window is held and has no epoch. Every step has completed its operations.
         unsafe {
-            view.announced_fence(latest.get())?;
-            let close = || match latest.get() & MPI_MODE_NOSUCCEED {
-                0 => view.announced_fence(MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED),
-                _ => Ok(()),
+            view.announced_fence(latest_modes.get())?;
+            let close = || {
+                let is_closed = latest_modes.get() & MPI_MODE_NOSUCCEED != 0;
+                if is_closed {
+                    Ok(())
+                } else {
+                    view.announced_fence(MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED)
+                }
             };
             view.handles
-                .scope(|| body(&mut FenceEpoch { view, latest }), close)
+                .scope(|| body(&mut FenceEpoch { view, latest_modes }), close)
         }
     }
 
@@ -70,9 +75,11 @@ impl<T> Window<T> {
     ) -> Result<R> {
         let view: &View<T> = self;
         let _hold = view.handles.hold()?;
-        let (origins, ended) = (origins.as_raw(), &Cell::new(false));
+        let origins = origins.as_raw();
+        let ended = &Cell::new(false);
         // SAFETY: the window is held and has no epoch, and the origins are members.
         unsafe {
+            // This only checks that every origin is a member.
             ranks_in(view.handles.comm, origins)?;
             view.raw.post(origins, assert.modes(view.direct_access))?;
             let wait = || if ended.get() { Ok(()) } else { view.raw.wait() };
@@ -90,7 +97,7 @@ impl<T> Window<T> {
         body: impl FnOnce(&Access<'env, T>) -> Result<R>,
     ) -> Result<R> {
         let view: &View<T> = self;
-        view.started(targets, assert, body)
+        view.run_started(targets, assert, body)
     }
 }
 
@@ -104,13 +111,15 @@ impl<T> FenceEpoch<'_, T> {
         assert: Assert<call::Fence>,
         body: impl FnOnce(&Access<'env, T>) -> Result<R>,
     ) -> Result<R> {
-        let (view, modes) = (self.view, assert.modes(self.direct_access));
-        self.latest.set(modes);
+        let view = self.view;
+        let modes = assert.modes(self.direct_access);
+        self.latest_modes.set(modes);
         // SAFETY: `Window::fence` holds the window and has opened the epoch, and `scope` fences
         // before `'env` ends.
         unsafe {
             let access = Access::new(view, Targets::All);
-            (view.handles).scope(|| body(&access), || view.announced_fence(modes))
+            let fence = || view.announced_fence(modes);
+            view.handles.scope(|| body(&access), fence)
         }
     }
 }
@@ -118,9 +127,11 @@ impl<T> FenceEpoch<'_, T> {
 impl<T> Exposure<'_, T> {
     /// Whether every origin has completed, which ends the exposure. Does not block. Not collective.
     pub fn test(&mut self) -> Result<bool> {
-        // SAFETY: the exposure epoch is open until a test succeeds.
-        self.ended
-            .set(self.ended.get() || unsafe { self.raw.test()? });
+        if !self.ended.get() {
+            // SAFETY: the exposure epoch is open until a test succeeds.
+            let ended = unsafe { self.raw.test()? };
+            self.ended.set(ended);
+        }
         Ok(self.ended.get())
     }
 
@@ -131,13 +142,14 @@ impl<T> Exposure<'_, T> {
         assert: Assert<call::Start>,
         body: impl FnOnce(&Access<'env, T>) -> Result<R>,
     ) -> Result<R> {
-        self.view.started(targets, assert, body)
+        self.view.run_started(targets, assert, body)
     }
 }
 
 impl<T> View<T> {
-    /// The caller has the window exclusively, with no access epoch.
-    fn started<'env, R>(
+    /// Runs `body` between `MPI_Win_start` and `MPI_Win_complete`. The caller has the window
+    /// exclusively, with no access epoch.
+    fn run_started<'env, R>(
         &'env self,
         targets: &impl Group,
         assert: Assert<call::Start>,

@@ -1,83 +1,100 @@
 //! Everything that is checked before an operation reaches MPI.
 
 use super::access::{Access, Targets};
-use super::transfer::{Kind, Side, Transfer};
-use crate::buffer::{Start, Target};
+use super::transfer::{Kind, Location, Side, Transfer};
+use crate::buffer::{Buffer, Start, Target};
 use crate::raw::{Datatype, Op};
-use crate::{Element, Error, Flavor, Layout, Predefined, Result};
+use crate::{Element, Error, Flavor, Predefined, Result};
 use mpi::{Address, Rank, ffi};
 
+/// What an operation does to one of its sides. A layout may overlap itself only if it is just read.
+#[derive(Clone, Copy, PartialEq)]
+enum Usage {
+    Read,
+    Written,
+}
+
 impl<T: Element> Access<'_, T> {
-    /// A transfer that is safe to start, given buffers that are borrowed for the epoch.
+    /// Checks an operation. The result is safe to start, if its buffers are borrowed for the epoch.
+    ///
+    /// `origin` is the buffer that is sent, and `result` the buffer that receives.
     #[inline(always)]
     pub(super) fn check<'a>(
         &'a self,
         kind: Kind,
-        origin: Option<(*const [T], Option<&'a Layout>)>,
-        result: Option<(*mut [T], Option<&'a Layout>)>,
+        origin: Option<Buffer<'a, T>>,
+        result: Option<Buffer<'a, T>>,
         target: Target<'a>,
     ) -> Result<Transfer<'a>> {
-        let only_reads = matches!(kind, Kind::Get | Kind::GetAccumulate(Op::NoOp));
-        let (mut count, mut sides) = (0, [Side::UNUSED; 2]);
-        let origin = origin.filter(|_| !only_reads);
-        if let Some((buffer, layout)) = origin {
-            (sides[0], count) = side(buffer.cast_mut(), layout, false)?;
+        let only_reads_target = matches!(kind, Kind::Get | Kind::GetAccumulate(Op::NoOp));
+        // An operation that only reads its target sends nothing, so its origin is ignored.
+        let origin = if only_reads_target { None } else { origin };
+        let mut count = 0;
+        let mut origin_side = Side::UNUSED;
+        if let Some(origin) = &origin {
+            count = checked_count(origin, Usage::Read)?;
+            origin_side = Side::of(origin);
         }
-        if let Some((buffer, layout)) = result {
-            let sent = count;
-            (sides[1], count) = side(buffer, layout, true)?;
-            if origin.is_some() && sent != count {
-                return Err(unequal(sent, "result", count));
+        let mut result_side = Side::UNUSED;
+        if let Some(result) = &result {
+            let received = checked_count(result, Usage::Written)?;
+            if origin.is_some() && received != count {
+                return Err(unequal(count, "result", received));
             }
+            count = received;
+            result_side = Side::of(result);
         }
-        let (at, step) = self.locate(target, count, !only_reads)?;
-        let transfer = Transfer {
+        let target_usage = if only_reads_target {
+            Usage::Read
+        } else {
+            Usage::Written
+        };
+        let location = self.locate(target, count, target_usage)?;
+        Ok(Transfer {
             window: &self.raw,
             rdma: self.bugs.rdma,
             kind,
-            origin: sides[0],
-            result: sides[1],
+            origin: origin_side,
+            result: result_side,
             rank: target.rank,
-            at,
-            step,
-            layout: target.layout,
+            location,
+            target_layout: target.layout,
             count,
             element: Datatype::of::<T>(),
-            size: size_of::<T>(),
-        };
-        Ok(transfer)
+            element_bytes: size_of::<T>(),
+        })
     }
 
-    /// The rank and displacement of a single element.
+    /// Checks the target of an operation on a single element, and returns that element's displacement.
     #[inline(always)]
-    pub(super) fn check_one(&self, target: Target) -> Result<(Rank, Address)> {
-        let (at, step) = self.locate(target, 1, true)?;
+    pub(super) fn check_one(&self, target: Target) -> Result<Address> {
+        let location = self.locate(target, 1, Usage::Written)?;
+        // A layout of one element has that element at the end of its span.
         let offset = target.layout.map_or(0, |layout| layout.span() - 1);
-        Ok((
-            target.rank,
-            at.wrapping_add(offset.wrapping_mul(step) as Address),
-        ))
+        Ok(location.displacement_at(offset))
     }
 
-    /// The displacement of `count` elements at `target`, and the displacements in one element.
+    /// Checks that `target` has `count` elements that the epoch may access, and says where they start.
     #[inline(always)]
-    fn locate(&self, target: Target, count: usize, written: bool) -> Result<(Address, usize)> {
-        let len = self.covered(target.rank)?;
+    fn locate(&self, target: Target, count: usize, usage: Usage) -> Result<Location> {
+        let len = self.check_covered(target.rank)?;
         let span = match target.layout {
             None => count,
             Some(layout) if layout.count() != count => {
                 return Err(unequal(count, "target", layout.count()));
             }
-            Some(layout) if written && layout.overlaps => return Err(overlap()),
+            Some(layout) if usage == Usage::Written && layout.overlaps => return Err(overlap()),
             Some(layout) => layout.span(),
         };
         match target.start {
-            Start::Offset(offset) if offset <= len && span <= len - offset => {
-                Ok((offset as Address, 1))
-            }
-            Start::Address(address) if self.flavor() == Flavor::Dynamic => {
-                Ok((address, size_of::<T>()))
-            }
+            Start::Offset(offset) if offset <= len && span <= len - offset => Ok(Location {
+                displacement: offset as Address,
+                units_per_element: 1,
+            }),
+            Start::Address(address) if self.flavor() == Flavor::Dynamic => Ok(Location {
+                displacement: address,
+                units_per_element: size_of::<T>(),
+            }),
             start => Err(misplaced(self.flavor(), target.rank, start, span, len)),
         }
     }
@@ -88,8 +105,8 @@ impl<T: Predefined> Access<'_, T> {
     pub(super) fn check_update<'a>(
         &'a self,
         op: Op,
-        origin: (*const [T], Option<&'a Layout>),
-        result: Option<(*mut [T], Option<&'a Layout>)>,
+        origin: Buffer<'a, T>,
+        result: Option<Buffer<'a, T>>,
         target: Target<'a>,
     ) -> Result<Transfer<'a>> {
         let kind = match result {
@@ -98,15 +115,15 @@ impl<T: Predefined> Access<'_, T> {
         };
         let transfer = self.check(kind, Some(origin), result, target)?;
         self.bugs
-            .check_update(op, (T::CLASS, size_of::<T>()), target.rank)?;
+            .check_update(op, T::CLASS, size_of::<T>(), target.rank)?;
         Ok(transfer)
     }
 }
 
 impl<T> Access<'_, T> {
-    /// The length of `rank`, if the epoch covers it.
+    /// Fails unless the epoch covers `rank`. Returns the number of elements that `rank` exposes.
     #[inline(always)]
-    pub(super) fn covered(&self, rank: Rank) -> Result<usize> {
+    pub(super) fn check_covered(&self, rank: Rank) -> Result<usize> {
         let Some(peer) = self.peers.get(rank as usize) else {
             return Err(no_member(rank, self.members()));
         };
@@ -123,26 +140,22 @@ impl<T> Access<'_, T> {
     }
 }
 
-/// A local buffer, and the number of its elements that take part.
+/// Checks a local buffer against its layout, and returns how many elements take part.
 #[inline(always)]
-fn side<T>(buffer: *mut [T], layout: Option<&Layout>, written: bool) -> Result<(Side<'_>, usize)> {
-    let count = match layout {
-        None => buffer.len(),
-        Some(layout) if layout.span() > buffer.len() => {
-            let (span, len) = (layout.span(), buffer.len());
-            let text = format!("the layout spans {span} elements, and its buffer has {len}");
-            return Err(Error::Argument(text));
-        }
-        Some(layout) if written && layout.overlaps => return Err(overlap()),
-        Some(layout) => layout.count(),
+fn checked_count<T>(buffer: &Buffer<T>, usage: Usage) -> Result<usize> {
+    let len = buffer.elements.len();
+    let Some(layout) = buffer.layout else {
+        return Ok(len);
     };
-    Ok((
-        Side {
-            base: buffer.cast(),
-            layout,
-        },
-        count,
-    ))
+    let span = layout.span();
+    if span > len {
+        let text = format!("the layout spans {span} elements, and its buffer has {len}");
+        return Err(Error::Argument(text));
+    }
+    if usage == Usage::Written && layout.overlaps {
+        return Err(overlap());
+    }
+    Ok(layout.count())
 }
 
 #[cold]

@@ -1,7 +1,8 @@
 //! Epochs, and the operations inside them.
 //!
-//! An epoch is a closure's argument, so it cannot be forgotten, and the call that runs the closure
-//! closes it. Buffers are borrowed for `'env`, a lifetime that outlasts that call.
+//! An epoch exists only as the argument of a closure, and the call that runs the closure closes the
+//! epoch. So a program cannot leave one open by `mem::forget`. Buffers are borrowed for `'env`, a
+//! lifetime that outlasts that call.
 
 mod access;
 mod active;
@@ -16,7 +17,7 @@ pub use active::{Exposure, FenceEpoch};
 pub use passive::{Flush, Passive};
 pub use request::Request;
 
-/// Lets an epoch answer for what it wraps.
+/// Makes an epoch dereference to one of its fields, so that it has that field's methods.
 macro_rules! wraps {
     ($epoch:ident, $field:ident: $inner:ty) => {
         impl<'env, T> std::ops::Deref for $epoch<'env, T> {

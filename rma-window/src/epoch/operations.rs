@@ -15,8 +15,8 @@ impl<'env, T: Element> Access<'env, T> {
         origin: impl Source<T> + 'env,
         target: impl Into<Target<'t>>,
     ) -> Result<()> {
-        self.check(Kind::Put, Some(origin.parts()), None, target.into())?
-            .issue()
+        let transfer = self.check(Kind::Put, Some(origin.buffer()), None, target.into())?;
+        transfer.issue()
     }
 
     /// Copies `target` to `result`. Not collective.
@@ -26,8 +26,8 @@ impl<'env, T: Element> Access<'env, T> {
         mut result: impl Sink<T> + 'env,
         target: impl Into<Target<'t>>,
     ) -> Result<()> {
-        self.check(Kind::Get, None, Some(result.parts_mut()), target.into())?
-            .issue()
+        let transfer = self.check(Kind::Get, None, Some(result.buffer_mut()), target.into())?;
+        transfer.issue()
     }
 }
 
@@ -39,8 +39,8 @@ impl<'env, T: Predefined> Access<'env, T> {
         target: impl Into<Target<'t>>,
         _op: O,
     ) -> Result<()> {
-        self.check_update(O::RAW, origin.parts(), None, target.into())?
-            .issue_in_pieces()
+        let transfer = self.check_update(O::RAW, origin.buffer(), None, target.into())?;
+        transfer.issue_in_pieces()
     }
 
     /// Accumulates, and leaves the earlier values in `result`. Not collective.
@@ -53,9 +53,10 @@ impl<'env, T: Predefined> Access<'env, T> {
         target: impl Into<Target<'t>>,
         _op: O,
     ) -> Result<()> {
-        let (origin, result) = (origin.parts(), Some(result.parts_mut()));
-        self.check_update(O::RAW, origin, result, target.into())?
-            .issue_in_pieces()
+        let origin = origin.buffer();
+        let result = result.buffer_mut();
+        let transfer = self.check_update(O::RAW, origin, Some(result), target.into())?;
+        transfer.issue_in_pieces()
     }
 
     /// Accumulates one element, and leaves the earlier value in `result`. Not collective.
@@ -67,13 +68,16 @@ impl<'env, T: Predefined> Access<'env, T> {
         target: impl Into<Target<'t>>,
         _op: O,
     ) -> Result<()> {
-        let (rank, at) = self.check_one(target.into())?;
+        let target: Target = target.into();
+        let rank = target.rank;
+        let displacement = self.check_one(target)?;
+        let element = Datatype::of::<T>();
         self.bugs
-            .check_update(O::RAW, (T::CLASS, size_of::<T>()), rank)?;
+            .check_update(O::RAW, T::CLASS, size_of::<T>(), rank)?;
         // SAFETY: the target is checked, and the buffers are borrowed until completion.
         unsafe {
             self.raw
-                .fetch_and_op(value, result, Datatype::of::<T>(), rank, at, O::RAW)
+                .fetch_and_op(value, result, element, rank, displacement, O::RAW)
         }
     }
 }
@@ -92,12 +96,15 @@ impl<'env, T: Integer> Access<'env, T> {
         result: &'env mut T,
         target: impl Into<Target<'t>>,
     ) -> Result<()> {
-        let (rank, at) = self.check_one(target.into())?;
+        let target: Target = target.into();
+        let rank = target.rank;
+        let displacement = self.check_one(target)?;
+        let element = Datatype::of::<T>();
         self.bugs.check_swap(size_of::<T>(), rank)?;
         // SAFETY: the target is checked, and the buffers are borrowed until completion.
         unsafe {
             self.raw
-                .compare_and_swap(new, expected, result, Datatype::of::<T>(), rank, at)
+                .compare_and_swap(new, expected, result, element, rank, displacement)
         }
     }
 }

@@ -41,7 +41,7 @@ impl<T> Window<T> {
         let _hold = view.handles.hold()?;
         let retire = || view.epoch_state.retire_all();
         view.handles
-            .scope(|| view.locked(kind, target, assert, body), retire)
+            .scope(|| view.run_locked(kind, target, assert, body), retire)
     }
 
     /// Takes a shared lock on every member, runs `body`, and unlocks, which completes the
@@ -72,17 +72,16 @@ impl<T> Window<T> {
 
 impl<T> View<T> {
     fn check_lockable(&self) -> Result<()> {
-        match self.no_locks {
-            true => Err(Error::of_class(
-                ffi::MPI_ERR_RMA_SYNC,
-                "the window has the hint no_locks",
-            )),
-            false => Ok(()),
+        if self.no_locks {
+            let text = "the window has the hint no_locks";
+            return Err(Error::of_class(ffi::MPI_ERR_RMA_SYNC, text));
         }
+        Ok(())
     }
 
-    /// The caller holds the window, which has no epoch or only locks.
-    fn locked<'env, R>(
+    /// Runs `body` between `MPI_Win_lock` and `MPI_Win_unlock`. The caller holds the window, which has
+    /// no epoch or only locks.
+    fn run_locked<'env, R>(
         &'env self,
         kind: LockKind,
         target: Rank,
@@ -90,8 +89,9 @@ impl<T> View<T> {
         body: impl FnOnce(&Passive<'env, T>) -> Result<R>,
     ) -> Result<R> {
         self.check_lockable()?;
-        self.len_of(target)
-            .ok_or_else(|| no_member(target, self.members()))?;
+        if self.len_of(target).is_none() {
+            return Err(no_member(target, self.members()));
+        }
         let locked = &self.epoch_state.locked;
         if self.epoch_state.all_locked.get() || locked.borrow().contains(&target) {
             let text = format!("this rank has already locked rank {target}");
@@ -121,13 +121,13 @@ impl<T> Passive<'_, T> {
         assert: Assert<call::Lock>,
         body: impl FnOnce(&Passive<'env, T>) -> Result<R>,
     ) -> Result<R> {
-        self.access.view.locked(kind, target, assert, body)
+        self.access.view.run_locked(kind, target, assert, body)
     }
 
     /// Runs `body` and then `flush`, and so borrows buffers only until it returns. Not collective.
     ///
     /// This is how to read a result, or reuse a buffer, while the epoch stays open. If the flush
-    /// names a target, the batch covers only that one.
+    /// names a target, the batch covers only that target.
     #[inline(always)]
     pub fn batch<'env, R>(
         &'env self,
@@ -137,7 +137,8 @@ impl<T> Passive<'_, T> {
         let targets = match flush {
             Flush::All | Flush::LocalAll => self.targets,
             Flush::Target(rank) | Flush::Local(rank) => {
-                self.covered(rank).map(|_| Targets::One(rank))?
+                self.check_covered(rank)?;
+                Targets::One(rank)
             }
         };
         // SAFETY: the epoch covers `targets`, and `scope` flushes them before `'env` ends.
@@ -151,7 +152,7 @@ impl<T> Passive<'_, T> {
     /// Completes this rank's operations on `target`, there and here. Not collective.
     #[inline]
     pub fn flush(&self, target: Rank) -> Result<()> {
-        self.covered(target)?;
+        self.check_covered(target)?;
         self.view.flush_covered(Flush::Target(target))
     }
 
@@ -164,7 +165,7 @@ impl<T> Passive<'_, T> {
     /// Completes this rank's operations on `target`, here only. Not collective.
     #[inline]
     pub fn flush_local(&self, target: Rank) -> Result<()> {
-        self.covered(target)?;
+        self.check_covered(target)?;
         self.view.flush_covered(Flush::Local(target))
     }
 
@@ -191,7 +192,8 @@ impl<T> Passive<'_, T> {
 }
 
 impl<T> View<T> {
-    /// The caller has a passive epoch that covers the flush's target.
+    /// Flushes, and counts the flush so that requests can see it. The caller has a passive epoch that
+    /// covers the flush's target.
     #[inline(always)]
     pub(super) fn flush_covered(&self, flush: Flush) -> Result<()> {
         // SAFETY: a passive epoch is open, and it covers the target.

@@ -2,7 +2,7 @@
 
 use super::transfer::{Kind, Transfer};
 use super::{Flush, Passive};
-use crate::epoch_state::FlushCount;
+use crate::epoch_state::{Completion, FlushCount};
 use crate::op::{AccumulateOp, FetchOp};
 use crate::{Element, Predefined, Result, Sink, Source, Target, View};
 use mpi::Rank;
@@ -16,13 +16,16 @@ use std::mem::MaybeUninit;
 #[must_use = "dropping a request waits for it"]
 pub struct Request<'a, T, B> {
     pending: Pending<'a, T>,
-    /// References, which the compiler must not take for unaliased while MPI uses their targets.
+    /// Always initialised. `B` holds references, and `MaybeUninit` keeps the compiler from assuming
+    /// that they are unaliased while MPI uses the same memory.
     buffers: MaybeUninit<B>,
 }
 
+/// The part of a [`Request`] that completes the operation when it is dropped.
 struct Pending<'a, T> {
     view: &'a View<T>,
     target: Rank,
+    /// The target's count of flushes when the operation was issued.
     issued_at: FlushCount,
     state: State,
 }
@@ -31,7 +34,7 @@ struct Pending<'a, T> {
 enum State {
     /// MPI's handle is in this slot of the window.
     Handle(usize),
-    /// There is no handle, so only a flush completes it.
+    /// There is no handle, so only a flush completes the operation.
     NeedsFlush,
     Complete,
 }
@@ -39,8 +42,8 @@ enum State {
 impl<T, B> Request<'_, T, B> {
     /// Blocks until the operation is complete at the origin, and returns its buffers. Not collective.
     pub fn wait(mut self) -> Result<B> {
-        self.pending.complete(true)?;
-        // SAFETY: it was initialised, and MPI has finished with the buffers.
+        self.pending.complete(Completion::Wait)?;
+        // SAFETY: `buffers` is always initialised, and MPI has finished with the memory.
         Ok(unsafe { self.buffers.assume_init() })
     }
 
@@ -49,7 +52,7 @@ impl<T, B> Request<'_, T, B> {
     /// It does not block, unless MPI gave the operation no handle (see the crate's limits). Then it
     /// flushes the target locally and returns `true`.
     pub fn test(&mut self) -> Result<bool> {
-        self.pending.complete(false)
+        self.pending.complete(Completion::Test)
     }
 
     /// Whether a flush has covered the operation, which is then complete. Makes no MPI call. Not
@@ -71,14 +74,24 @@ impl<T> Pending<'_, T> {
         self.view.flush_count(self.target) != self.issued_at
     }
 
-    fn complete(&mut self, block: bool) -> Result<bool> {
+    /// Returns whether the operation is complete at the origin.
+    fn complete(&mut self, completion: Completion) -> Result<bool> {
         let flushed = self.is_flushed();
+        let epoch_state = &self.view.epoch_state;
         match self.state {
-            // If MPI has yet to mark a flushed handle, the end of the epoch collects it.
-            State::Handle(slot) if flushed => drop(self.view.epoch_state.retire(slot, false)?),
-            State::Handle(slot) if !self.view.epoch_state.retire(slot, block)? => return Ok(false),
+            State::Handle(slot) if flushed => {
+                // The flush has completed the operation, so there is no need to wait. If MPI does not
+                // report the handle complete yet, the end of the epoch collects it.
+                epoch_state.retire(slot, Completion::Test)?;
+            }
+            State::Handle(slot) => {
+                let done = epoch_state.retire(slot, completion)?;
+                if !done {
+                    return Ok(false);
+                }
+            }
             State::NeedsFlush if !flushed => self.view.flush_covered(Flush::Local(self.target))?,
-            _ => {}
+            State::NeedsFlush | State::Complete => {}
         }
         self.state = State::Complete;
         Ok(true)
@@ -88,7 +101,7 @@ impl<T> Pending<'_, T> {
 impl<T> Drop for Pending<'_, T> {
     fn drop(&mut self) {
         // After a failure the buffers are still borrowed, until the epoch closes.
-        self.complete(true).ok();
+        self.complete(Completion::Wait).ok();
     }
 }
 
@@ -100,7 +113,8 @@ impl<'env, T: Element> Passive<'env, T> {
         target: impl Into<Target<'t>>,
     ) -> Result<Request<'_, T, B>> {
         self.request(origin, |origin| {
-            self.start(self.check(Kind::Put, Some(origin.parts()), None, target.into())?)
+            let transfer = self.check(Kind::Put, Some(origin.buffer()), None, target.into())?;
+            self.start(transfer)
         })
     }
 
@@ -111,27 +125,33 @@ impl<'env, T: Element> Passive<'env, T> {
         target: impl Into<Target<'t>>,
     ) -> Result<Request<'_, T, B>> {
         self.request(result, |result| {
-            self.start(self.check(Kind::Get, None, Some(result.parts_mut()), target.into())?)
+            let transfer = self.check(Kind::Get, None, Some(result.buffer_mut()), target.into())?;
+            self.start(transfer)
         })
     }
 
-    /// Puts the buffers in their final wrapper before `start` takes pointers from them.
+    /// Makes the request for the operation that `start` issues.
+    ///
+    /// The buffers go into their `MaybeUninit` before `start` takes pointers from them. Moving a bare
+    /// `&mut` afterwards would invalidate those pointers.
     fn request<'a, B>(
         &'a self,
         buffers: B,
         start: impl FnOnce(&mut B) -> Result<Pending<'a, T>>,
     ) -> Result<Request<'a, T, B>> {
         let mut buffers = MaybeUninit::new(buffers);
-        // SAFETY: it has just been initialised.
+        // SAFETY: `buffers` has just been initialised.
         let pending = start(unsafe { buffers.assume_init_mut() })?;
         Ok(Request { pending, buffers })
     }
 
     fn start(&self, transfer: Transfer) -> Result<Pending<'_, T>> {
         let view = self.access.view;
-        let request = match view.epoch_state.has_room() {
-            true => transfer.issue_with_request()?,
-            false => transfer.issue_in_pieces().map(|()| None)?,
+        let request = if view.epoch_state.has_room() {
+            transfer.issue_with_request()?
+        } else {
+            transfer.issue_in_pieces()?;
+            None
         };
         Ok(Pending {
             view,
@@ -155,7 +175,8 @@ impl<'env, T: Predefined> Passive<'env, T> {
         _op: O,
     ) -> Result<Request<'_, T, B>> {
         self.request(origin, |origin| {
-            self.start(self.check_update(O::RAW, origin.parts(), None, target.into())?)
+            let transfer = self.check_update(O::RAW, origin.buffer(), None, target.into())?;
+            self.start(transfer)
         })
     }
 
@@ -168,8 +189,10 @@ impl<'env, T: Predefined> Passive<'env, T> {
         _op: O,
     ) -> Result<Request<'_, T, (A, B)>> {
         self.request((origin, result), |(origin, result)| {
-            let (origin, result) = (origin.parts(), Some(result.parts_mut()));
-            self.start(self.check_update(O::RAW, origin, result, target.into())?)
+            let origin = origin.buffer();
+            let result = result.buffer_mut();
+            let transfer = self.check_update(O::RAW, origin, Some(result), target.into())?;
+            self.start(transfer)
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Freeing a window's handles: by its own thread, or in `MPI_Finalize` on any thread.
 
-use super::{CLOSED, FREED, Handles, USER, check_open};
+use super::{CLOSED, FREED, Handles, ONE_HOLD, check_open};
 use crate::agree::Collective;
 use crate::error::{Result, call};
 use crate::finalize::at_finalize;
@@ -45,12 +45,12 @@ pub(super) fn register(handles: &Arc<Handles>) {
 }
 
 impl Handles {
-    /// Frees the handles, unless that has been tried. It waits for another thread that is freeing
-    /// them. Collective.
+    /// Frees the handles. Only the first call tries, and later ones fail. If another thread is in that
+    /// first call, this waits for it. Collective.
     pub fn free(&self, freeing: Freeing) -> Result<()> {
         let _freeing = lock(&self.freeing);
         let outcome = self.close_and_free(freeing);
-        // Only now, so that `MPI_Finalize` waits for a free that has begun.
+        // The window stays listed until here, so that `MPI_Finalize` waits for a free that has begun.
         lock(&WINDOWS).remove(&self.serial);
         outcome
     }
@@ -58,15 +58,18 @@ impl Handles {
     fn close_and_free(&self, freeing: Freeing) -> Result<()> {
         let state = self.state.fetch_or(CLOSED, Ordering::AcqRel);
         check_open(state)?;
-        // The window's own thread frees it by value, so any hold that is left was forgotten.
-        if freeing == Freeing::Finalize && (state >= USER || std::thread::panicking()) {
+        // Holds matter only in `MPI_Finalize`. Any other free takes the window by value, so a hold that
+        // is still counted then has been forgotten, and nothing uses it.
+        let is_held = state >= ONE_HOLD;
+        if freeing == Freeing::Finalize && (is_held || std::thread::panicking()) {
             self.abort("MPI was finalised while a window was in use");
         }
-        // Also the barrier that `MPI_Win_free` may leave out.
+        // The agreement also serves as a barrier, which `MPI_Win_free` is allowed to leave out.
         self.meet(Collective::Free, Ok(false), || {
             self.wait_for_previous(freeing)
         })?;
-        let (mut window, mut comm) = (self.window, self.comm);
+        let mut window = self.window;
+        let mut comm = self.comm;
         // SAFETY: the handles were live, and `CLOSED` now keeps every other call from them.
         unsafe {
             call!(MPI_Win_free(&mut window))?;
@@ -77,7 +80,9 @@ impl Handles {
 
     /// Returns once the previous member is in a collective call on this window.
     fn wait_for_previous(&self, freeing: Freeing) -> Result<()> {
-        let (start, mut seconds) = (Instant::now(), 1);
+        let start = Instant::now();
+        // The checks below run once a second. This is the time at which they are next due.
+        let mut seconds = 1;
         while !self.neighbours.previous_is_waiting()? {
             std::thread::yield_now();
             if start.elapsed() < Duration::from_secs(seconds) {
@@ -99,25 +104,33 @@ impl Handles {
         Ok(())
     }
 
-    /// Whether the thread that this one waits for is waiting for this one, on another window.
+    /// Detects a deadlock: whether the previous member is waiting for this thread on another window.
     fn previous_waits_elsewhere(&self) -> bool {
         let threads = self.neighbours.threads;
         let windows: Vec<_> = lock(&WINDOWS).values().cloned().collect();
-        let waits = |other: &Arc<Handles>| {
-            // The lock keeps `MPI_Finalize` from the communicator. This window's own is taken.
+        // If another thread made this window, that thread may yet answer on the other window.
+        if THREAD.with(|thread| *thread != threads.own) {
+            return false;
+        }
+        for other in &windows {
+            // The lock keeps `MPI_Finalize` from freeing the other window's communicator. This thread
+            // already has the lock of `self`, so `self` is skipped.
             let Ok(_freeing) = other.freeing.try_lock() else {
-                return false;
+                continue;
             };
-            other.neighbours.threads == threads
+            if other.neighbours.threads == threads
                 && check_open(other.state.load(Ordering::Acquire)).is_ok()
                 && other.neighbours.previous_is_waiting() == Ok(true)
-        };
-        THREAD.with(|thread| *thread == threads[0]) && windows.iter().any(waits)
+            {
+                return true;
+            }
+        }
+        false
     }
 }
 
-/// `MPI_Finalize` starts by deleting the attributes of `MPI_COMM_SELF`. Every member frees its
-/// remaining windows there in the same order, newest first.
+/// Runs at the start of `MPI_Finalize`. Every member frees its remaining windows in the same order,
+/// newest first.
 fn free_all() {
     let windows: Vec<_> = lock(&WINDOWS).values().cloned().collect();
     for handles in windows.iter().rev() {

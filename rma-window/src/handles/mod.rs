@@ -1,4 +1,5 @@
-//! When a window's handles are live, and what happens if MPI ends or a rank panics before they do.
+//! Keeps a window's MPI handles live while they are in use. Ends the job if MPI is finalised, or a
+//! rank panics, in the middle of such a use.
 
 mod free;
 
@@ -19,7 +20,8 @@ pub(crate) struct Handles {
     window: MPI_Win,
     pub comm: MPI_Comm,
     pub neighbours: Neighbours,
-    /// The flags below, plus one `USER` for each [`Hold`].
+    /// The flags below in its low bits, plus `ONE_HOLD` for each [`Hold`]. They share a word so that a
+    /// single atomic operation both takes a hold and finds out whether the window is closed.
     state: AtomicUsize,
     /// Locked for as long as a thread is freeing the handles.
     freeing: Mutex<()>,
@@ -31,8 +33,13 @@ pub(crate) struct Handles {
 const CLOSED: usize = 1;
 /// A member has left alone, so the window can never be freed.
 const ABANDONED: usize = 2;
+/// `MPI_Win_free` has succeeded, so no peer can reach the memory.
 const FREED: usize = 4;
-const USER: usize = 8;
+/// The unit in which the bits above the flags count the holds.
+const ONE_HOLD: usize = 8;
+
+/// The exit status of an aborted job. It is the status that Rust gives a panic.
+const ABORT_STATUS: i32 = 101;
 
 // SAFETY: an MPI handle means the same in every thread, and what changes here is atomic or locked.
 unsafe impl Send for Handles {}
@@ -65,8 +72,11 @@ impl Handles {
     /// Keeps the handles and the memory live until the result is dropped.
     #[inline]
     pub fn hold(&self) -> Result<Hold<'_>> {
-        let (state, hold) = (self.state.fetch_add(USER, Ordering::Acquire), Hold(self));
-        check_open(state).map(|()| hold)
+        let state = self.state.fetch_add(ONE_HOLD, Ordering::Acquire);
+        // The hold is made before the check, so that its drop undoes the count if the check fails.
+        let hold = Hold(self);
+        check_open(state)?;
+        Ok(hold)
     }
 
     /// See [`agree`](crate::agree::agree). Collective.
@@ -75,15 +85,18 @@ impl Handles {
         self.meet(collective, mine, || Ok(()))
     }
 
-    /// The agreement of a thread that holds or is freeing the window. `wait` may return as soon as
-    /// the previous member has arrived.
+    /// Tells the next member which call this one is in, runs `wait`, and then agrees with all members.
+    /// The calling thread holds the window or is freeing it.
+    ///
+    /// `wait` may block, but only until the previous member has entered a collective call.
     fn meet(
         &self,
         collective: Collective,
         mine: Result<bool>,
         wait: impl FnOnce() -> Result<()>,
     ) -> Result<bool> {
-        if self.neighbours.meets_fence(collective, wait)? {
+        if self.neighbours.previous_is_in_fence(collective, wait)? {
+            // A member in a fence never joins the agreement, so it cannot be given an error.
             self.abort_mismatch(collective, "in a fence");
         }
         let abandon = || {
@@ -134,31 +147,34 @@ impl Handles {
         )
         .ok();
         // SAFETY: every caller holds the window or is freeing it, so the communicator is live.
-        unsafe { crate::abort::abort_through(Some(self.comm), 101) }
+        unsafe { crate::abort::abort_through(Some(self.comm), ABORT_STATUS) }
     }
 }
 
+/// Fails if `state` has the flag `CLOSED`.
 #[inline]
 fn check_open(state: usize) -> Result<()> {
     #[cold]
     fn closed(state: usize) -> Error {
-        match state & ABANDONED != 0 && !mpi::is_finalized() {
-            true => Error::of_class(ffi::MPI_ERR_RMA_SYNC, "a member has freed the window alone"),
-            false => Error::Finalized,
+        if state & ABANDONED != 0 && !mpi::is_finalized() {
+            Error::of_class(ffi::MPI_ERR_RMA_SYNC, "a member has freed the window alone")
+        } else {
+            Error::Finalized
         }
     }
-    match state & CLOSED {
-        0 => Ok(()),
-        _ => Err(closed(state)),
+    if state & CLOSED == 0 {
+        Ok(())
+    } else {
+        Err(closed(state))
     }
 }
 
-/// See [`Handles::hold`].
+/// While this exists, the window is said to be *held*: its handles and its memory stay live.
 pub(crate) struct Hold<'a>(&'a Handles);
 
 impl Drop for Hold<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.0.state.fetch_sub(USER, Ordering::Release);
+        self.0.state.fetch_sub(ONE_HOLD, Ordering::Release);
     }
 }

@@ -8,6 +8,9 @@ use mpi::topology::SimpleCommunicator;
 use mpi::traits::{AsRaw, Communicator, FromRaw, Group};
 use mpi::{Rank, Tag};
 
+/// The greatest tag that every MPI accepts.
+const GREATEST_TAG: Tag = 32767;
+
 /// The communicator of `ranks` of `parent`, in that order, through `MPI_Comm_create_group`.
 ///
 /// Collective over `ranks` only, who all give the same list and tag. The tag, from 0 to 32,767,
@@ -23,12 +26,11 @@ pub fn subset_communicator(
     }
     let size = parent.size();
     let mut seen = std::collections::BTreeSet::new();
-    let mut unfit = ranks
-        .iter()
-        .filter(|&rank| !(0..size).contains(rank) || !seen.insert(rank));
-    if let Some(rank) = unfit.next() {
-        let text = format!("rank {rank} is listed twice, or is not one of the parent's {size}");
-        return Err(Error::Argument(text));
+    for rank in ranks {
+        if !(0..size).contains(rank) || !seen.insert(rank) {
+            let text = format!("rank {rank} is listed twice, or is not one of the parent's {size}");
+            return Err(Error::Argument(text));
+        }
     }
     if !ranks.contains(&parent.rank()) {
         return Err(not_a_member());
@@ -50,10 +52,12 @@ pub(crate) unsafe fn group_communicator(
     group: MPI_Group,
     tag: Tag,
 ) -> Result<SimpleCommunicator> {
-    if !(0..=32767).contains(&tag) {
-        return Err(Error::Argument(format!("tag {tag} is not in 0..=32767")));
+    if !(0..=GREATEST_TAG).contains(&tag) {
+        let text = format!("tag {tag} is not in 0..={GREATEST_TAG}");
+        return Err(Error::Argument(text));
     }
-    let (mut comm, mut rank) = (shim::COMM_NULL, 0);
+    let mut comm = shim::COMM_NULL;
+    let mut rank = 0;
     // SAFETY: the handles are live, and a member gets a new intracommunicator.
     unsafe {
         let _errors = ErrorsReturned::on(parent)?;
@@ -67,23 +71,28 @@ pub(crate) unsafe fn group_communicator(
     }
 }
 
-/// The ranks that the members of `group` have in `comm`, or an error if one has none.
+/// The ranks that the members of `group` have in `comm`, or an error if a member is not in `comm`.
 ///
 /// # Safety
 ///
 /// Both handles are live.
 pub(crate) unsafe fn ranks_in(comm: MPI_Comm, group: MPI_Group) -> Result<Vec<Rank>> {
-    let (mut size, mut whole) = (0, group);
+    let mut size = 0;
+    // SAFETY: `group` is live.
+    unsafe { call!(MPI_Group_size(group, &mut size))? };
+    let members: Vec<Rank> = (0..size).collect();
+    let mut ranks = vec![0; size as usize];
+    let from = members.as_ptr();
+    let to = ranks.as_mut_ptr();
     // SAFETY: the handles are live, and both lists hold `size` ranks.
-    let ranks = unsafe {
-        call!(MPI_Group_size(group, &mut size))?;
-        call!(MPI_Comm_group(comm, &mut whole))?;
-        let (own, mut ranks): (Vec<Rank>, _) = ((0..size).collect(), vec![0; size as usize]);
-        let (from, to) = (own.as_ptr(), ranks.as_mut_ptr());
-        let translated = call!(MPI_Group_translate_ranks(group, size, from, whole, to));
-        ffi::MPI_Group_free(&mut whole);
-        translated.map(|()| ranks)?
-    };
+    unsafe {
+        let mut comm_group = ffi::RSMPI_GROUP_NULL;
+        call!(MPI_Comm_group(comm, &mut comm_group))?;
+        let translated = call!(MPI_Group_translate_ranks(group, size, from, comm_group, to));
+        ffi::MPI_Group_free(&mut comm_group);
+        translated?;
+    }
+    // A member that is not in `comm` translates to `MPI_UNDEFINED`, which is negative.
     match ranks.iter().position(|&rank| rank < 0) {
         None => Ok(ranks),
         Some(member) => Err(Error::Argument(format!(

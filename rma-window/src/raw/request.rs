@@ -6,13 +6,13 @@ use mpi::ffi::MPI_Request;
 
 /// An operation that completes at the origin by itself. Nothing on it is collective.
 ///
-/// Dropping it waits for it. It is never given to `MPI_Request_free`. Whoever made it answers for
-/// the thread that tests, waits for or drops it: see [the module](super).
+/// Dropping it waits for it. It is never given to `MPI_Request_free`. Whoever made it must see
+/// to it that the thread that tests, waits for or drops it may call MPI: see [the module](super).
 #[derive(Debug)]
 #[must_use = "dropping a request waits for it"]
 pub struct RawRequest(MPI_Request);
 
-// SAFETY: a handle holds in every thread, and its maker vouches for MPI's thread level.
+// SAFETY: a handle is valid in every thread, and its maker vouches for MPI's thread level.
 unsafe impl Send for RawRequest {}
 // SAFETY: `&RawRequest` allows no MPI call.
 unsafe impl Sync for RawRequest {}

@@ -130,17 +130,16 @@ impl RawWindow {
         displacement: Address,
         op: Op,
     ) -> Result<()> {
-        let (value, result, op, win) = (value.cast(), result.cast(), op.handle(), self.handle);
         // SAFETY: an epoch covers the target, and `value` and `result` are distinct live elements.
         unsafe {
             call!(MPI_Fetch_and_op(
-                value,
-                result,
+                value.cast(),
+                result.cast(),
                 datatype.0,
                 rank,
                 displacement,
-                op,
-                win
+                op.handle(),
+                self.handle
             ))
         }
     }
@@ -161,17 +160,16 @@ impl RawWindow {
         rank: Rank,
         displacement: Address,
     ) -> Result<()> {
-        let (new, old, out, win) = (new.cast(), expected.cast(), result.cast(), self.handle);
         // SAFETY: an epoch covers the target, and `result` is apart from the two live operands.
         unsafe {
             call!(MPI_Compare_and_swap(
-                new,
-                old,
-                out,
+                new.cast(),
+                expected.cast(),
+                result.cast(),
                 datatype.0,
                 rank,
                 displacement,
-                win
+                self.handle
             ))
         }
     }

@@ -18,12 +18,14 @@ use std::ffi::{c_int, c_void};
 pub struct RawWindow {
     pub(crate) handle: MPI_Win,
     model: MemoryModel,
-    /// The communicator that it was made on, unless its maker keeps that. MPICH 4.0 names a window
-    /// after it, so once it is freed a new window may get the same name, and this one's operations.
-    origin: Option<MPI_Comm>,
+    /// The communicator that the window was made on, unless the window's maker owns that.
+    ///
+    /// It must outlive the window, because MPICH 4.0 identifies a window by its communicator. If the
+    /// communicator were freed, a new window could get the same identity and this window's operations.
+    owned_comm: Option<MPI_Comm>,
 }
 
-// SAFETY: a handle holds in every thread, and each call's caller vouches for MPI's thread level.
+// SAFETY: a handle is valid in every thread, and each caller vouches for MPI's thread level.
 unsafe impl Send for RawWindow {}
 // SAFETY: every call through `&RawWindow` that reaches MPI is unsafe, and requires a thread level
 // that allows it.
@@ -44,7 +46,9 @@ impl RawWindow {
         bytes: usize,
         hints: &Hints,
     ) -> Result<RawWindow> {
-        let (mut copy, base, bytes) = (shim::COMM_NULL, base.cast(), bytes as Address);
+        let base = base.cast();
+        let bytes = bytes as Address;
+        let mut copy = shim::COMM_NULL;
         // SAFETY: `comm` is borrowed, the window keeps its copy, and the memory outlives the window.
         unsafe {
             let _errors = ErrorsReturned::on(comm.as_raw())?;
@@ -53,8 +57,10 @@ impl RawWindow {
                 call!(MPI_Win_create(base, bytes, 1, info, copy, new))
             });
             match &mut made {
-                Ok(window) => window.origin = Some(copy),
-                Err(_) => drop(ffi::MPI_Comm_free(&mut copy)),
+                Ok(window) => window.owned_comm = Some(copy),
+                Err(_) => {
+                    ffi::MPI_Comm_free(&mut copy);
+                }
             }
             made
         }
@@ -74,7 +80,7 @@ impl RawWindow {
         let mut window = RawWindow {
             handle: shim::WIN_NULL,
             model: MemoryModel::Separate,
-            origin: None,
+            owned_comm: None,
         };
         // SAFETY: `comm` is live, and so is the window once `construct` has succeeded.
         unsafe {
@@ -83,7 +89,7 @@ impl RawWindow {
             let made = construct(info.0, &mut window.handle)
                 .and_then(|()| call!(MPI_Win_set_errhandler(window.handle, shim::ERRORS_RETURN)))
                 .map_err(explain);
-            // A member that alone succeeded cannot free its handle, as that is collective.
+            // If another member failed, this member's handle leaks, since freeing it is collective.
             agree(comm, Collective::Create, made.map(|()| false))?;
             if window.attribute(ffi::MPI_WIN_MODEL) == Some(shim::UNIFIED) {
                 window.model = MemoryModel::Unified;
@@ -106,16 +112,19 @@ impl RawWindow {
         // SAFETY: no epoch is open, and taking `self` frees each handle once.
         unsafe {
             call!(MPI_Win_free(&mut self.handle))?;
-            self.origin
-                .map_or(Ok(()), |mut comm| call!(MPI_Comm_free(&mut comm)))
+            if let Some(mut comm) = self.owned_comm {
+                call!(MPI_Comm_free(&mut comm))?;
+            }
         }
+        Ok(())
     }
 
     /// # Safety
     ///
     /// The window is live, and the attribute `key` is a pointer to an `int`.
     pub(crate) unsafe fn attribute(&self, key: u32) -> Option<c_int> {
-        let (mut value, mut found) = (std::ptr::null_mut::<c_int>(), 0);
+        let mut value = std::ptr::null_mut::<c_int>();
+        let mut found = 0;
         let out = (&raw mut value).cast::<c_void>();
         // SAFETY: the window is live, and for this key MPI stores a pointer to its own `int`.
         unsafe {
@@ -133,7 +142,8 @@ unsafe impl AsRaw for RawWindow {
     }
 }
 
-/// Open MPI says only "invalid window" when none of its components can serve one.
+/// Adds the cause and the remedy to Open MPI's "invalid window", which is all that it says when none of
+/// its components can serve a window.
 fn explain(error: Error) -> Error {
     match error {
         Error::Mpi { class, text } if shim::OPEN_MPI != 0 && class == ffi::MPI_ERR_WIN as c_int => {

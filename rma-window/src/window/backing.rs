@@ -17,26 +17,32 @@ pub(super) enum Storage<T> {
     Pages { _owner: Pages },
 }
 
+/// The largest page size in common use, so that this alignment suits every system.
+const PAGE_ALIGNMENT: usize = 64 * 1024;
+
 /// Memory that starts on a page boundary.
-pub(super) struct Pages(NonNull<u8>, alloc::Layout);
+pub(super) struct Pages {
+    start: NonNull<u8>,
+    layout: alloc::Layout,
+}
 
 impl Pages {
     fn new(bytes: usize) -> Result<Pages> {
-        let layout = alloc::Layout::from_size_align(bytes.max(1), 1 << 16).ok();
-        let allocate = |layout| {
-            // SAFETY: the size is not 0.
-            let start = unsafe { alloc::alloc(layout) };
-            Some(Pages(NonNull::new(start)?, layout))
-        };
-        let refuse = || Error::of_class(ffi::MPI_ERR_NO_MEM, format!("allocating {bytes} bytes"));
-        layout.and_then(allocate).ok_or_else(refuse)
+        let no_memory =
+            || Error::of_class(ffi::MPI_ERR_NO_MEM, format!("allocating {bytes} bytes"));
+        let layout = alloc::Layout::from_size_align(bytes.max(1), PAGE_ALIGNMENT)
+            .map_err(|_| no_memory())?;
+        // SAFETY: the size is not 0.
+        let start = unsafe { alloc::alloc(layout) };
+        let start = NonNull::new(start).ok_or_else(no_memory)?;
+        Ok(Pages { start, layout })
     }
 }
 
 impl Drop for Pages {
     fn drop(&mut self) {
         // SAFETY: `new` allocated it with this layout.
-        unsafe { alloc::dealloc(self.0.as_ptr(), self.1) };
+        unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) };
     }
 }
 
@@ -46,19 +52,24 @@ pub(super) struct WindowSpec<'a> {
     pub flavor: Flavor,
     pub wish: MemoryLayout,
     pub hints: &'a Hints,
+    /// The size of this member's part.
     pub bytes: usize,
+    /// The size of an element, which is the displacement unit.
     pub unit: usize,
+    /// The number of members.
     pub members: usize,
     pub one_host: bool,
-    /// A host lacks the shared memory for it. MPIs hang when they find that out themselves.
+    /// Some host lacks the shared memory for the window. MPIs hang when they find that out themselves.
     pub shm_full: bool,
 }
 
-/// A window, and the flavour that MPI knows it by.
+/// The window that MPI made.
 pub(super) struct Backing {
     pub raw: RawWindow,
+    /// The flavour that MPI knows the window by. To avoid a bug, it may differ from the one asked for.
     pub flavor: Flavor,
     pub base: *mut c_void,
+    /// The memory, if this crate allocated it.
     pub pages: Option<Pages>,
 }
 
@@ -70,8 +81,6 @@ impl WindowSpec<'_> {
     /// `comm` is live. For `Flavor::Create`, `given` has room for `bytes` and for one element, until
     /// the window is freed.
     pub unsafe fn make(&self, given: *mut c_void) -> Result<Backing> {
-        let open_mpi_4 = shim::OPEN_MPI / 100 == 4;
-        let mpich_4_0 = shim::MPICH == 400;
         // SAFETY: `comm` is live, and only a created window uses `given`, which outlives it.
         unsafe {
             let construct = |flavor, base| self.construct(flavor, base, self.hints);
@@ -86,42 +95,59 @@ impl WindowSpec<'_> {
                     Err(Error::of_class(ffi::MPI_ERR_NO_MEM, text))
                 }
                 Flavor::Allocate if self.shm_full => self.over_pages(),
-                Flavor::Allocate => {
-                    // On one host Open MPI 4's compare-and-swap crashes on allocated windows
-                    // (ompi#7967), but not on shared ones.
-                    let share = self.wish != MemoryLayout::System || open_mpi_4 || mpich_4_0;
-                    if share && self.one_host {
-                        let mut hints = self.hints.clone();
-                        hints.alloc_shared_noncontig = Some(self.wish != MemoryLayout::Contig);
-                        if let Ok(backing) = self.construct(Flavor::Shared, given, &hints) {
-                            return Ok(backing);
-                        }
-                    }
-                    match mpich_4_0 {
-                        // Over UCX its allocated windows give wrong results (mpich#6110).
-                        true => self.over_pages(),
-                        false => construct(Flavor::Allocate, given),
-                    }
-                }
+                Flavor::Allocate => self.allocate(),
                 flavor => construct(flavor, given),
             }
         }
     }
 
-    /// Allocates without MPI's help.
+    /// Makes a window with new memory, by the first constructor that works on this MPI.
+    ///
+    /// # Safety
+    ///
+    /// `comm` is live.
+    unsafe fn allocate(&self) -> Result<Backing> {
+        // On one host Open MPI 4's compare-and-swap crashes on allocated windows (ompi#7967), but not
+        // on shared ones.
+        let open_mpi_4 = (shim::OPEN_MPI_4_0..shim::OPEN_MPI_5_0).contains(&shim::OPEN_MPI);
+        // Over UCX the allocated windows of MPICH 4.0 give wrong results (mpich#6110).
+        let mpich_4_0 = shim::MPICH == shim::MPICH_4_0;
+        let prefers_shared = self.wish != MemoryLayout::System || open_mpi_4 || mpich_4_0;
+        // SAFETY: `comm` is live, and these flavours take no memory from the caller.
+        unsafe {
+            if prefers_shared && self.one_host {
+                let mut hints = self.hints.clone();
+                hints.alloc_shared_noncontig = Some(self.wish != MemoryLayout::Contig);
+                if let Ok(backing) = self.construct(Flavor::Shared, ptr::null_mut(), &hints) {
+                    return Ok(backing);
+                }
+            }
+            if mpich_4_0 {
+                self.over_pages()
+            } else {
+                self.construct(Flavor::Allocate, ptr::null_mut(), self.hints)
+            }
+        }
+    }
+
+    /// Allocates without MPI's help, and makes a created window over that memory.
+    ///
+    /// # Safety
+    ///
+    /// `comm` is live.
     unsafe fn over_pages(&self) -> Result<Backing> {
         let pages = Pages::new(self.bytes.max(self.unit));
-        let found = pages.as_ref().map(|_| false).map_err(Clone::clone);
+        let outcome = pages.as_ref().map(|_| false).map_err(Error::clone);
         // SAFETY: the communicator is live, and the pages stay with the window.
         unsafe {
-            agree(self.comm, Collective::Create, found)?;
+            agree(self.comm, Collective::Create, outcome)?;
             let pages = pages?;
             if self.lacks_create() {
                 drop(pages);
                 return self.construct(Flavor::Allocate, ptr::null_mut(), self.hints);
             }
             let mut backing =
-                self.construct(Flavor::Create, pages.0.as_ptr().cast(), self.hints)?;
+                self.construct(Flavor::Create, pages.start.as_ptr().cast(), self.hints)?;
             backing.pages = Some(pages);
             Ok(backing)
         }
@@ -132,6 +158,11 @@ impl WindowSpec<'_> {
         shim::OPEN_MPI != 0 && self.members == 1
     }
 
+    /// Calls MPI's constructor for `flavor`. Only `Flavor::Create` uses `given`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`make`](Self::make).
     unsafe fn construct(
         &self,
         flavor: Flavor,
@@ -143,9 +174,13 @@ impl WindowSpec<'_> {
         } else {
             ptr::null_mut()
         };
-        let (out, comm, unit) = ((&raw mut base).cast(), self.comm, self.unit as c_int);
-        // UCX refuses empty windows (ompi#5117). A shared one must stay free of gaps.
-        let (exact, bytes) = (self.bytes as Address, self.bytes.max(self.unit) as Address);
+        let out = (&raw mut base).cast();
+        let comm = self.comm;
+        let unit = self.unit as c_int;
+        // UCX refuses empty windows (ompi#5117), so a member's part has at least one element. But a
+        // shared window gets the exact size, since padding would leave gaps between the parts.
+        let bytes = self.bytes.max(self.unit) as Address;
+        let exact = self.bytes as Address;
         // SAFETY: `comm` outlives the window, `given` has room for `bytes`, and `out` is writable.
         let raw = unsafe {
             RawWindow::make(comm, hints, |info, new| match flavor {
@@ -177,13 +212,23 @@ impl Backing {
             Flavor::Dynamic => false,
             _ => mpi::environment::version() >= (4, 1),
         };
-        let (mut size, mut unit, mut base) = (0, 0, ptr::null_mut::<c_void>());
-        let (window, out) = (self.raw.handle, (&raw mut base).cast());
+        if !allowed {
+            return None;
+        }
+        let window = self.raw.handle;
+        let mut size = 0;
+        let mut unit = 0;
+        let mut base = ptr::null_mut::<c_void>();
+        let out = (&raw mut base).cast();
         // SAFETY: the window is live, `rank` is a member, and MPI allows the query on this flavour.
-        let answered = allowed
-            && unsafe { ffi::MPI_Win_shared_query(window, rank as _, &mut size, &mut unit, out) }
-                == 0;
+        let code =
+            unsafe { ffi::MPI_Win_shared_query(window, rank as _, &mut size, &mut unit, out) };
+        if code != 0 {
+            return None;
+        }
         let reachable = size > 0 && size as usize >= bytes && !base.is_null();
-        (answered && (reachable || (bytes == 0 && self.flavor == Flavor::Shared))).then_some(base)
+        // Every part of a shared window counts as reachable, even an empty part that has no address.
+        let empty_but_shared = bytes == 0 && self.flavor == Flavor::Shared;
+        (reachable || empty_but_shared).then_some(base)
     }
 }

@@ -1,19 +1,18 @@
 //! The four constructors.
 
-use super::backing::{Storage, WindowSpec};
+use super::backing::{Backing, Storage, WindowSpec};
+use super::preflight::{check_elements, gather_lens, survey_hosts};
 use super::view::Peer;
 use super::{View, Window};
 use crate::agree::{Collective, agree};
 use crate::bugs::Bugs;
-use crate::error::{Error, Rejected, Result, call};
+use crate::error::{Error, Rejected, Result};
 use crate::handles::Handles;
 use crate::neighbours::Neighbours;
-use crate::raw::Datatype;
-use crate::{Element, Flavor, Hints, Members, MemoryLayout, shim};
-use mpi::collective::SystemOperation;
+use crate::{Element, Flavor, Hints, Members, MemoryLayout};
 use mpi::ffi;
-use mpi::topology::SimpleCommunicator;
-use mpi::traits::{AsRaw, Communicator, CommunicatorCollectives, FromRaw};
+use mpi::traits::{AsRaw, Communicator};
+use std::ffi::c_void;
 use std::ptr::NonNull;
 
 /// Each constructor is collective over `members`, who all call the same one with the same `T`.
@@ -25,10 +24,12 @@ impl<T: Element> Window<T> {
         mut memory: Vec<T>,
         hints: &Hints,
     ) -> Result<Self, Rejected<T>> {
+        // Even an empty part is given to MPI with room for one element, since UCX refuses empty ones.
         if memory.is_empty() {
             memory.reserve(1);
         }
-        let (len, wish) = (memory.len(), MemoryLayout::System);
+        let len = memory.len();
+        let wish = MemoryLayout::System;
         Self::new(
             members.into(),
             Flavor::Create,
@@ -91,7 +92,8 @@ impl<T: Element> Window<T> {
         )
     }
 
-    /// `given` holds the first values of a created window. It is taken only on success.
+    /// `given` holds the initial values of a created window, and is empty for other flavours. The
+    /// window takes the vector only on success, and only if MPI uses it in place.
     fn new(
         members: Members,
         flavor: Flavor,
@@ -102,13 +104,13 @@ impl<T: Element> Window<T> {
     ) -> Result<Self> {
         let comm = members.communicator()?;
         let unit = size_of::<T>();
-        let no_locks = check_arguments::<T>(len).map(|()| hints.no_locks == Some(true));
+        let no_locks_here = check_elements::<T>(len).map(|()| hints.no_locks == Some(true));
         // SAFETY: `comm` is live.
-        let no_locks = unsafe { agree(comm.as_raw(), Collective::Create, no_locks)? };
-        let lens = gather_lens(&comm, len, [unit, flavor as usize, wish as usize], hints)?;
+        let no_locks = unsafe { agree(comm.as_raw(), Collective::Create, no_locks_here)? };
+        let lens = gather_lens::<T>(&comm, len, flavor, wish, hints)?;
         // SAFETY: `comm` is live, and the window that takes it over ends the use of the result.
         let neighbours = unsafe { Neighbours::new(comm.as_raw(), comm.rank(), comm.size())? };
-        let (one_host, shm_full) = check_hosts(&comm, len * unit)?;
+        let hosts = survey_hosts(&comm, len * unit)?;
         let spec = WindowSpec {
             comm: comm.as_raw(),
             flavor,
@@ -117,26 +119,19 @@ impl<T: Element> Window<T> {
             bytes: len * unit,
             unit,
             members: lens.len(),
-            one_host,
-            shm_full,
+            one_host: hosts.one_host,
+            shm_full: hosts.shm_full,
         };
         // SAFETY: `create` has made room in `given`, which moves into the window below.
         let backing = unsafe { spec.make(given.as_mut_ptr().cast())? };
 
-        let typed = |base: *mut std::ffi::c_void, len| match len {
-            0 => Some(NonNull::<T>::dangling()),
-            _ => NonNull::new(base.cast::<T>()).filter(|base| base.is_aligned()),
-        };
-        let peer = |(rank, &len): (usize, &usize)| {
-            // SAFETY: the window is live, and `lens` has an entry for each member.
-            let direct = unsafe { backing.shared_query(rank, len * unit) };
-            Peer::new(len, direct.and_then(|base| typed(base, len)))
-        };
-        let peers: Box<[_]> = lens.iter().enumerate().map(peer).collect();
-        let base = typed(backing.base, len);
+        // SAFETY: the window is live, and `lens` has an entry for each member.
+        let peers = unsafe { find_peers(&backing, &lens) };
+        let base = typed_base::<T>(backing.base, len);
+        // Whether the window's memory is `given` itself. Any other memory needs its initial values.
         let in_place =
             flavor == Flavor::Create && backing.flavor == flavor && backing.pages.is_none();
-        if let Some(base) = base.filter(|_| !in_place) {
+        if !in_place && let Some(base) = base {
             // SAFETY: the new memory holds `len` elements, as `given` does for a created window. No
             // member has a handle to it yet.
             unsafe {
@@ -165,28 +160,26 @@ impl<T: Element> Window<T> {
                 epoch_state: Default::default(),
                 attached: Default::default(),
             },
-            storage: backing
-                .pages
-                .map_or(Storage::Mpi, |_owner| Storage::Pages { _owner }),
+            storage: match backing.pages {
+                Some(pages) => Storage::Pages { _owner: pages },
+                None => Storage::Mpi,
+            },
         };
+        // From here on, a failure drops `window`, which frees it on every member.
         let view = &mut window.view;
-        let direct = view.peers.iter().any(|peer| peer.direct.is_some());
-        let usable = base.map(|_| direct).ok_or_else(|| {
-            let text = format!(
-                "MPI gave no memory that is aligned to {} bytes",
-                align_of::<T>()
-            );
-            Error::of_class(ffi::MPI_ERR_NO_MEM, text)
-        });
-        view.direct_access = view.agree(Collective::Create, usable)?;
+        let direct_access_here = match base {
+            Some(_) => Ok(view.peers.iter().any(|peer| peer.direct.is_some())),
+            None => Err(misaligned::<T>()),
+        };
+        view.direct_access = view.agree(Collective::Create, direct_access_here)?;
 
         let name = view.name().unwrap_or_default();
         // SAFETY: the window is live.
-        view.bugs = unsafe { Bugs::find(&name, backing.flavor, one_host, rank) };
+        view.bugs = unsafe { Bugs::find(&name, backing.flavor, hosts.one_host, rank) };
         if in_place {
             window.storage = Storage::Vec(std::mem::take(given));
         } else {
-            // Publishes the first values, where MPI keeps two copies.
+            // Under the separate memory model, peers see the initial values only after a fence.
             // SAFETY: the window is new, so it has no epoch.
             unsafe { window.between_fences(|| Ok(()))? };
         }
@@ -194,70 +187,32 @@ impl<T: Element> Window<T> {
     }
 }
 
-fn check_arguments<T: Element>(len: usize) -> Result<()> {
-    let (name, unit) = (std::any::type_name::<T>(), size_of::<T>());
-    let (mut lower, mut extent) = (0, 0);
-    // SAFETY: an `Equivalence` gives a live datatype.
-    unsafe {
-        call!(MPI_Type_get_extent(
-            Datatype::of::<T>().0,
-            &mut lower,
-            &mut extent
-        ))?
-    };
-    let text = if !(1..=1 << 30).contains(&unit) {
-        format!("{name} has {unit} bytes, and an element needs from 1 byte to 1 GiB")
-    } else if (lower, extent as usize) != (0, unit) {
-        format!("{name} has {unit} bytes, but its datatype covers {extent} from offset {lower}")
-    } else if len > isize::MAX as usize / unit {
-        format!("{len} elements of {name} exceed isize::MAX bytes")
-    } else {
-        return Ok(());
-    };
-    Err(Error::Argument(text))
+/// The start of `len` elements at `base`, or `None` if `base` is NULL or not aligned for `T`.
+fn typed_base<T>(base: *mut c_void, len: usize) -> Option<NonNull<T>> {
+    if len == 0 {
+        return Some(NonNull::dangling());
+    }
+    NonNull::new(base.cast::<T>()).filter(|base| base.is_aligned())
 }
 
-/// Every member's length, once it is clear that they all gave the same `common` values.
-fn gather_lens(
-    comm: &SimpleCommunicator,
-    len: usize,
-    common: [usize; 3],
-    hints: &Hints,
-) -> Result<Vec<usize>> {
-    let same_size = usize::from(hints.same_size == Some(true));
-    let mine = [len, same_size, common[0], common[1], common[2]];
-    let mut all = vec![0; mine.len() * comm.size() as usize];
-    comm.all_gather_into(&mine[..], &mut all[..]);
-    let rows = all.chunks(mine.len());
-    let text = if rows.clone().any(|row| row[2..] != common) {
-        "the members differ in element size, constructor or layout wish"
-    } else if rows.clone().any(|row| row[1] == 1) && rows.clone().any(|row| row[0] != len) {
-        "the hint same_size is set, but the members' lengths differ"
-    } else {
-        return Ok(rows.map(|row| row[0]).collect());
-    };
-    Err(Error::Argument(text.into()))
+/// Describes each member, and asks MPI whether this process can reach the member's memory directly.
+///
+/// # Safety
+///
+/// The window is live, and `lens` has an entry for each member.
+unsafe fn find_peers<T>(backing: &Backing, lens: &[usize]) -> Box<[Peer<T>]> {
+    let mut peers = Vec::with_capacity(lens.len());
+    for (rank, &len) in lens.iter().enumerate() {
+        // SAFETY: the window is live, and `rank` is a member.
+        let address = unsafe { backing.shared_query(rank, len * size_of::<T>()) };
+        let direct = address.and_then(|address| typed_base(address, len));
+        peers.push(Peer::new(len, direct));
+    }
+    peers.into_boxed_slice()
 }
 
-/// Whether the members are on one host, and whether any host lacks the shared memory for them.
-fn check_hosts(comm: &SimpleCommunicator, bytes: usize) -> Result<(bool, bool)> {
-    let mut host = shim::COMM_NULL;
-    // SAFETY: `comm` is live, and the split gives every member a new intracommunicator.
-    let host = unsafe {
-        let shared = ffi::RSMPI_COMM_TYPE_SHARED;
-        call!(MPI_Comm_split_type(
-            comm.as_raw(),
-            shared,
-            0,
-            shim::INFO_NULL,
-            &mut host
-        ))?;
-        SimpleCommunicator::from_raw(host)
-    };
-    let mut wanted = 0.0;
-    host.all_reduce_into(&(bytes as f64), &mut wanted, SystemOperation::sum());
-    let shm_full = (0.0..wanted).contains(&shim::shared_room());
-    // SAFETY: `comm` is live.
-    let shm_full = unsafe { agree(comm.as_raw(), Collective::Create, Ok(shm_full))? };
-    Ok((host.size() == comm.size(), shm_full))
+fn misaligned<T>() -> Error {
+    let alignment = align_of::<T>();
+    let text = format!("MPI gave no memory that is aligned to {alignment} bytes");
+    Error::of_class(ffi::MPI_ERR_NO_MEM, text)
 }

@@ -61,8 +61,8 @@ impl<T: Element> View<T> {
 
     /// Takes a region out of the window, and returns its memory. Not collective.
     ///
-    /// Whoever makes a [`Target::address`](crate::Target::address) answers for its operations being
-    /// complete by now. On failure the region stays with its window.
+    /// Every operation on the region must be complete. That is part of the promise made with
+    /// [`Target::address`](crate::Target::address). On failure the region stays with its window.
     pub fn detach(&self, region: Region<T>) -> Result<Vec<T>> {
         let _hold = self.handles.hold()?;
         let key = region.base.addr().get();
@@ -76,6 +76,7 @@ impl<T: Element> View<T> {
         Ok(Rc::unwrap_or_clone(region.memory))
     }
 
+    /// Attaches the memory in MPI, and returns the address by which peers name it.
     fn expose(&self, base: NonNull<T>, bytes: usize) -> Result<Address> {
         let _hold = self.handles.hold()?;
         if self.flavor != Flavor::Dynamic {
@@ -92,7 +93,8 @@ impl<T: Element> View<T> {
             ));
         }
         self.bugs.check_attach(self.attached.borrow().len())?;
-        let (base, mut address) = (base.as_ptr().cast(), 0);
+        let base = base.as_ptr().cast();
+        let mut address = 0;
         // SAFETY: the window is live, and `attach` makes it an owner of the memory.
         unsafe {
             call!(MPI_Get_address(base, &mut address))?;

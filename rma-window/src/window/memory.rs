@@ -72,42 +72,47 @@ impl<T: Element> Memory<'_, T> {
         Ok(())
     }
 
+    /// The address of `count` elements at `offset`, if they all lie in the memory.
     #[inline]
     fn cells(&self, offset: usize, count: usize) -> Result<*mut T> {
-        match offset <= self.len && count <= self.len - offset {
-            true => Ok(self.base.as_ptr().wrapping_add(offset)),
-            false => Err(Error::out_of_range(count, offset, self.len, "the memory")),
+        if offset <= self.len && count <= self.len - offset {
+            Ok(self.base.as_ptr().wrapping_add(offset))
+        } else {
+            Err(Error::out_of_range(count, offset, self.len, "the memory"))
         }
     }
 }
 
-/// Copies between window cells and private values. The cells are touched only by relaxed atomics
-/// of `T`'s alignment, so the compiler assumes nothing about them.
+/// Copies from window cells to private values if `LOAD`, and otherwise the other way.
+///
+/// The cells are touched only by relaxed atomics as wide as `T`'s alignment. So the compiler does not
+/// assume that they keep their values.
 ///
 /// # Safety
 ///
 /// Both are aligned and valid for `count` elements, and `values` is writable if `LOAD`.
 #[inline]
 unsafe fn copy<T: Element, const LOAD: bool>(cells: *mut T, values: *mut T, count: usize) {
-    macro_rules! by {
+    macro_rules! copy_words {
         ($atomic:ty, $word:ty) => {
             for index in 0..count * size_of::<T>() / size_of::<$word>() {
                 // SAFETY: both sides hold `count` aligned elements, and a `Pod` is whole words.
                 unsafe {
                     let cell = <$atomic>::from_ptr(cells.cast::<$word>().add(index));
                     let value = values.cast::<$word>().add(index);
-                    match LOAD {
-                        true => *value = cell.load(Relaxed),
-                        false => cell.store(*value, Relaxed),
+                    if LOAD {
+                        *value = cell.load(Relaxed);
+                    } else {
+                        cell.store(*value, Relaxed);
                     }
                 }
             }
         };
     }
     match align_of::<T>() {
-        1 => by!(AtomicU8, u8),
-        2 => by!(AtomicU16, u16),
-        4 => by!(AtomicU32, u32),
-        _ => by!(AtomicU64, u64),
+        1 => copy_words!(AtomicU8, u8),
+        2 => copy_words!(AtomicU16, u16),
+        4 => copy_words!(AtomicU32, u32),
+        _ => copy_words!(AtomicU64, u64),
     }
 }

@@ -4,6 +4,7 @@ mod backing;
 mod create;
 mod dynamic;
 mod memory;
+mod preflight;
 mod view;
 
 pub use dynamic::Region;
@@ -11,7 +12,7 @@ pub use memory::Memory;
 pub use view::View;
 
 use crate::agree::Collective;
-use crate::error::{Result, call};
+use crate::error::{Error, Result, call};
 use crate::handles::Freeing;
 use crate::hints::Info;
 use crate::{Element, Hints};
@@ -25,14 +26,14 @@ use std::{mem, ops::Deref, slice, thread};
 /// # Dropping
 ///
 /// Dropping a window is [`free`](Self::free) without the result, so it is collective, and members
-/// drop their windows in the same order. Dropping one during a panic aborts the job, since the other
-/// members would wait for ever. One that is forgotten, or outlives MPI, is freed by `MPI_Finalize`.
+/// drop their windows in the same order. Dropping a window during a panic aborts the job, since the
+/// other members would wait for ever. `MPI_Finalize` frees any window that is forgotten or still exists.
 ///
-/// An error that one member returns alone, by `?`, drops its windows early. If the others then make a
-/// collective call on any of those windows, that call fails or the job ends. If they wait for this
-/// member elsewhere, as in a barrier, they cannot be told from members that are slow. The drop then
-/// says after 10 s whom it is waiting for, and goes on waiting. To be sure of an end, call rsmpi's
-/// `abort` on the error while the windows are still in scope.
+/// If one member alone returns an error by `?`, it drops its windows early. If the other members then
+/// make a collective call on any of those windows, that call fails or the job ends. But they may wait
+/// for this member elsewhere, as in a barrier, and the drop cannot tell that from their being slow.
+/// After 10 s the drop prints whom it is waiting for, and goes on waiting. To be sure that the job ends,
+/// call rsmpi's `abort` on the error while the windows are still in scope.
 pub struct Window<T> {
     view: View<T>,
     storage: Storage<T>,
@@ -45,16 +46,15 @@ impl<T: Element> Window<T> {
     /// returns once every member's `body` has. A dynamic window's slice is empty.
     pub fn with_local<R>(&mut self, body: impl FnOnce(&mut [T]) -> R) -> Result<R> {
         self.view.agree(Collective::EnterLocal, Ok(false))?;
-        let (base, len) = (self.view.base, self.view.len());
+        let base = self.view.base;
+        let len = self.view.len();
         // SAFETY: every member is in this function, which takes its window exclusively, so nobody
         // has an epoch or a `Memory`. None leaves before the agreement below.
         let result = unsafe {
             self.between_fences(|| Ok(body(slice::from_raw_parts_mut(base.as_ptr(), len))))
         };
-        self.view.agree(
-            Collective::LeaveLocal,
-            result.as_ref().map(|_| false).map_err(Clone::clone),
-        )?;
+        let outcome = result.as_ref().map(|_| false).map_err(Error::clone);
+        self.view.agree(Collective::LeaveLocal, outcome)?;
         result
     }
 
@@ -63,10 +63,12 @@ impl<T: Element> Window<T> {
     /// `no_locks` cannot be taken back. `same_size` and `alloc_shared_noncontig` matter only when a
     /// window is made, and are not passed on.
     pub fn set_hints(&mut self, hints: &Hints) -> Result<()> {
-        let no_locks = Ok(hints.no_locks == Some(true));
-        self.view.no_locks |= self.view.agree(Collective::SetHints, no_locks)?;
+        // If any member gives `no_locks`, it holds for all of them.
+        let no_locks_here = hints.no_locks == Some(true);
+        self.view.no_locks |= self.view.agree(Collective::SetHints, Ok(no_locks_here))?;
         let mut hints = hints.clone();
-        (hints.same_size, hints.alloc_shared_noncontig) = (None, None);
+        hints.same_size = None;
+        hints.alloc_shared_noncontig = None;
         hints.no_locks = self.view.no_locks.then_some(true);
         let _hold = self.view.handles.hold()?;
         // SAFETY: the window is held.
@@ -74,9 +76,8 @@ impl<T: Element> Window<T> {
             Info::from_hints(&hints)
                 .and_then(|info| call!(MPI_Win_set_info(self.view.raw.handle, info.0)))
         };
-        self.view
-            .agree(Collective::SetHints, set.map(|()| false))
-            .map(drop)
+        self.view.agree(Collective::SetHints, set.map(|()| false))?;
+        Ok(())
     }
 
     /// Frees the window and its memory. Collective.
@@ -118,7 +119,7 @@ impl<T> Drop for Window<T> {
         }
         handles.free(Freeing::Implicit).ok();
         if !handles.is_freed() {
-            // Peers may still write there.
+            // Peers may still write to the memory, so it is leaked.
             mem::forget(mem::replace(&mut self.storage, Storage::Mpi));
             mem::forget(self.view.attached.take());
         }

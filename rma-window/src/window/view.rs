@@ -31,8 +31,9 @@ pub struct View<T> {
     pub(super) base: NonNull<T>,
     pub(crate) peers: Box<[Peer<T>]>,
     pub(super) flavor: Flavor,
+    /// Whether any member has given the hint `no_locks`.
     pub(crate) no_locks: bool,
-    /// Whether the shared query gives any member anything.
+    /// Whether [`shared_query`](Self::shared_query) gives any member access to any memory.
     pub(crate) direct_access: bool,
     pub(crate) bugs: Bugs,
     pub(crate) epoch_state: EpochState,
@@ -42,9 +43,11 @@ pub struct View<T> {
 
 /// What this rank knows of a member.
 pub(crate) struct Peer<T> {
+    /// The number of elements that the member exposes.
     pub len: usize,
-    /// How often it alone has been flushed.
+    /// How often this rank has flushed that member alone.
     pub flushes: Cell<u64>,
+    /// Where this process can load and store the member's memory, if anywhere.
     pub direct: Option<NonNull<T>>,
 }
 
@@ -76,7 +79,8 @@ impl<T> View<T> {
     pub fn group(&self) -> Result<UserGroup> {
         let _hold = self.handles.hold()?;
         // SAFETY: the communicator is live, and is not dropped here.
-        Ok(ManuallyDrop::new(unsafe { SimpleCommunicator::from_raw(self.handles.comm) }).group())
+        let comm = ManuallyDrop::new(unsafe { SimpleCommunicator::from_raw(self.handles.comm) });
+        Ok(comm.group())
     }
 
     /// Where this rank's memory starts, dangling if it has none. Not collective.
@@ -118,18 +122,19 @@ impl<T> View<T> {
     /// It is `Contig` or `Noncontig` if [`shared_query`](Self::shared_query) reaches every member's
     /// part, according to whether the parts are adjacent. Otherwise it is `System`.
     pub fn memory_layout(&self) -> MemoryLayout {
-        let (mut layout, mut end) = (MemoryLayout::Contig, None);
+        let mut layout = MemoryLayout::Contig;
+        let mut previous_end = None;
         for peer in &self.peers {
             let Some(start) = peer.direct.map(NonNull::as_ptr) else {
                 return MemoryLayout::System;
             };
-            if peer.len > 0
-                && end
-                    .replace(start.wrapping_add(peer.len))
-                    .is_some_and(|end| end != start)
-            {
+            if peer.len == 0 {
+                continue;
+            }
+            if previous_end.is_some_and(|end| end != start) {
                 layout = MemoryLayout::Noncontig;
             }
+            previous_end = Some(start.wrapping_add(peer.len));
         }
         layout
     }
@@ -182,9 +187,10 @@ impl<T> View<T> {
     /// It works on every flavour and never fails. For this rank's own memory see
     /// [`local`](Self::local), which is always there.
     pub fn shared_query(&self, rank: Rank) -> Option<Memory<'_, T>> {
-        let (peer, hold) = (self.peers.get(rank as usize)?, self.handles.hold().ok()?);
-        // SAFETY: the memory lives while it is held, and its owner gets a slice of it only while
-        // this rank lends its window exclusively too.
+        let peer = self.peers.get(rank as usize)?;
+        let hold = self.handles.hold().ok()?;
+        // SAFETY: the memory lives while it is held. Its owner gets a slice of it only in `with_local`,
+        // which this rank cannot join while the result borrows the window.
         Some(unsafe { Memory::new(peer.direct?, peer.len, Some(hold)) })
     }
 
@@ -196,6 +202,7 @@ impl<T> View<T> {
         self.handles.agree(collective, mine)
     }
 
+    /// A fence that the next member in the ring is told about, so that it can detect a mismatch.
     /// Collective.
     ///
     /// # Safety
@@ -203,7 +210,8 @@ impl<T> View<T> {
     /// The window is held, it has no epoch but that of a fence, and `modes` are true.
     pub(crate) unsafe fn announced_fence(&self, modes: u32) -> Result<()> {
         // SAFETY: a held window keeps its communicator, and the state of its epochs allows a fence.
-        unsafe { (self.handles.neighbours).around_fence(|| self.raw.fence(modes)) }
+        let fence = || unsafe { self.raw.fence(modes) };
+        self.handles.neighbours.around_fence(fence)
     }
 
     /// Runs `body` between two fences, of which the second opens no epoch. Collective.
@@ -224,7 +232,8 @@ impl<T> View<T> {
 
 impl<T> std::fmt::Debug for View<T> {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        (formatter.debug_struct("Window"))
+        formatter
+            .debug_struct("Window")
             .field("flavor", &self.flavor)
             .field("rank", &self.rank)
             .field("members", &self.members())
