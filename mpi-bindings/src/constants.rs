@@ -8,11 +8,16 @@ use std::collections::HashMap;
 
 /// The names that have a value so far.
 #[derive(Default)]
-pub struct Constants(pub HashMap<String, i64>);
+pub struct Constants(HashMap<String, i64>);
 
 impl Constants {
+    pub fn define(&mut self, name: &str, value: i64) {
+        self.0.insert(name.into(), value);
+    }
+
     /// The value of C source, if it is integer arithmetic with no cast.
     pub fn of_text(&self, text: &str) -> Option<i64> {
+        // The parser takes only whole declarations, so the text becomes the initialiser of one.
         let unit = crate::parse(format!("int value = {text};")).ok()?;
         let ExternalDeclaration::Declaration(declaration) = &unit.0.first()?.node else {
             return None;
@@ -24,6 +29,7 @@ impl Constants {
         }
     }
 
+    /// The value of an expression, if it is integer arithmetic with no cast.
     pub fn of(&self, expression: &Expression) -> Option<i64> {
         match expression {
             Expression::Identifier(name) => self.0.get(&name.node.name).copied(),
@@ -45,7 +51,8 @@ impl Constants {
             },
             Expression::BinaryOperator(binary) => {
                 let binary = &binary.node;
-                let (left, right) = (self.of(&binary.lhs.node)?, self.of(&binary.rhs.node)?);
+                let left = self.of(&binary.lhs.node)?;
+                let right = self.of(&binary.rhs.node)?;
                 match binary.operator.node {
                     BinaryOperator::Plus => left.checked_add(right),
                     BinaryOperator::Minus => left.checked_sub(right),

@@ -18,6 +18,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 #[derive(Default)]
 pub struct Builder {
     compiler: cc::Build,
+    /// The typedefs that become distinct types, such as `MPI_Comm`.
     handles: Vec<String>,
 }
 
@@ -53,19 +54,20 @@ impl Builder {
         self
     }
 
-    /// Every type can be compared anyway.
+    /// Does nothing, since every struct derives `PartialEq` anyway.
     pub fn derive_partialeq(self, _: bool) -> Self {
         self
     }
 
-    /// MPI needs none of the compiler's own definitions.
+    /// Does nothing, since MPI needs none of the compiler's own definitions.
     pub fn emit_builtins(self) -> Self {
         self
     }
 
     /// Runs the preprocessor, and translates what it prints.
     pub fn generate(mut self) -> Result<Bindings> {
-        // -dD keeps the macros. No attribute of MPI's changes a layout.
+        // -dD keeps the definitions of macros in the output. Attributes are defined away, which is
+        // safe because none in MPI's headers changes a layout.
         self.compiler
             .flags(["-dD", "-std=gnu11", "-D__attribute__(x)=", "-w"]);
         let text = self.compiler.cargo_metadata(false).try_expand()?;
@@ -85,32 +87,39 @@ impl Bindings {
 
 /// Translates the parts of preprocessed C that come from files with `mpi` in their names.
 fn translate(preprocessed: &str, handles: &[String]) -> Result<String> {
+    // The parser must know which names are types. So the source starts with a stand-in for each
+    // typedef of the C library, and those declarations are skipped afterwards.
     let mut source: String = types::STANDARD
         .map(|(name, _)| format!("typedef int {name};\n"))
         .concat();
-    let (mut is_mpi, mut macros) = (false, Vec::new());
+    let mut output = declarations::Output::new(handles);
+    let mut in_mpi_header = false;
     for line in preprocessed.lines() {
         if line.starts_with("# ") {
-            let file = line.split('"').nth(1).unwrap_or_default();
-            is_mpi = file
-                .rsplit('/')
-                .next()
-                .is_some_and(|name| name.contains("mpi"));
-        } else if is_mpi && !line.trim_start().starts_with('#') {
+            in_mpi_header = names_mpi_header(line);
+        } else if !in_mpi_header {
+            continue;
+        } else if !line.trim_start().starts_with('#') {
             source += line;
             source += "\n";
-        } else if is_mpi && let Some(definition) = line.strip_prefix("#define ") {
-            macros.extend(definition.split_once(' '));
+        } else if let Some(definition) = line.strip_prefix("#define ")
+            && let Some((name, body)) = definition.split_once(' ')
+        {
+            output.add_macro(name, body);
         }
     }
-    let mut output = declarations::Output::new(handles);
-    for (name, body) in macros {
-        output.add_macro(name, body);
-    }
-    for item in &parse(source)?.0[types::STANDARD.len()..] {
+    let lang_c::ast::TranslationUnit(items) = parse(source)?;
+    for item in &items[types::STANDARD.len()..] {
         output.add(&item.node)?;
     }
     Ok(output.finish())
+}
+
+/// Takes a line such as `# 1 "/usr/include/mpi.h"`, by which the preprocessor says which file follows.
+fn names_mpi_header(line_marker: &str) -> bool {
+    let path = line_marker.split('"').nth(1).unwrap_or_default();
+    let file_name = path.rsplit('/').next().unwrap_or_default();
+    file_name.contains("mpi")
 }
 
 fn parse(source: String) -> Result<lang_c::ast::TranslationUnit> {

@@ -3,6 +3,7 @@
 use lang_c::ast::TypeSpecifier;
 
 /// The typedefs that `mpi.h` may take from the C library, whose headers are not translated.
+/// Each entry is a name in C, and the same type in Rust.
 pub const STANDARD: [(&str, &str); 12] = [
     ("size_t", "usize"),
     ("ptrdiff_t", "isize"),
@@ -28,21 +29,25 @@ pub struct Type {
 
 #[derive(Clone)]
 pub enum Kind {
-    /// Anything that a pointer simply points to, in Rust's spelling.
+    /// Any type but an array or a function, in Rust's spelling.
     Plain(String),
-    Array(Box<Type>, i64),
+    Array {
+        element: Box<Type>,
+        len: i64,
+    },
     /// Its parameters and result, as in `(_: i32) -> i32`.
     Function(String),
-    /// A typedef of a function. In Rust that is already a pointer.
+    /// The name of a typedef of a function. Its Rust type is already a pointer to the function.
     FunctionName(String),
 }
 
 impl Type {
-    /// The type that keywords such as `unsigned long` name.
+    /// Rust's spelling of the type that keywords such as `unsigned long` name, if it is known.
     pub fn of_keywords(keywords: &[&TypeSpecifier]) -> Option<String> {
         use TypeSpecifier::*;
         let count = |keyword| keywords.iter().filter(|&&word| *word == keyword).count();
         let sign = if count(Unsigned) > 0 { "u" } else { "" };
+        let integer_keywords = count(Int) + count(Long) + count(Signed) + count(Unsigned);
         let name = match keywords {
             [Void] => return Some(VOID.into()),
             [Bool] => return Some("bool".into()),
@@ -51,10 +56,13 @@ impl Type {
             _ if count(Char) > 0 && count(Signed) > 0 => "schar",
             _ if count(Char) > 0 => "char",
             _ if count(Short) > 0 => "short",
-            _ if count(Int) + count(Long) + count(Signed) + count(Unsigned) < keywords.len() => {
-                return None;
-            }
-            _ => ["int", "long", "longlong"].get(count(Long))?,
+            _ if integer_keywords < keywords.len() => return None,
+            _ => match count(Long) {
+                0 => "int",
+                1 => "long",
+                2 => "longlong",
+                _ => return None,
+            },
         };
         Some(format!("::std::os::raw::c_{sign}{name}"))
     }
@@ -67,7 +75,7 @@ impl Type {
     pub fn rust(&self) -> String {
         match &self.kind {
             Kind::Plain(name) | Kind::FunctionName(name) => name.clone(),
-            Kind::Array(element, len) => format!("[{}; {len}]", element.rust()),
+            Kind::Array { element, len } => format!("[{}; {len}]", element.rust()),
             Kind::Function(signature) => format!("Option<unsafe extern \"C\" fn{signature}>"),
         }
     }
@@ -84,7 +92,7 @@ impl Type {
     /// How Rust spells a parameter of the type, where an array stands for a pointer.
     pub fn parameter(&self) -> String {
         match &self.kind {
-            Kind::Array(element, _) => element.pointer(),
+            Kind::Array { element, .. } => element.pointer(),
             _ => self.rust(),
         }
     }
