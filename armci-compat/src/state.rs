@@ -105,7 +105,8 @@ impl Call {
 
     /// Wraps the application's communicator for rsmpi, without taking ownership.
     fn borrow(self, comm: MPI_Comm) -> ManuallyDrop<SimpleCommunicator> {
-        // SAFETY: MPI never writes its constants. Any other handle is live, and is not freed through the result.
+        // SAFETY: MPI never writes its constants. Any other handle is live, and is not freed
+        // through the result.
         ManuallyDrop::new(unsafe {
             if comm == ffi::RSMPI_COMM_WORLD {
                 SimpleCommunicator::world()

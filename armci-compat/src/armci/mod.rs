@@ -9,6 +9,8 @@ mod lifetime;
 mod memory;
 mod mutexes;
 mod operation;
+mod patch;
 mod strided;
+mod strided_copy;
 mod values;
 mod vector;
