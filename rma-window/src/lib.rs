@@ -16,11 +16,11 @@ mod neighbours;
 pub mod raw;
 
 mod finalize;
-mod finalize_hang;
 
 mod agree;
 mod assert;
 mod bugs;
+mod finalize_hang;
 mod hints;
 mod layout;
 
