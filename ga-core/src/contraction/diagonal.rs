@@ -10,7 +10,7 @@ use rma_engine::Op;
 
 /// Axis `i` of `source` becomes axis `axes[i]` of the diagonal. Collective.
 ///
-/// `source` holds `T`, and its axes that become one are equally long.
+/// `source` holds `T`, and the axes that merge into one axis are equally long.
 pub(crate) fn take_diagonal<T: Float>(source: &Region, axes: &[usize]) -> Result<GlobalArrayD<T>> {
     let mut shape = vec![0; axes.iter().max().map_or(0, |last| last + 1)];
     for (&axis, &len) in axes.iter().zip(source.selection.shape()) {
@@ -24,11 +24,12 @@ pub(crate) fn take_diagonal<T: Float>(source: &Region, axes: &[usize]) -> Result
             .storage
             .try_own_pieces(&source.selection, &mut |piece, memory| {
                 let part = crossing(&piece, axes, &shape);
+                // A step along the diagonal is a step along each of the merged axes, so their strides add up.
                 let mut skipped = [0; MAX_AXES];
                 let mut strides = [0; MAX_AXES];
-                for (along, &axis) in axes.iter().enumerate() {
-                    skipped[along] = part.first[axis] - piece.first[along];
-                    strides[axis] = memory.strides[along].wrapping_add(strides[axis]);
+                for (source_axis, &axis) in axes.iter().enumerate() {
+                    skipped[source_axis] = part.first[axis] - piece.first[source_axis];
+                    strides[axis] = memory.strides[source_axis].wrapping_add(strides[axis]);
                 }
                 let start = memory.at(&skipped).start;
                 let selection = target.selection.part(&part);
@@ -46,9 +47,9 @@ pub(crate) fn take_diagonal<T: Float>(source: &Region, axes: &[usize]) -> Result
 fn crossing(piece: &Tile, axes: &[usize], shape: &[usize]) -> Tile {
     let mut part = Tile::default();
     let mut ends = Tile::whole(shape).shape;
-    for (along, &axis) in axes.iter().enumerate() {
-        part.first[axis] = part.first[axis].max(piece.first[along]);
-        ends[axis] = ends[axis].min(piece.first[along] + piece.shape[along]);
+    for (source_axis, &axis) in axes.iter().enumerate() {
+        part.first[axis] = part.first[axis].max(piece.first[source_axis]);
+        ends[axis] = ends[axis].min(piece.first[source_axis] + piece.shape[source_axis]);
     }
     part.shape = std::array::from_fn(|axis| ends[axis].saturating_sub(part.first[axis]));
     part

@@ -1,7 +1,7 @@
 //! Runs one step of a contraction: scales the result, and gives the untyped pipeline its arithmetic.
 
 use super::indices::{A, B, C, Contraction};
-use super::long_sums::{Arithmetic, LongSums, Old};
+use super::long_sums::{Arithmetic, LongSums, OldValues};
 use super::pipeline;
 use crate::algorithms::update_lanes;
 use crate::geometry::selection::Selection;
@@ -37,10 +37,10 @@ struct Arguments<'a> {
 impl std::fmt::Debug for Arguments<'_> {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(out, "{:?}", self.spec)?;
-        match self.conjugated.contains(&true) {
-            true => write!(out, " conjugating {:?}", self.conjugated),
-            false => Ok(()),
+        if self.conjugated.contains(&true) {
+            write!(out, " conjugating {:?}", self.conjugated)?;
         }
+        Ok(())
     }
 }
 
@@ -51,11 +51,8 @@ pub(crate) fn open<'a>(
     result: Option<&'a Region>,
     inputs: &'a [Input],
 ) -> Result<Phase<'a>> {
-    let regions = Vec::from_iter(
-        result
-            .into_iter()
-            .chain(inputs.iter().map(|input| &input.region)),
-    );
+    let input_regions = inputs.iter().map(|input| &input.region);
+    let regions = Vec::from_iter(result.into_iter().chain(input_regions));
     let conjugated = inputs.iter().map(|input| input.conjugated).collect();
     let group = &regions[0].storage.group;
     Phase::on(group, name, &regions, &Arguments { spec, conjugated })
@@ -92,6 +89,7 @@ impl<T: Float> Product<'_, T> {
         if stationary != C {
             // SAFETY: the phase is open.
             phase.step(unsafe { self.scale_result() })?;
+            // The tiles go to buffers, whose old values mean nothing.
             self.beta = T::zeroed();
         }
         let sums = LongSums::new(&self);
@@ -100,6 +98,8 @@ impl<T: Float> Product<'_, T> {
         phase.finish(unsafe { pipeline::run(&contraction, stationary, sums, accumulate) })
     }
 
+    /// Multiplies this rank's elements of the result by `beta`.
+    ///
     /// # Safety
     /// The phase is open.
     unsafe fn scale_result(&self) -> Result<()> {
@@ -109,9 +109,15 @@ impl<T: Float> Product<'_, T> {
         }
         // SAFETY: the result holds `T`, and the phase borrows it mutably.
         unsafe {
-            update_lanes(&[self.result], &|lane| match beta == T::zeroed() {
-                true => lane.write().fill(beta),
-                false => lane.write().iter_mut().for_each(|x| *x = beta.times(*x)),
+            update_lanes(&[self.result], &|lane| {
+                if beta == T::zeroed() {
+                    // An old NaN must not survive.
+                    lane.write().fill(beta);
+                } else {
+                    for element in lane.write().iter_mut() {
+                        *element = beta.times(*element);
+                    }
+                }
             })
         }
     }
@@ -122,7 +128,7 @@ impl<T: Float> Arithmetic for Product<'_, T> {
         size_of::<T>()
     }
 
-    unsafe fn multiply(&self, loops: Vec<Loop>, starts: [*mut u8; 3], old: Old) {
+    unsafe fn multiply(&self, loops: Vec<Loop>, starts: [*mut u8; 3], old: OldValues) {
         let factor = |number: usize| tensor_kernels::Factor {
             start: starts[number].cast_const().cast(),
             conjugated: self.inputs[number].conjugated,
@@ -133,9 +139,9 @@ impl<T: Float> Arithmetic for Product<'_, T> {
             a: factor(A),
             b: (B < self.inputs.len()).then(|| factor(B)),
             beta: match old {
-                Old::Ignored => T::zeroed(),
-                Old::Scaled => self.beta,
-                Old::Kept => T::UNIT,
+                OldValues::Ignored => T::zeroed(),
+                OldValues::Scaled => self.beta,
+                OldValues::Kept => T::UNIT,
             },
             c: starts[C].cast(),
         };

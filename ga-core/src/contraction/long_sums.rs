@@ -13,9 +13,9 @@ const MOST_TILES: usize = 128;
 
 /// What a product does with the result's old values.
 #[derive(Clone, Copy)]
-pub(super) enum Old {
+pub(super) enum OldValues {
     Ignored,
-    /// By the caller's `beta`.
+    /// Multiplied by the caller's `beta`.
     Scaled,
     Kept,
 }
@@ -24,20 +24,24 @@ pub(super) enum Old {
 pub(super) trait Arithmetic {
     fn element_bytes(&self) -> usize;
 
+    /// Multiplies the factors into the result. `starts` has the first element of `A`, `B` and `C`.
+    ///
     /// # Safety
     /// The operands at `starts` are valid for `loops`, and nothing else uses or aliases the result.
-    unsafe fn multiply(&self, loops: Vec<Loop>, starts: [*mut u8; 3], old: Old);
+    unsafe fn multiply(&self, loops: Vec<Loop>, starts: [*mut u8; 3], old: OldValues);
 
+    /// Adds the elements of `from` to the elements of `to`.
+    ///
     /// # Safety
     /// As for `multiply`, with `from` as the only factor and `to` as the result.
     unsafe fn add(&self, loops: Vec<Loop>, from: *const u8, to: *mut u8);
 }
 
-/// Where a tile stands among those of its part of the result.
+/// Where a tile stands among the tiles that add to the same part of the result.
 #[derive(Clone, Copy)]
-pub(super) struct Turn {
-    pub first: bool,
-    pub last: bool,
+pub(super) struct PlaceInSum {
+    pub is_first: bool,
+    pub is_last: bool,
 }
 
 /// What the current run holds so far.
@@ -52,7 +56,9 @@ struct Run {
 pub(super) struct LongSums<'a> {
     arithmetic: &'a dyn Arithmetic,
     run: Run,
-    earlier: Cascade<Buffer>,
+    /// The sums of the completed runs, apart from the first run.
+    full_runs: Cascade<Buffer>,
+    /// Buffers to use again.
     spare: Vec<Buffer>,
 }
 
@@ -61,7 +67,7 @@ impl<'a> LongSums<'a> {
         LongSums {
             arithmetic,
             run: Run::default(),
-            earlier: Cascade::default(),
+            full_runs: Cascade::default(),
             spare: Vec::new(),
         }
     }
@@ -70,13 +76,22 @@ impl<'a> LongSums<'a> {
     ///
     /// # Safety
     /// As for [`Arithmetic::multiply`]. The tiles of one part come in a row.
-    pub unsafe fn add_tile(&mut self, mut loops: Vec<Loop>, starts: [*mut u8; 3], turn: Turn) {
+    pub unsafe fn add_tile(
+        &mut self,
+        mut loops: Vec<Loop>,
+        starts: [*mut u8; 3],
+        place: PlaceInSum,
+    ) {
         let arithmetic = self.arithmetic;
         let (summed, kept): (Vec<Loop>, Vec<Loop>) = loops.iter().partition(|each| each.c == 0);
         let terms: usize = summed.iter().map(|each| each.len).product();
         let count: usize = kept.iter().map(|each| each.len).product();
-        let mut old = if turn.first { Old::Scaled } else { Old::Kept };
-        if turn.first {
+        let mut old = if place.is_first {
+            OldValues::Scaled
+        } else {
+            OldValues::Kept
+        };
+        if place.is_first {
             self.run = Run::default();
         } else if self.run.terms + terms > LONGEST_RUN || self.run.tiles == MOST_TILES {
             let next = Run {
@@ -84,10 +99,10 @@ impl<'a> LongSums<'a> {
                 ..Run::default()
             };
             if let Some(full) = replace(&mut self.run, next).buffer {
-                self.earlier
+                self.full_runs
                     .push(full, join(arithmetic, count, &mut self.spare));
             }
-            old = Old::Ignored;
+            old = OldValues::Ignored;
         }
         self.run.terms += terms;
         self.run.tiles += 1;
@@ -99,10 +114,10 @@ impl<'a> LongSums<'a> {
         let sums = buffer.reserve(count * arithmetic.element_bytes());
         // SAFETY: the buffer has room for the result's part, and holds the sums of the run so far.
         unsafe { arithmetic.multiply(loops, [starts[A], starts[B], sums], old) };
-        if turn.last {
+        if place.is_last {
             let join = join(arithmetic, count, &mut self.spare);
-            let mut total = self.earlier.finish(take(buffer), join);
-            // SAFETY: the total has an element for each of the result's part.
+            let mut total = self.full_runs.finish(take(buffer), join);
+            // SAFETY: the total has one element for each element of the result's part.
             unsafe { arithmetic.add(from_buffer, total.start(), starts[C]) };
             self.spare.push(total);
         }

@@ -1,13 +1,14 @@
 //! Tensor contractions, of which matrix products are the simplest.
 //!
-//! One operand stays in place. Each rank takes the products that use its own elements of that one, a
-//! tile at a time, and fetches the next tiles of the others while it multiplies. If the result is not
-//! the one that stays, ranks accumulate into it.
+//! One operand, the *stationary* operand, stays in place. Each rank computes the products that use its
+//! own elements of that operand, a *tile* at a time. While a rank multiplies a tile, it fetches the
+//! other operands' parts of the next tile. If the result is not stationary, ranks accumulate into it.
 
 mod diagonal;
 mod driver;
 mod indices;
 mod long_sums;
+mod parts;
 mod pipeline;
 mod schedule;
 
@@ -47,9 +48,10 @@ impl<T: Float> Patch<T, Ix2> {
         let _call = Call::enter("gemm");
         let inputs = [Input::of(a), Input::of(b)];
         let phase = open("gemm", "ik,kj->ij", Some(self.region()), &inputs)?;
-        let ((m, k), n) = (a.stored().dim(), b.stored().dim().1);
-        same_shape(&[k, n], b.stored().shape())?;
-        same_shape(&[m, n], self.shape())?;
+        let (rows, terms) = a.stored().dim();
+        let (_, columns) = b.stored().dim();
+        same_shape(&[terms, columns], b.stored().shape())?;
+        same_shape(&[rows, columns], self.shape())?;
         let product = Product {
             equation: &Equation::parse("ik,kj->ij")?,
             alpha,
@@ -82,8 +84,9 @@ fn matmul<T: Float>(
     a: &(impl Factor<T, Ix2> + ?Sized),
     b: &(impl Factor<T, Ix2> + ?Sized),
 ) -> Result<GlobalArray2<T>> {
-    let shape = (a.stored().dim().0, b.stored().dim().1);
-    let mut product = GlobalArray2::zeros(a.stored().group(), shape)?;
+    let (rows, _) = a.stored().dim();
+    let (_, columns) = b.stored().dim();
+    let mut product = GlobalArray2::zeros(a.stored().group(), (rows, columns))?;
     product.gemm(T::UNIT, a, b, T::zeroed())?;
     Ok(product)
 }
@@ -101,8 +104,9 @@ impl<T: Float> Patch<T, Ix1> {
         let _call = Call::enter("gemv");
         let inputs = [Input::of(a), Input::of(x)];
         let phase = open("gemv", "ik,k->i", Some(self.region()), &inputs)?;
-        same_shape(&a.stored().shape()[1..], x.stored().shape())?;
-        same_shape(&a.stored().shape()[..1], self.shape())?;
+        let (rows, columns) = a.stored().dim();
+        same_shape(&[columns], x.stored().shape())?;
+        same_shape(&[rows], self.shape())?;
         let product = Product {
             equation: &Equation::parse("ik,k->i")?,
             alpha,

@@ -1,196 +1,152 @@
-//! Runs one rank's tiles, and moves the next and the last while it multiplies.
+//! Runs one rank's tiles. While a tile is multiplied, the factors of the next tile arrive, and the
+//! result of the previous tile leaves.
 
-use super::indices::{A, B, C, Contraction, Role, count};
-use super::long_sums::{LongSums, Turn};
+use super::indices::{A, B, C, Contraction, Index, Role, count};
+use super::long_sums::{LongSums, PlaceInSum};
+use super::parts::{Part, Staging};
 use super::schedule::Band;
-use crate::geometry::selection::{NEW, Selection};
-use crate::geometry::tile::{Tile, advance, each_index};
+use crate::geometry::tile::advance;
 use crate::one_sided::InFlight;
-use crate::storage::memory::{Buffer, Memory};
-use crate::storage::region::Region;
-use crate::{Axes, MAX_AXES, Result};
-use rma_engine::{Handle, Op};
-use std::ops::Range;
+use crate::storage::memory::Memory;
+use crate::{MAX_AXES, Result};
+use rma_engine::Op;
 use tensor_kernels::Loop;
 
-/// One operand's part of a tile: a band for each of its axes.
-#[derive(Clone, Copy)]
-struct Part<'a> {
-    operand: &'a Region,
-    bands: Axes<&'a [Range<usize>]>,
-}
-
-impl Part<'_> {
-    /// The box of range number `which[axis]` on each axis.
-    fn piece(&self, which: &Axes<usize>) -> Selection {
-        let mut tile = Tile::default();
-        for (axis, &which) in which[..self.operand.selection.ndim].iter().enumerate() {
-            let range = &self.bands[axis][which];
-            (tile.first[axis], tile.shape[axis]) = (range.start, range.len());
-        }
-        self.operand.selection.part(&tile)
-    }
-
-    /// Where it can be used without a copy. A stationary operand's part always can.
-    fn in_place(&self, stationary: bool) -> Option<Memory> {
-        let (storage, first) = (&self.operand.storage, self.piece(&[0; MAX_AXES]));
-        let whole = stationary || self.bands.iter().all(|band| band.len() <= 1);
-        let memory = storage.mapped(&first).filter(|_| whole)?;
-        storage.count_read(&first);
-        Some(memory)
-    }
-
-    /// Dense memory for it in `buffer`, with the axes in the order that they have in global memory.
-    fn place(&self, buffer: &mut Buffer) -> Memory {
-        let all = Selection {
-            shape: self.bands.map(count),
-            ..self.operand.selection
-        };
-        Memory::staging(buffer, &all, self.operand.storage.element)
-    }
-
-    /// # Safety
-    /// `memory` is from [`place`](Self::place), and is left alone until `handle` is complete. A phase
-    /// borrows the operand as `op` needs.
-    unsafe fn start(&self, op: Op, memory: &Memory, handle: &mut Handle) -> Result<()> {
-        let (selection, mut outcome) = (&self.operand.selection, Ok(()));
-        let ranges = |axis: usize| {
-            if selection.axis(axis) == NEW {
-                1
-            } else {
-                self.bands[axis].len()
-            }
-        };
-        each_index(
-            &std::array::from_fn::<_, MAX_AXES, _>(ranges)[..selection.ndim],
-            |which| {
-                let before: Axes<_> =
-                    std::array::from_fn(|axis| count(&self.bands[axis][..which[axis]]));
-                let (piece, memory) = (self.piece(which).unbroadcast(), memory.at(&before));
-                if outcome.is_ok() {
-                    // SAFETY: the piece lies in the buffer, after the earlier ranges of each band.
-                    outcome = unsafe { self.operand.storage.start(op, &piece, &memory, handle) };
-                }
-            },
-        );
-        outcome
-    }
-}
-
-/// The buffers that an operand's tiles use in turn.
-#[derive(Default)]
-struct Slots<'a> {
-    buffers: [Buffer; 3],
-    current: Option<(Part<'a>, Memory)>,
-}
-
 /// A tile whose factors are on their way.
-struct Step<'a> {
+struct PendingTile<'a> {
+    /// Dropping this waits for the factors.
     arriving: InFlight<'a>,
     loops: Vec<Loop>,
+    /// By the operand's number.
     memories: [Memory; 3],
-    turn: Turn,
-    /// Its part of the result, if this is its last tile and it must then be accumulated.
-    finished: Option<Part<'a>>,
+    place_in_sum: PlaceInSum,
+    /// The part of the result to accumulate after this tile. `None` if the result is stationary, or
+    /// if more tiles add to the part.
+    to_accumulate: Option<Part<'a>>,
 }
 
-/// Takes the products that use this rank's elements of the `stationary` operand.
+/// Computes the products that use this rank's elements of the `stationary` operand.
 ///
 /// # Safety
-/// A phase borrows the operands, the result mutably. No index is empty. `sums` and `add` suit their
-/// type. Unless the result is stationary, every rank has scaled it, and `sums` overwrites.
+/// A phase borrows the operands, the result mutably. No index is empty. `sums` and `add` suit the type
+/// of the elements. Unless the result is stationary, every rank has scaled the result, and `sums`
+/// overwrites old values.
 pub(super) unsafe fn run(
     contraction: &Contraction,
     stationary: usize,
     mut sums: LongSums,
     add: Op,
 ) -> Result<()> {
-    let (indices, result) = (&contraction.indices, &contraction.operands[C].storage);
+    let indices = &contraction.indices;
+    let result = &contraction.operands[C].storage;
     let Some(work) = contraction.owned(stationary, result.group.rank()) else {
         return Ok(());
     };
     let bands = contraction.bands(stationary, &work);
-    let counts: Vec<_> = bands.iter().map(Vec::len).collect();
-    let summed = indices.partition_point(|index| index.role != Role::Summed);
-    // Declared first, so that the buffers outlive every transfer.
-    let mut slots = <[Slots; 3]>::default();
+    let band_counts: Vec<_> = bands.iter().map(Vec::len).collect();
+    // The summed indices come last, so the tiles of one part of the result follow each other.
+    let first_summed = indices.partition_point(|index| index.role != Role::Summed);
+    let begins_a_sum = |numbers: &[usize]| numbers[first_summed..].iter().all(|&band| band == 0);
+
+    // Declared before any transfer, so that the buffers outlive every transfer.
+    let mut staging = [A, B, C].map(|operand| Staging::new(operand, stationary));
     let mut leaving = InFlight::new(result);
-    let mut finish = |step: Step| {
-        drop(step.arriving);
-        // SAFETY: the factors have arrived, and the result's part is this rank's own or a buffer.
-        unsafe {
-            sums.add_tile(
-                step.loops,
-                step.memories.map(|memory| memory.start),
-                step.turn,
-            )
-        };
-        step.finished.map_or(Ok(()), |part| {
-            // This waits for the part before, and so frees its buffer.
-            leaving = InFlight::new(result);
-            // SAFETY: the buffer holds the part, and `leaving` is waited for before it is used again.
-            unsafe { part.start(add, &step.memories[C], &mut leaving.handle) }
-        })
-    };
-    let (mut at, mut more, mut ready) = (vec![0; indices.len()], true, None);
+    // For each index, the number of its band in the next tile.
+    let mut band_numbers = vec![0; indices.len()];
+    let mut more = true;
+    let mut pending = None;
     while more {
-        let tile: Vec<&Band> = bands
-            .iter()
-            .zip(&at)
-            .map(|(bands, &at)| &bands[at])
-            .collect();
-        let first = at[summed..].iter().all(|&at| at == 0);
-        more = advance(&mut at, &counts);
-        let last = at[summed..].iter().all(|&at| at == 0);
+        let tile = pick_bands(&bands, &band_numbers);
+        let is_first = begins_a_sum(&band_numbers);
+        more = advance(&mut band_numbers, &band_counts);
+        let is_last = begins_a_sum(&band_numbers);
+
         let mut arriving = InFlight::new(result);
-        let mut provide = |number: usize| -> Result<(Part, Memory)> {
-            let mut part = Part {
-                operand: contraction.operands[number],
-                bands: [&[]; MAX_AXES],
-            };
-            for (index, band) in indices.iter().zip(&tile) {
-                index.axes[number].inspect(|&axis| part.bands[axis] = band);
-            }
-            let Slots { buffers, current } = &mut slots[number];
-            if let Some(same) = current.filter(|(old, _)| old.bands == part.bands) {
-                return Ok(same);
-            }
-            let may_stay = number == stationary || number != C;
-            if let Some(memory) = may_stay
-                .then(|| part.in_place(number == stationary))
-                .flatten()
-            {
-                return Ok(*current.insert((part, memory)));
-            }
-            // While this tile is prepared the last is multiplied, and the result of one more is leaving.
-            buffers[..if number == C { 3 } else { 2 }].rotate_left(1);
-            let memory = part.place(&mut buffers[0]);
-            if number != C {
-                // SAFETY: this buffer's last product is finished, and the next waits for `arriving`.
-                unsafe { part.start(Op::Get, &memory, &mut arriving.handle)? };
-            }
-            Ok(*current.insert((part, memory)))
+        let mut place = |operand: usize| {
+            let part = part_of_tile(contraction, operand, &tile);
+            // SAFETY: only the previous tile is pending, and this tile will wait for `arriving`.
+            unsafe { staging[operand].place(part, &mut arriving.handle) }
         };
-        let [a, b, c] = [provide(A)?, provide(B)?, provide(C)?];
-        let memories = [a.1, b.1, c.1];
-        let loops = indices.iter().zip(&tile).map(|(index, band)| {
-            let stride = |i: usize| index.axes[i].map_or(0, |axis| memories[i].strides[axis]);
-            Loop {
-                len: count(band),
-                a: stride(A),
-                b: stride(B),
-                c: stride(C),
-            }
-        });
-        let (loops, finished) = (loops.collect(), (last && stationary != C).then_some(c.0));
-        let step = Step {
+        let a = place(A)?;
+        let b = place(B)?;
+        let c = place(C)?;
+        let memories = [a.memory, b.memory, c.memory];
+        let next = PendingTile {
             arriving,
-            loops,
+            loops: loops_of_tile(indices, &tile, &memories),
             memories,
-            turn: Turn { first, last },
-            finished,
+            place_in_sum: PlaceInSum { is_first, is_last },
+            to_accumulate: (is_last && stationary != C).then_some(c.part),
         };
-        ready.replace(step).map_or(Ok(()), &mut finish)?;
+        if let Some(previous) = pending.replace(next) {
+            // SAFETY: the tiles are finished in their order, under this function's own contract.
+            unsafe { previous.finish(&mut sums, add, &mut leaving)? };
+        }
     }
-    ready.map_or(Ok(()), finish)
+    if let Some(last) = pending {
+        // SAFETY: as for the other tiles.
+        unsafe { last.finish(&mut sums, add, &mut leaving)? };
+    }
+    Ok(())
+}
+
+impl<'a> PendingTile<'a> {
+    /// Waits for the factors and multiplies them. If that completes a part of the result in a buffer,
+    /// this starts to accumulate the part, and `leaving` becomes that transfer.
+    ///
+    /// # Safety
+    /// As for [`run`]. All preceding tiles are finished, and the buffers outlive `leaving`.
+    unsafe fn finish(self, sums: &mut LongSums, add: Op, leaving: &mut InFlight<'a>) -> Result<()> {
+        drop(self.arriving);
+        let starts = self.memories.map(|memory| memory.start);
+        // SAFETY: the factors have arrived, and the result's part is this rank's own or a buffer.
+        unsafe { sums.add_tile(self.loops, starts, self.place_in_sum) };
+        let Some(part) = self.to_accumulate else {
+            return Ok(());
+        };
+        // Dropping the old value waits for the previous part, and so frees that part's buffer.
+        *leaving = InFlight::new(&part.operand.storage);
+        // SAFETY: the buffer holds the part, and `leaving` is waited for before the buffer is reused.
+        unsafe { part.start(add, &self.memories[C], &mut leaving.handle) }
+    }
+}
+
+/// The tile that has, for each index, the band with the given number.
+fn pick_bands<'a>(bands: &'a [Vec<Band>], numbers: &[usize]) -> Vec<&'a Band> {
+    let mut tile = Vec::with_capacity(bands.len());
+    for (bands_of_index, &number) in bands.iter().zip(numbers) {
+        tile.push(&bands_of_index[number]);
+    }
+    tile
+}
+
+fn part_of_tile<'a>(contraction: &Contraction<'a>, operand: usize, tile: &[&'a Band]) -> Part<'a> {
+    let mut part = Part {
+        operand: contraction.operands[operand],
+        bands: [&[]; MAX_AXES],
+    };
+    for (index, &band) in contraction.indices.iter().zip(tile) {
+        if let Some(axis) = index.axes[operand] {
+            part.bands[axis] = band;
+        }
+    }
+    part
+}
+
+/// A loop for each index of a tile whose parts lie in `memories`.
+fn loops_of_tile(indices: &[Index], tile: &[&Band], memories: &[Memory; 3]) -> Vec<Loop> {
+    let mut loops = Vec::with_capacity(indices.len());
+    for (index, band) in indices.iter().zip(tile) {
+        let stride = |operand: usize| match index.axes[operand] {
+            Some(axis) => memories[operand].strides[axis],
+            None => 0,
+        };
+        loops.push(Loop {
+            len: count(band),
+            a: stride(A),
+            b: stride(B),
+            c: stride(C),
+        });
+    }
+    loops
 }

@@ -8,7 +8,7 @@ use crate::storage::region::Region;
 use crate::values::error::refuse;
 use crate::{
     Conjugated, Equation, Factor, Float, GlobalArray, GlobalArrayD, GlobalView, GlobalViewMut,
-    MAX_AXES, Patch, Result,
+    LastStep, MAX_AXES, Patch, Result,
 };
 use ndarray::Dimension;
 use rma_engine::Call;
@@ -136,6 +136,11 @@ fn inputs_of<T>(operands: Vec<GlobalOperand<T>>) -> Vec<contraction::Input> {
     operands.into_iter().map(|operand| operand.input).collect()
 }
 
+/// The input keeps the array's storage alive.
+fn into_input<T: Float>(array: GlobalArrayD<T>) -> contraction::Input {
+    contraction::Input::of(&array)
+}
+
 fn shapes_of(inputs: &[contraction::Input]) -> Vec<&[usize]> {
     (inputs.iter().map(|input| input.region.selection.shape())).collect()
 }
@@ -148,11 +153,12 @@ fn make<T: Float, D: Dimension>(
     let shape = equation.result_shape(&shapes_of(inputs))?;
     check_axes::<D>(equation, &shape)?;
     let result = GlobalArray::unsynced(&inputs[0].region.storage.group, Plan::regular(&shape))?;
+    let spec = equation.to_string();
     // SAFETY: no other code has the new array yet.
     unsafe {
         update(
             "einsum",
-            &equation.to_string(),
+            &spec,
             T::UNIT,
             inputs,
             T::zeroed(),
@@ -190,31 +196,25 @@ unsafe fn update<T: Float>(
         // SAFETY: the phase is on these operands, whose shapes fit the equation.
         return unsafe { product.run(phase) };
     }
+    // Intermediates come first. Each step then opens a phase of its own.
     drop(phase);
-    let as_input = |array: GlobalArrayD<T>| contraction::Input::of(&array);
-    let (last_step, last_inputs) = match diagonal {
+    let last = match diagonal {
         Some(diagonal) => {
-            let input = contraction::Input {
-                conjugated: inputs[0].conjugated,
-                ..as_input(take_diagonal(&inputs[0].region, &diagonal.axes)?)
-            };
-            (diagonal.rest, vec![input])
+            let array = take_diagonal::<T>(&inputs[0].region, &diagonal.axes)?;
+            let mut input = into_input(array);
+            input.conjugated = inputs[0].conjugated;
+            LastStep {
+                equation: diagonal.rest,
+                operands: vec![input],
+            }
         }
         None => {
-            let evaluate = |step: &Equation, inputs: Vec<_>| make(step, &inputs).map(as_input);
-            let last = equation.reduce(inputs.to_vec(), &shapes, MAX_AXES, evaluate)?;
-            (last.equation, last.operands)
+            let evaluate =
+                |step: &Equation, inputs: Vec<_>| make(step, &inputs).map(into_input::<T>);
+            equation.reduce(inputs.to_vec(), &shapes, MAX_AXES, evaluate)?
         }
     };
+    let last_spec = last.equation.to_string();
     // SAFETY: each of the last inputs is one of the caller's, or a new array of `T`.
-    unsafe {
-        update(
-            name,
-            &last_step.to_string(),
-            alpha,
-            &last_inputs,
-            beta,
-            result,
-        )
-    }
+    unsafe { update(name, &last_spec, alpha, &last.operands, beta, result) }
 }

@@ -84,16 +84,22 @@ fn make<T: Float, D: Dimension>(
 ) -> Result<Array<T, D>> {
     let shape = equation.result_shape(&shapes_of(&operands))?;
     check_axes::<D>(equation, &shape)?;
-    // `ndarray` needs the product of the other lengths to fit even if an axis is empty.
-    let bytes =
-        (shape.iter()).try_fold(size_of::<T>(), |bytes, &len| bytes.checked_mul(len.max(1)));
-    let bytes = bytes.filter(|&bytes| isize::try_from(bytes).is_ok());
-    let bytes = bytes.ok_or_else(|| overflow(&shape, size_of::<T>()))?;
+    let bytes = checked_bytes::<T>(&shape).ok_or_else(|| overflow(&shape, size_of::<T>()))?;
     let cells = bytemuck::try_zeroed_vec(shape.iter().product()).map_err(|()| no_room(bytes))?;
     let mut result =
         Array::from_shape_vec(dimension::<D>(&shape), cells).expect("the size is checked");
     equation.apply(T::UNIT, operands, T::zeroed(), &mut result)?;
     Ok(result)
+}
+
+/// The bytes of an array of `shape`, or `None` if `ndarray` cannot address so many.
+fn checked_bytes<T>(shape: &[usize]) -> Option<usize> {
+    let mut bytes = size_of::<T>();
+    for &len in shape {
+        // `ndarray` needs the product of the other lengths to fit even if an axis is empty.
+        bytes = bytes.checked_mul(len.max(1))?;
+    }
+    isize::try_from(bytes).is_ok().then_some(bytes)
 }
 
 impl Equation {
@@ -129,6 +135,56 @@ fn intermediate<'a, T: Float>(
     Ok(LocalOperand(make::<T, IxDyn>(step, operands)?.into()))
 }
 
+/// The loops of one step, with the letter of each loop.
+struct LoopNest {
+    letters: Vec<u8>,
+    loops: Vec<Loop>,
+}
+
+impl LoopNest {
+    fn new() -> LoopNest {
+        const USUAL_LOOPS: usize = 8;
+        LoopNest {
+            letters: Vec::with_capacity(USUAL_LOOPS),
+            loops: Vec::with_capacity(USUAL_LOOPS),
+        }
+    }
+
+    /// The loop of `letter`. A new letter gets a loop of `len` trips, with all strides 0.
+    fn loop_of(&mut self, letter: u8, len: usize) -> &mut Loop {
+        if let Some(number) = self.letters.iter().position(|&known| known == letter) {
+            return &mut self.loops[number];
+        }
+        let number = self.loops.len();
+        self.letters.push(letter);
+        self.loops.push(Loop {
+            len,
+            a: 0,
+            b: 0,
+            c: 0,
+        });
+        &mut self.loops[number]
+    }
+
+    /// Enters the axes of `array`, whose indices are `term`. `stride_in` picks the array's field of a loop.
+    fn add_axes<T, D: Dimension>(
+        &mut self,
+        term: &str,
+        array: &ArrayRef<T, D>,
+        stride_in: fn(&mut Loop) -> &mut isize,
+    ) {
+        for (axis, letter) in term.bytes().enumerate() {
+            let len = array.shape()[axis];
+            let index_loop = self.loop_of(letter, len);
+            // An axis of one element may have any stride, so that stride is left out.
+            if len > 1 {
+                // The strides of a repeated index add up.
+                *stride_in(index_loop) += array.strides()[axis] * size_of::<T>() as isize;
+            }
+        }
+    }
+}
+
 /// `step` has one or two operands, and the shapes fit it.
 fn apply_step<T: Float, D: Dimension>(
     step: &Equation,
@@ -137,43 +193,14 @@ fn apply_step<T: Float, D: Dimension>(
     beta: T,
     result: &mut ArrayRef<T, D>,
 ) {
-    let mut letters = Vec::with_capacity(8);
-    let mut loops: Vec<Loop> = Vec::with_capacity(8);
-    let mut add_axes =
-        |term: &str, shape: &[usize], strides: &[isize], side: fn(&mut Loop) -> &mut isize| {
-            for ((letter, &len), stride) in term.bytes().zip(shape).zip(strides) {
-                let known = letters.iter().position(|&known| known == letter);
-                let number = known.unwrap_or_else(|| {
-                    letters.push(letter);
-                    loops.push(Loop {
-                        len,
-                        a: 0,
-                        b: 0,
-                        c: 0,
-                    });
-                    loops.len() - 1
-                });
-                // The strides of a repeated index add up. That of an axis of one element may be anything.
-                *side(&mut loops[number]) += if len > 1 {
-                    stride * size_of::<T>() as isize
-                } else {
-                    0
-                };
-            }
-        };
     let a = &operands[0].0;
     let b = operands.get(1).map(|operand| &operand.0);
-    add_axes(&step.operands()[0], a.shape(), a.strides(), |each| {
-        &mut each.a
-    });
+    let mut nest = LoopNest::new();
+    nest.add_axes(&step.operands()[0], a, |each| &mut each.a);
     if let Some(b) = b {
-        add_axes(&step.operands()[1], b.shape(), b.strides(), |each| {
-            &mut each.b
-        });
+        nest.add_axes(&step.operands()[1], b, |each| &mut each.b);
     }
-    add_axes(step.result(), result.shape(), result.strides(), |each| {
-        &mut each.c
-    });
+    nest.add_axes(step.result(), result, |each| &mut each.c);
     let factor = |array: &CowArray<T, IxDyn>| Factor {
         start: array.as_ptr(),
         conjugated: false,
@@ -182,7 +209,7 @@ fn apply_step<T: Float, D: Dimension>(
         return;
     }
     let task = Task {
-        loops,
+        loops: nest.loops,
         alpha,
         a: factor(a),
         b: b.map(factor),

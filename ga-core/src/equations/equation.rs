@@ -17,12 +17,16 @@ pub struct Equation {
     pub(super) result: String,
 }
 
-/// The length of each index, by its letter.
-pub(super) struct Lengths([usize; 128]);
+const ASCII_CODES: usize = 128;
+
+/// The length of each index.
+pub(super) struct Lengths {
+    by_letter: [usize; ASCII_CODES],
+}
 
 impl Lengths {
     pub fn of(&self, letter: char) -> usize {
-        self.0[letter as usize]
+        self.by_letter[letter as usize]
     }
 }
 
@@ -38,10 +42,8 @@ impl Equation {
             result: letters(result),
         };
         let terms = equation.operands.iter().chain([&equation.result]);
-        if let Some(other) = terms
-            .flat_map(|term| term.chars())
-            .find(|it| !it.is_ascii_alphabetic())
-        {
+        let is_no_letter = |character: &char| !character.is_ascii_alphabetic();
+        if let Some(other) = terms.flat_map(|term| term.chars()).find(is_no_letter) {
             refuse!("{spec:?} has {other:?} where an index, a letter, should be");
         }
         for (axis, letter) in equation.result.char_indices() {
@@ -83,22 +85,27 @@ impl Equation {
         self.lengths(shapes, Some(result_shape)).map(drop)
     }
 
+    /// The length of each index, or an error if the shapes do not fit the equation.
     pub(super) fn lengths(&self, shapes: &[&[usize]], result: Option<&[usize]>) -> Result<Lengths> {
         /// No axis is this long.
         const UNKNOWN: usize = usize::MAX;
         if shapes.len() != self.operands.len() {
-            let (named, given) = (self.operands.len(), shapes.len());
+            let named = self.operands.len();
+            let given = shapes.len();
             refuse!("\"{self}\" names {named} operands, but there are {given}");
         }
-        let mut lengths = Lengths([UNKNOWN; 128]);
+        let mut lengths = Lengths {
+            by_letter: [UNKNOWN; ASCII_CODES],
+        };
         let terms = self.operands.iter().chain([&self.result]);
-        for (number, (term, &shape)) in terms.zip(shapes.iter().chain(&result)).enumerate() {
+        let all_shapes = shapes.iter().chain(&result);
+        for (number, (term, &shape)) in terms.zip(all_shapes).enumerate() {
             if term.len() != shape.len() {
                 refuse!("\"{self}\" gives the indices {term:?} to an operand of shape {shape:?}");
             }
             for (letter, &len) in term.chars().zip(shape) {
                 if lengths.of(letter) == UNKNOWN {
-                    lengths.0[letter as usize] = len;
+                    lengths.by_letter[letter as usize] = len;
                 }
             }
             let mut axes = term.chars().zip(shape);
@@ -127,17 +134,18 @@ impl Equation {
         }
     }
 
-    /// The equation of a single operand with each index once, if the operand repeats an index.
+    /// How to take the diagonal. `None` unless there is a single operand, and that operand repeats an index.
     pub(crate) fn diagonal(&self) -> Option<Diagonal> {
         let [term] = &self.operands[..] else {
             return None;
         };
         let distinct = distinct_letters(term.chars());
-        (distinct != *term).then(|| Diagonal {
-            axes: term
-                .chars()
-                .filter_map(|letter| distinct.find(letter))
-                .collect(),
+        if distinct == *term {
+            return None;
+        }
+        let axes = term.chars().filter_map(|letter| distinct.find(letter));
+        Some(Diagonal {
+            axes: axes.collect(),
             rest: Equation {
                 operands: vec![distinct],
                 result: self.result.clone(),
@@ -154,7 +162,7 @@ pub(crate) struct Diagonal {
     pub rest: Equation,
 }
 
-/// Each of `letters` where it first appears.
+/// `letters` without repeats, in the order of their first appearance.
 pub(super) fn distinct_letters(letters: impl Iterator<Item = char>) -> String {
     let mut distinct = String::new();
     for letter in letters {

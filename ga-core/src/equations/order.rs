@@ -21,12 +21,34 @@ type Letters = u128;
 type Subset = usize;
 
 fn letters_of(term: &str) -> Letters {
-    term.bytes()
-        .fold(0, |letters, letter| letters | 1 << letter)
+    let mut letters = 0;
+    for letter in term.bytes() {
+        letters |= 1 << letter;
+    }
+    letters
+}
+
+fn has_letter(letters: Letters, letter: char) -> bool {
+    letters & (1 << letter as u32) != 0
+}
+
+/// The letters of all the operands in `subset`.
+fn letters_in(terms: &[String], subset: Subset) -> Letters {
+    let mut letters = 0;
+    for (number, term) in terms.iter().enumerate() {
+        if subset & (1 << number) != 0 {
+            letters |= letters_of(term);
+        }
+    }
+    letters
+}
+
+fn is_one_operand(subset: Subset) -> bool {
+    subset.is_power_of_two()
 }
 
 /// An operand or an intermediate, with its indices.
-struct Named<V> {
+struct Indexed<V> {
     term: String,
     value: V,
 }
@@ -36,23 +58,17 @@ impl Equation {
     pub(crate) fn is_one_step(&self) -> bool {
         match self.operands.len() {
             1 => true,
-            2 => (0..2).all(|number| self.needed_of(number) == self.operands[number]),
+            2 => (0..2).all(|number| self.needed_indices(number) == self.operands[number]),
             _ => false,
         }
     }
 
     /// The indices of operand `number` that another operand or the result has too, each once.
-    fn needed_of(&self, number: usize) -> String {
-        let others = self
-            .operands
-            .iter()
-            .enumerate()
-            .filter(|(other, _)| *other != number);
-        let elsewhere = others.fold(letters_of(&self.result), |all, (_, term)| {
-            all | letters_of(term)
-        });
+    fn needed_indices(&self, number: usize) -> String {
+        let others: Subset = !(1 << number);
+        let elsewhere = letters_in(&self.operands, others) | letters_of(&self.result);
         let letters = self.operands[number].chars();
-        distinct_letters(letters.filter(|&letter| elsewhere & 1 << letter as u32 != 0))
+        distinct_letters(letters.filter(|&letter| has_letter(elsewhere, letter)))
     }
 
     /// Evaluates all steps but the last, in the order of pairs that costs least for `shapes`.
@@ -73,11 +89,12 @@ impl Equation {
             let equation = self.clone();
             return Ok(LastStep { equation, operands });
         }
-        let terms = Vec::from_iter((0..operands.len()).map(|number| self.needed_of(number)));
+        let terms = Vec::from_iter((0..operands.len()).map(|number| self.needed_indices(number)));
         let order = Order::cheapest(&terms, &self.result, &lengths, most_axes);
         if order.cost[order.all].is_infinite() {
             refuse!("in any order, \"{self}\" has an intermediate of more than {most_axes} axes");
         }
+        // An operand first takes its own sums and diagonals, in a step of its own.
         let mut leaves = Vec::new();
         for ((given, term), mut value) in self.operands.iter().zip(terms).zip(operands) {
             if *given != term {
@@ -87,7 +104,7 @@ impl Equation {
                 };
                 value = evaluate(&step, vec![value])?;
             }
-            leaves.push(Some(Named { term, value }));
+            leaves.push(Some(Indexed { term, value }));
         }
         let mut last = order.last_step(order.all, &mut leaves, &mut evaluate)?;
         last.equation.result = self.result.clone();
@@ -99,8 +116,9 @@ impl Equation {
 struct Order<'a> {
     lengths: &'a Lengths,
     all: Subset,
-    /// The indices of the subset's product.
+    /// The indices of the subset's product. This list and the next two are indexed by the subset.
     kept: Vec<Letters>,
+    /// In products. Infinite if every order needs an intermediate of too many axes.
     cost: Vec<f64>,
     /// The operands that go into the first factor of the subset's last step.
     first_part: Vec<Subset>,
@@ -109,11 +127,11 @@ struct Order<'a> {
 impl<'a> Order<'a> {
     fn cheapest(terms: &[String], result: &str, lengths: &'a Lengths, most_axes: usize) -> Self {
         let all: Subset = (1 << terms.len()) - 1;
-        let letters_in = |subset: Subset| {
-            let members = (0..terms.len()).filter(|number| subset & 1 << number != 0);
-            members.fold(0, |letters, number| letters | letters_of(&terms[number]))
+        // A product keeps the indices that the other operands or the result still need.
+        let kept_by = |subset: Subset| {
+            let needed_later = letters_in(terms, all ^ subset) | letters_of(result);
+            letters_in(terms, subset) & needed_later
         };
-        let kept_by = |subset| letters_in(subset) & (letters_in(all ^ subset) | letters_of(result));
         let mut order = Order {
             lengths,
             all,
@@ -121,13 +139,14 @@ impl<'a> Order<'a> {
             cost: vec![0.0; all + 1],
             first_part: vec![0; all + 1],
         };
-        for subset in (1..=all).filter(|subset| !subset.is_power_of_two()) {
+        // The parts of a subset are smaller numbers than the subset, so their costs are known in time.
+        for subset in (1..=all).filter(|&subset| !is_one_operand(subset)) {
             let kept = order.kept[subset];
             order.cost[subset] = f64::INFINITY;
             if subset != all && kept.count_ones() as usize > most_axes {
                 continue;
             }
-            // This visits each smaller subset of `subset`.
+            // Subtracting 1 and masking with `subset` steps down through all its nonempty parts.
             let mut first = (subset - 1) & subset;
             while first != 0 {
                 let second = subset ^ first;
@@ -148,7 +167,9 @@ impl<'a> Order<'a> {
     fn size(&self, mut letters: Letters) -> f64 {
         let mut size = 1.0;
         while letters != 0 {
-            size *= self.lengths.of(char::from(letters.trailing_zeros() as u8)) as f64;
+            let lowest_letter = char::from(letters.trailing_zeros() as u8);
+            size *= self.lengths.of(lowest_letter) as f64;
+            // This removes the lowest letter.
             letters &= letters - 1;
         }
         size
@@ -158,24 +179,25 @@ impl<'a> Order<'a> {
     fn last_step<V>(
         &self,
         subset: Subset,
-        leaves: &mut [Option<Named<V>>],
+        leaves: &mut [Option<Indexed<V>>],
         evaluate: &mut impl FnMut(&Equation, Vec<V>) -> Result<V>,
     ) -> Result<LastStep<V>> {
         let first = self.product(self.first_part[subset], leaves, evaluate)?;
         let second = self.product(subset ^ self.first_part[subset], leaves, evaluate)?;
         // The larger factor's indices come last, so that its fastest axis stays the fastest.
-        let mut terms = [&first.term, &second.term];
-        terms.sort_by(|x, y| {
-            self.size(letters_of(x))
-                .total_cmp(&self.size(letters_of(y)))
-        });
-        let is_kept = |&letter: &char| self.kept[subset] & 1 << letter as u32 != 0;
-        let only_in_smaller = terms[0]
-            .chars()
-            .filter(|&letter| !terms[1].contains(letter));
-        let result = only_in_smaller
-            .chain(terms[1].chars())
-            .filter(is_kept)
+        let mut smaller = &first.term;
+        let mut larger = &second.term;
+        let size_of_term = |term: &str| self.size(letters_of(term));
+        if size_of_term(smaller)
+            .total_cmp(&size_of_term(larger))
+            .is_gt()
+        {
+            std::mem::swap(&mut smaller, &mut larger);
+        }
+        let only_in_smaller = smaller.chars().filter(|&letter| !larger.contains(letter));
+        let letters = only_in_smaller.chain(larger.chars());
+        let result = letters
+            .filter(|&letter| has_letter(self.kept[subset], letter))
             .collect();
         Ok(LastStep {
             equation: Equation {
@@ -186,18 +208,19 @@ impl<'a> Order<'a> {
         })
     }
 
+    /// Evaluates the product of the operands in `subset`, and takes those operands out of `leaves`.
     fn product<V>(
         &self,
         subset: Subset,
-        leaves: &mut [Option<Named<V>>],
+        leaves: &mut [Option<Indexed<V>>],
         evaluate: &mut impl FnMut(&Equation, Vec<V>) -> Result<V>,
-    ) -> Result<Named<V>> {
-        if subset.is_power_of_two() {
+    ) -> Result<Indexed<V>> {
+        if is_one_operand(subset) {
             let leaf = leaves[subset.trailing_zeros() as usize].take();
             return Ok(leaf.expect("each operand is in one factor of a step"));
         }
         let step = self.last_step(subset, leaves, evaluate)?;
-        Ok(Named {
+        Ok(Indexed {
             value: evaluate(&step.equation, step.operands)?,
             term: step.equation.result,
         })
