@@ -33,6 +33,7 @@ pub(crate) fn prefetch_stretch<T>(start: *const T, bytes: usize) {
 
 /// Asks for all of an operand in the order of its memory, if it lies in contiguous stretches.
 pub(crate) fn prefetch_operand<T>(start: *const T, loops: &[Loop], stride: Stride) {
+    // The loops that move through the operand, with the operand's strides in the field `a`.
     let own = loops.iter().filter(|each| stride(each) != 0);
     let mut own = Vec::from_iter(own.map(|each| Loop {
         len: each.len,

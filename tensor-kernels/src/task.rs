@@ -45,7 +45,7 @@ impl Loop {
     }
 }
 
-/// The number of times that the innermost of `loops` runs.
+/// The number of times that the body of a nest of `loops` runs. Each such time is a *trip*.
 pub(crate) fn trips<'a>(loops: impl IntoIterator<Item = &'a Loop>) -> usize {
     (loops.into_iter()).fold(1, |trips, each| trips.saturating_mul(each.len))
 }
@@ -55,7 +55,7 @@ pub(crate) fn elements(loops: &[Loop], stride: Stride) -> usize {
     trips(loops.iter().filter(|each| stride(each) != 0))
 }
 
-/// Drops the loops that run once, and joins each loop with any that continues it.
+/// Drops the loops that run once, and joins each loop with any outer loop that continues it.
 pub(crate) fn fuse(loops: &mut Vec<Loop>) {
     loops.retain(|each| each.len != 1);
     let mut inner = 0;
@@ -74,7 +74,8 @@ pub(crate) fn fuse(loops: &mut Vec<Loop>) {
 
 /// Sorts `loops` as one operand lies in memory, with the shortest stride last.
 pub(crate) fn sort_by_memory(loops: &mut [Loop], stride: Stride) {
-    // An operand does not move in a loop that it lacks, so such loops go outermost.
+    // An operand does not move in a loop that it lacks, so such loops go outermost. Subtracting 1
+    // wraps their stride of 0 round to the greatest key.
     loops.sort_by_key(|each| std::cmp::Reverse(stride(each).unsigned_abs().wrapping_sub(1)));
 }
 

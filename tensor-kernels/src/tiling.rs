@@ -19,7 +19,8 @@ pub fn tile_extents(loops: &[Loop], budget: usize) -> Vec<usize> {
     while size(&tile) > budget {
         let divisible = (0..tile.len()).filter(|&which| tile[which].len > 1);
         let costs = divisible.map(|which| (which, cost_of_halving(&tile, which)));
-        let Some((cheapest, _)) = costs.min_by(|x, y| x.1.total_cmp(&y.1)) else {
+        let Some((cheapest, _)) = costs.min_by(|(_, cost), (_, other)| cost.total_cmp(other))
+        else {
             break;
         };
         tile[cheapest].len = half(tile[cheapest].len);
@@ -29,9 +30,12 @@ pub fn tile_extents(loops: &[Loop], budget: usize) -> Vec<usize> {
 
 /// About half of `len`. A long loop is cut at a multiple of the widest vector.
 pub(crate) fn half(len: usize) -> usize {
-    match len {
-        ..64 => len.div_ceil(2),
-        _ => (len / 2).next_multiple_of(16),
+    /// The elements in the widest vector: 64 bytes of `f32`.
+    const VECTOR: usize = 16;
+    if len < 4 * VECTOR {
+        len.div_ceil(2)
+    } else {
+        (len / 2).next_multiple_of(VECTOR)
     }
 }
 
@@ -44,6 +48,7 @@ pub(crate) fn cost_of_halving(tile: &[Loop], which: usize) -> f64 {
             // Both halves pass over the whole operand.
             return size;
         }
+        // This loop and the faster loops make one stretch of memory, which the cut breaks in two.
         let is_inside = |each: &&Loop| (1..=step).contains(&stride(each).unsigned_abs());
         let stretch = trips(tile.iter().filter(is_inside));
         COST_OF_A_STRETCH * size / stretch as f64

@@ -17,7 +17,8 @@ const LARGEST_PARTIAL_SUM: usize = 1 << 20;
 
 /// `f32`, `f64`, `Complex32` or `Complex64`.
 pub trait Scalar: Copy {
-    /// [`contract`], which this makes part of this crate's code instead of its caller's.
+    /// [`contract`] for this type. The method is not generic, so the kernels are compiled in this crate
+    /// and not in each caller.
     #[doc(hidden)]
     unsafe fn contract(task: Task<Self>);
 }
@@ -46,6 +47,10 @@ pub unsafe fn contract<T: Scalar>(task: Task<T>) {
     unsafe { T::contract(task) }
 }
 
+/// [`contract`] with the instruction set `arch`.
+///
+/// # Safety
+/// As for [`contract`].
 unsafe fn contract_with<T: Number>(arch: Arch, mut task: Task<T>) {
     if task.loops.iter().any(|each| each.len == 0) {
         // SAFETY: the task is valid.
@@ -56,10 +61,13 @@ unsafe fn contract_with<T: Number>(arch: Arch, mut task: Task<T>) {
     // SAFETY: the task is valid.
     return unsafe { share_among_threads(arch, task, rayon::current_num_threads()) };
     #[cfg(not(feature = "rayon"))]
-    arch.dispatch(Valid(task));
+    arch.dispatch(ValidTask(task));
 }
 
-/// What is left of a task with no terms.
+/// Multiplies the result by `beta`, which is all that a task with an empty loop does.
+///
+/// # Safety
+/// As for [`contract`].
 unsafe fn scale_result<T: Number>(mut task: Task<T>) {
     task.loops.retain(|each| !each.is_summed());
     let mut more = trips(&task.loops) != 0;
@@ -72,12 +80,12 @@ unsafe fn scale_result<T: Number>(mut task: Task<T>) {
 }
 
 /// A task that meets the contract of [`contract`], and has no empty loop.
-struct Valid<T>(Task<T>);
+struct ValidTask<T>(Task<T>);
 
 // SAFETY: the factors are only read, and the task has its part of the result to itself.
-unsafe impl<T: Number> Send for Valid<T> {}
+unsafe impl<T: Number> Send for ValidTask<T> {}
 
-impl<T: Number> WithSimd for Valid<T> {
+impl<T: Number> WithSimd for ValidTask<T> {
     type Output = ();
 
     #[inline(always)]
@@ -87,22 +95,28 @@ impl<T: Number> WithSimd for Valid<T> {
     }
 }
 
+/// Cuts the result in two again and again, until each of `threads` has a part or the parts are small.
+///
+/// # Safety
+/// As for [`contract`]. No loop is empty.
 #[cfg(feature = "rayon")]
 unsafe fn share_among_threads<T: Number>(arch: Arch, task: Task<T>, threads: usize) {
     /// Fewer products than this are not worth waking a thread.
     const LEAST_SHARE: usize = 1 << 19;
     let is_worth_sharing = threads > 1 && trips(&task.loops) >= 2 * LEAST_SHARE;
-    let cut = is_worth_sharing.then(|| cheapest_cut(&task.loops, |each| !each.is_summed()));
-    let Some(which) = cut.flatten() else {
-        return arch.dispatch(Valid(task));
+    if !is_worth_sharing {
+        return arch.dispatch(ValidTask(task));
+    }
+    let Some(which) = cheapest_cut(&task.loops, |each| !each.is_summed()) else {
+        return arch.dispatch(ValidTask(task));
     };
     let len = task.loops[which].len;
     let first_threads = threads / 2;
     let middle = (len * first_threads / threads).max(1);
-    let first = Valid(task.part(which, 0..middle));
-    let second = Valid(task.part(which, middle..len));
+    let first = ValidTask(task.part(which, 0..middle));
+    let second = ValidTask(task.part(which, middle..len));
     // SAFETY: the parts lie within the task, and have no element of the result in common.
-    let run = |part: Valid<T>, threads| unsafe { share_among_threads(arch, part.0, threads) };
+    let run = |part: ValidTask<T>, threads| unsafe { share_among_threads(arch, part.0, threads) };
     rayon::join(
         || run(first, first_threads),
         || run(second, threads - first_threads),
@@ -116,6 +130,11 @@ fn cheapest_cut(loops: &[Loop], may_cut: fn(&Loop) -> bool) -> Option<usize> {
     candidates.min_by(|&x, &y| cost_of_halving(loops, x).total_cmp(&cost_of_halving(loops, y)))
 }
 
+/// Halves a long sum until each run has at most [`LONGEST_RUN`] terms. A result that is too large for a
+/// buffer is halved first.
+///
+/// # Safety
+/// As for [`contract`]. No loop is empty.
 unsafe fn sum_pairwise<T: Number, S: Simd>(simd: S, task: Task<T>) {
     if trips(task.loops.iter().filter(|each| each.is_summed())) <= LONGEST_RUN {
         // SAFETY: the task is valid.
@@ -123,9 +142,10 @@ unsafe fn sum_pairwise<T: Number, S: Simd>(simd: S, task: Task<T>) {
     }
     let result_size = elements(&task.loops, IN_C);
     let cuts_result = result_size > LARGEST_PARTIAL_SUM;
-    let which = match cuts_result {
-        true => cheapest_cut(&task.loops, |each| !each.is_summed()),
-        false => cheapest_cut(&task.loops, Loop::is_summed),
+    let which = if cuts_result {
+        cheapest_cut(&task.loops, |each| !each.is_summed())
+    } else {
+        cheapest_cut(&task.loops, Loop::is_summed)
     };
     let which = which.expect("the loops of that kind make many trips");
     let len = task.loops[which].len;
@@ -134,14 +154,18 @@ unsafe fn sum_pairwise<T: Number, S: Simd>(simd: S, task: Task<T>) {
     // SAFETY: both halves lie within the task.
     unsafe {
         sum_pairwise(simd, first);
-        match cuts_result {
-            true => sum_pairwise(simd, second),
-            false => add_through_buffer(simd, second, result_size),
+        if cuts_result {
+            sum_pairwise(simd, second)
+        } else {
+            add_through_buffer(simd, second, result_size)
         }
     }
 }
 
 /// Sums the terms of `task` apart, and then adds them to its result of `size` elements.
+///
+/// # Safety
+/// As for [`contract`]. No loop is empty. The loops reach exactly `size` elements of the result.
 unsafe fn add_through_buffer<T: Number, S: Simd>(simd: S, mut task: Task<T>, size: usize) {
     let mut buffer = Vec::<T>::with_capacity(size);
     let mut addition = Task {
@@ -175,6 +199,10 @@ unsafe fn add_through_buffer<T: Number, S: Simd>(simd: S, mut task: Task<T>, siz
     }
 }
 
+/// Runs `task` as matrix products if it suits the kernel, and otherwise streams the operands.
+///
+/// # Safety
+/// As for [`contract`]. No loop is empty.
 unsafe fn run<T: Number, S: Simd>(simd: S, mut task: Task<T>) {
     fuse(&mut task.loops);
     if elements(&task.loops, IN_B) > elements(&task.loops, IN_A) {
@@ -182,9 +210,10 @@ unsafe fn run<T: Number, S: Simd>(simd: S, mut task: Task<T>) {
     }
     // SAFETY: the task is valid.
     unsafe {
-        match matrix::suits::<T, S>(&task) {
-            true => matrix::run(simd, task),
-            false => stream::run(simd, task),
+        if matrix::suits::<T, S>(&task) {
+            matrix::run(simd, task)
+        } else {
+            stream::run(simd, task)
         }
     }
 }

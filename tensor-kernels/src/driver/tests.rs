@@ -39,12 +39,16 @@ fn operand<T: Number>(random: &mut Rng, lens: &[usize], has: impl Fn(usize) -> b
     }
 }
 
+/// Each of `indices` is the names of the operands that have the index, and the index's length.
 fn compare<T: Number + std::fmt::Debug>(arch: Arch, random: &mut Rng, indices: &[(&str, usize)]) {
-    let lens: Vec<_> = indices.iter().map(|index| index.1).collect();
-    let [a, b, mut c] = ['a', 'b', 'c']
-        .map(|name| operand::<T>(random, &lens, |index| indices[index].0.contains(name)));
-    let has_b = indices.iter().any(|index| index.0.contains('b')) || random.bool();
-    let conjugated = [random.bool(), random.bool()];
+    let lens: Vec<_> = indices.iter().map(|&(_, len)| len).collect();
+    let holders: Vec<_> = indices.iter().map(|&(holders, _)| holders).collect();
+    let a = operand::<T>(random, &lens, |index| holders[index].contains('a'));
+    let b = operand::<T>(random, &lens, |index| holders[index].contains('b'));
+    let mut c = operand::<T>(random, &lens, |index| holders[index].contains('c'));
+    let has_b = holders.iter().any(|names| names.contains('b')) || random.bool();
+    let conjugates_a = random.bool();
+    let conjugates_b = random.bool();
     let alpha = number::<T>(random);
     let beta = if random.bool() {
         T::zero()
@@ -81,9 +85,9 @@ fn compare<T: Number + std::fmt::Debug>(arch: Arch, random: &mut Rng, indices: &
         }
     });
     walk(loops(1), &mut |[left, right, cell]| {
-        let right = b.cells[right].conjugate_if(conjugated[1]);
+        let right = b.cells[right].conjugate_if(conjugates_b);
         let right = if has_b { right } else { T::one() };
-        expected[cell] += alpha * a.cells[left].conjugate_if(conjugated[0]) * right;
+        expected[cell] += alpha * a.cells[left].conjugate_if(conjugates_a) * right;
     });
     let factor = |operand: &Operand<T>, conjugated| Factor {
         start: operand.cells.as_ptr().wrapping_add(operand.first),
@@ -92,8 +96,8 @@ fn compare<T: Number + std::fmt::Debug>(arch: Arch, random: &mut Rng, indices: &
     let task = Task {
         loops: loops(size_of::<T>()),
         alpha,
-        a: factor(&a, conjugated[0]),
-        b: has_b.then(|| factor(&b, conjugated[1])),
+        a: factor(&a, conjugates_a),
+        b: has_b.then(|| factor(&b, conjugates_b)),
         beta,
         c: c.cells.as_mut_ptr().wrapping_add(c.first),
     };
@@ -153,6 +157,8 @@ fn loops_of_several_blocks_tiles_and_runs() {
         &[("ab", 300), ("ab", 500)],
     ];
     for (case, indices) in (0..).zip(cases) {
-        (0..4).for_each(|round| compare_everywhere(10 * case + round, indices));
+        for round in 0..4 {
+            compare_everywhere(10 * case + round, indices);
+        }
     }
 }

@@ -12,6 +12,8 @@ use pulp::{Simd, WithSimd};
 pub(super) const COLUMNS: usize = 6;
 /// The most vectors of rows in a panel, on any processor.
 pub(super) const VECTORS: usize = 4;
+/// The addresses from which the kernel prefetches in turn.
+pub(super) const AHEAD_STARTS: usize = 8;
 
 /// The most vectors of rows in a panel, which leaves registers for the factors.
 pub(super) const fn most_vectors<S: Simd>() -> usize {
@@ -44,7 +46,7 @@ pub(super) struct Rows<'a> {
 
 #[derive(Clone, Copy)]
 pub(super) struct Columns<'a> {
-    /// Those past `count` repeat a valid start.
+    /// The first element of each column. The entries past `count` repeat a valid start.
     pub starts: [*const u8; COLUMNS],
     pub count: usize,
     /// The offset of each term.
@@ -54,11 +56,12 @@ pub(super) struct Columns<'a> {
 /// Memory that a later panel needs. For each term, the kernel asks for the next of `starts` in turn.
 #[derive(Clone, Copy)]
 pub(super) struct Ahead<'a> {
-    pub starts: [*const u8; 8],
+    pub starts: [*const u8; AHEAD_STARTS],
     pub terms: &'a [isize],
 }
 
-/// The arguments of [`multiply`], with the size of the tile as constants.
+/// The arguments of [`multiply`], with the size of the tile as constants: `V` vectors of rows by `N`
+/// real columns.
 struct Kernel<'a, R: Real, S: Simd, const V: usize, const N: usize, const PREFETCHES: bool> {
     simd: S,
     rows: &'a Rows<'a>,
@@ -83,7 +86,8 @@ impl<R: Real, S: Simd, const V: usize, const N: usize, const PREFETCHES: bool> W
         let mut sums = [[Vector::<R, S>::zeroed(); V]; N];
         for term in 0..row_terms.len() {
             if PREFETCHES {
-                let line = self.ahead.starts[term % 8].wrapping_offset(ahead_terms[term]);
+                let line =
+                    self.ahead.starts[term % AHEAD_STARTS].wrapping_offset(ahead_terms[term]);
                 prefetch(line);
                 prefetch(line.wrapping_add(2 * LINE));
             }
@@ -126,15 +130,15 @@ pub(super) unsafe fn multiply<R: Real, S: Simd>(
     fn call<S: Simd>(simd: S, kernel: impl WithSimd<Output = ()>) {
         simd.vectorize(kernel)
     }
-    let nothing = Ahead {
-        starts: [std::ptr::null(); 8],
+    let no_prefetches = Ahead {
+        starts: [std::ptr::null(); AHEAD_STARTS],
         terms: rows.terms,
     };
     macro_rules! of_size {
         ($vectors:literal, $columns:literal) => {
             match ahead {
                 Some(ahead) => of_size!($vectors, $columns, true, ahead),
-                None => of_size!($vectors, $columns, false, &nothing),
+                None => of_size!($vectors, $columns, false, &no_prefetches),
             }
         };
         ($vectors:literal, $columns:literal, $prefetches:literal, $ahead:expr) => {

@@ -1,22 +1,26 @@
 //! Contractions that are matrix products.
 //!
-//! The loops that only the factor `a` shares with the result number the rows, and those of `b` the
-//! columns. The summed loops number the terms. So each operand is a matrix whose rows and columns lie
-//! at listed offsets. The matrices are cut into blocks that fit the cache, and a block into panels. The
-//! kernel multiplies a panel of rows by a panel of columns.
+//! The loops that only the factor `a` shares with the result count the *rows*. The loops that only the
+//! factor `b` shares with the result count the *columns*. The summed loops count the *terms*.
+//!
+//! So each operand is a matrix whose rows and columns lie at listed offsets. The matrices are cut into
+//! *blocks* that fit the cache, and a block into *panels*. The kernel multiplies a panel of rows by a
+//! panel of columns.
 
 mod blocks;
 mod kernel;
 mod pack;
+mod panels;
 mod shape;
 mod store;
+mod workspace;
 
 use crate::number::Number;
 use crate::task::{Task, Walk};
-use blocks::Workspace;
 use pulp::{Simd, WithSimd};
 use shape::Shape;
 use std::cell::RefCell;
+use workspace::Workspace;
 
 pub(crate) use shape::suits;
 
@@ -35,7 +39,7 @@ pub(crate) unsafe fn run<T: Number, S: Simd>(simd: S, mut task: Task<T>) {
     let _ = WORKSPACE.try_with(|kept| kept.replace(workspace));
 }
 
-/// A valid task with its shape. Only [`run`] makes one.
+/// A valid task with its shape. Only [`run`] makes this value.
 struct Products<'a, T> {
     task: Task<T>,
     shape: Shape,

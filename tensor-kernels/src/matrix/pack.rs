@@ -20,7 +20,8 @@ impl Buffer {
 #[inline(always)]
 pub(super) fn is_contiguous<T>(offsets: &[isize]) -> bool {
     let expected = |index: usize| offsets[0] + (index * size_of::<T>()) as isize;
-    // With no early exit, the compiler uses vectors.
+    // This collects the bits in which any offset differs from its expected value. It has no early
+    // exit, so that the compiler uses vectors.
     let gaps = offsets.iter().enumerate();
     gaps.fold(0, |gaps, (index, offset)| gaps | (offset ^ expected(index))) == 0
 }
@@ -59,6 +60,7 @@ pub(super) unsafe fn gather_groups<T: Copy>(
     to: *mut T,
     pitch: usize,
 ) {
+    /// The most elements in a vector: 64 bytes of `f32`.
     const WIDEST: usize = 16;
     let mut starts = [from; WIDEST];
     for (index, start) in starts[..width].iter_mut().enumerate() {

@@ -44,6 +44,8 @@ impl<T: Number> Target<'_, T> {
         }
     }
 
+    /// Sets the target to `alpha * sums + beta * target`.
+    ///
     /// # Safety
     /// The target is valid, and nothing else uses it.
     #[inline(always)]
@@ -74,7 +76,7 @@ impl<T: Number> Target<'_, T> {
                 let parts =
                     (by_real.chunks_exact(T::PARTS)).zip(by_imaginary.chunks_exact(T::PARTS));
                 for (row, (by_real, by_imaginary)) in rows.iter().zip(parts) {
-                    let sum = scaling.join(by_real, by_imaginary);
+                    let sum = scaling.join_parts(by_real, by_imaginary);
                     // SAFETY: the row and the column are the target's.
                     unsafe {
                         update(
@@ -90,9 +92,10 @@ impl<T: Number> Target<'_, T> {
 }
 
 impl<T: Number> Scaling<T> {
-    /// One sum, from the sums of a row's parts times the real and the imaginary part of a column.
+    /// Puts one complex sum together. `by_real` holds the row's real and imaginary parts times the
+    /// column's real part. `by_imaginary` holds the same parts times the column's imaginary part.
     #[inline(always)]
-    fn join(&self, by_real: &[T::Real], by_imaginary: &[T::Real]) -> T {
+    fn join_parts(&self, by_real: &[T::Real], by_imaginary: &[T::Real]) -> T {
         if T::PARTS == 1 {
             return T::from_parts(by_real[0], by_real[0]);
         }
