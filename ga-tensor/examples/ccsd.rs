@@ -23,12 +23,15 @@ struct Integrals {
     l: Tensor,
 }
 
+/// 2 x minus the permutation of x that the equation `exchange` describes.
 fn twice_less_exchange(exchange: &str, x: &Tensor) -> Result<Tensor> {
     let mut result = x.duplicate()?;
     result.scale(2.0)?;
-    result.add_einsum(exchange, -1.0, x).map(|()| result)
+    result.add_einsum(exchange, -1.0, x)?;
+    Ok(result)
 }
 
+/// t(i, j, a, b) + t(i, a) t(j, b)
 fn tau(t: &Amplitudes) -> Result<Tensor> {
     let mut tau = t.t2.duplicate()?;
     tau.add_einsum("ia,jb->ijab", 1.0, (&t.t1, &t.t1))?;
@@ -110,6 +113,7 @@ fn residuals(
     Ok(Amplitudes { t1: r1, t2: r2 })
 }
 
+const EVEN_PERMUTATIONS: usize = 3;
 /// The even permutations come first.
 const PERMUTATIONS: [[usize; 3]; 6] = [
     [0, 1, 2],
@@ -122,16 +126,20 @@ const PERMUTATIONS: [[usize; 3]; 6] = [
 
 /// The (T) correction, as a loop over tasks that each use `einsum` on arrays of their own.
 fn triples(molecule: &Molecule, g: &Integrals, t: &Amplitudes) -> Result<f64> {
-    let (eo, ev) = (&molecule.occupied.energies, &molecule.virtuals.energies);
+    let eo = &molecule.occupied.energies;
+    let ev = &molecule.virtuals.energies;
     let t1 = t.t1.to_dense::<Ix2>()?.to_array()?;
-    let [ovvv, ovoo, ovov, t2] = [&g.ovvv, &g.ovoo, &g.ovov, &t.t2].map(Tensor::to_dense::<Ix4>);
-    let (ovvv, ovoo, ovov, t2) = (ovvv?, ovoo?, ovov?, t2?);
-    let tasks = Vec::from_iter(
-        (0..eo.len())
-            .rev()
-            .flat_map(|i| (0..=i).rev().map(move |j| (i, j))),
-    );
+    let ovvv = g.ovvv.to_dense::<Ix4>()?;
+    let ovoo = g.ovoo.to_dense::<Ix4>()?;
+    let ovov = g.ovov.to_dense::<Ix4>()?;
+    let t2 = t.t2.to_dense::<Ix4>()?;
+    // A task is a pair i >= j. The longest tasks come first.
+    let mut tasks = Vec::new();
+    for i in (0..eo.len()).rev() {
+        tasks.extend((0..=i).rev().map(|j| (i, j)));
+    }
     let mut w = Array3::zeros([ev.len(); 3]);
+    // The parts of `ovvv` for i, j and k.
     let mut slabs = [w.clone(), w.clone(), w.clone()];
     let mut energy = 0.0;
     for task in molecule.world.task_counter(tasks.len())? {
@@ -144,27 +152,32 @@ fn triples(molecule: &Molecule, g: &Integrals, t: &Amplitudes) -> Result<f64> {
             for order in PERMUTATIONS {
                 let [i, j, k] = order.map(|n| [i, j, k][n]);
                 let mut w = w.view_mut().permuted_axes(order);
-                w.add_einsum(
-                    "abd,cd->abc",
-                    1.0,
-                    (&slabs[order[0]], &t2.get(s![k, j, .., ..])?),
-                )?;
-                w.add_einsum(
-                    "al,lbc->abc",
-                    -1.0,
-                    (&ovoo.get(s![i, .., j, ..])?, &t2.get(s![.., k, .., ..])?),
-                )?;
+                let t2_kj = t2.get(s![k, j, .., ..])?;
+                w.add_einsum("abd,cd->abc", 1.0, (&slabs[order[0]], &t2_kj))?;
+                let ovoo_ij = ovoo.get(s![i, .., j, ..])?;
+                let t2_k = t2.get(s![.., k, .., ..])?;
+                w.add_einsum("al,lbc->abc", -1.0, (&ovoo_ij, &t2_k))?;
             }
             let pair = |p: usize, q: usize| ovov.get(s![p, .., q, ..]);
-            let (ij, ik, jk) = (pair(i, j)?, pair(i, k)?, pair(j, k)?);
+            let ij = pair(i, j)?;
+            let ik = pair(i, k)?;
+            let jk = pair(j, k)?;
             let singles = |[a, b, c]: [usize; 3]| {
                 ij[[a, b]] * t1[[k, c]] + ik[[a, c]] * t1[[j, b]] + jk[[b, c]] * t1[[i, a]]
             };
-            let weight = (2 - usize::from(i == j) - usize::from(j == k)) as f64;
+            // Three different orbitals have twice as many orders as three with a repeat.
+            let weight = if i == j || j == k { 1.0 } else { 2.0 };
             energy += weight * triples_energy(&w, singles, eo[i] + eo[j] + eo[k], ev);
         }
     }
     molecule.world.sum(energy)
+}
+
+/// Sums of the connected triples `w`, and of all triples `v`, over some permutations.
+#[derive(Default)]
+struct Sums {
+    w: f64,
+    v: f64,
 }
 
 /// The energy of one i, j and k, from their connected triples `w`.
@@ -177,18 +190,26 @@ fn triples_energy(
     let mut energy = 0.0;
     for (a, b) in (0..ev.len()).flat_map(|a| (0..=a).map(move |b| (a, b))) {
         for c in 0..=b {
-            let (mut direct, mut w_sums, mut v_sums) = (0.0, [0.0; 2], [0.0; 2]);
+            let mut direct = 0.0;
+            let mut even = Sums::default();
+            let mut odd = Sums::default();
             for (number, order) in PERMUTATIONS.into_iter().enumerate() {
                 let abc = order.map(|n| [a, b, c][n]);
                 let v = w[abc] + singles(abc);
                 direct += w[abc] * v;
-                w_sums[number / 3] += w[abc];
-                v_sums[number / 3] += v;
+                let is_even = number < EVEN_PERMUTATIONS;
+                let sums = if is_even { &mut even } else { &mut odd };
+                sums.w += w[abc];
+                sums.v += v;
             }
-            let ([w_even, w_odd], [v_even, v_odd]) = (w_sums, v_sums);
-            let repeats = [1.0, 2.0, 6.0][usize::from(a == b) + usize::from(b == c)];
+            // How many of the permutations give the same a, b and c.
+            let repeats = match (a == b, b == c) {
+                (true, true) => 6.0,
+                (false, false) => 1.0,
+                _ => 2.0,
+            };
             let numerator =
-                3.0 * direct + w_even * (v_even - 2.0 * v_odd) + w_odd * (v_odd - 2.0 * v_even);
+                3.0 * direct + even.w * (even.v - 2.0 * odd.v) + odd.w * (odd.v - 2.0 * even.v);
             energy += numerator / (repeats * (occupied_energy - ev[a] - ev[b] - ev[c]));
         }
     }
@@ -227,11 +248,9 @@ pub fn run(path: &Path) -> Result<f64> {
             start.elapsed().as_secs_f64()
         );
     }
-    let errors = [
-        ccsd - file.scalar::<f64>("ccsd")?,
-        triples - file.scalar::<f64>("triples")?,
-    ];
-    Ok(errors[0].abs() + errors[1].abs())
+    let ccsd_error = ccsd - file.scalar::<f64>("ccsd")?;
+    let triples_error = triples - file.scalar::<f64>("triples")?;
+    Ok(ccsd_error.abs() + triples_error.abs())
 }
 
 fn main() -> Result<()> {

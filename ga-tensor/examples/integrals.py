@@ -19,7 +19,7 @@ MOLECULES = {
 
 
 class Orbitals(NamedTuple):
-    """One entry for each orbital. `coefficients` has a column for each."""
+    """One entry for each orbital. `coefficients` has a column for each orbital."""
 
     coefficients: np.ndarray
     energies: np.ndarray
@@ -54,7 +54,7 @@ def sorted_orbitals(field: Any) -> Orbitals:
 
 
 def packed_integrals(field: Any, orbitals: Orbitals) -> np.ndarray:
-    """Those that spin or the point group forbids are exactly zero."""
+    """The integrals that spin or the point group forbids are exactly zero."""
     pairs = ao2mo.full(field.mol.intor("int2e", aosym="s8"), orbitals.coefficients)
     first, second = np.tril_indices(len(orbitals.energies))
     same_spin = orbitals.spins[first] == orbitals.spins[second]

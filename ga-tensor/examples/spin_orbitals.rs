@@ -2,7 +2,7 @@
 //! written the file.
 //!
 //! The equations are those of Stanton et al., J. Chem. Phys. 94, 4334 (1991). The indices i to n are
-//! occupied orbitals, and a to f are virtual. The triples are stored whole, so it suits small molecules.
+//! occupied orbitals, and a to f are virtual. The triples are stored whole, so this program suits small molecules.
 
 mod molecule;
 
@@ -11,7 +11,8 @@ use ga_tensor::prelude::*;
 use molecule::{Amplitudes, Molecule, Tensor, solve};
 use std::path::Path;
 
-/// Zeros, antisymmetric in each two axes of one space that are both in the first or the second half.
+/// A tensor of zeros over the spaces `name`, which conserves spin from the first half of its axes to the
+/// second half. Within each half, the tensor is antisymmetric in neighbouring axes of the same space.
 fn zeros(molecule: &Molecule, name: &str) -> Result<Tensor> {
     let half = name.len() / 2;
     let spin_of = |labels: &[i32]| labels.iter().copied().map(molecule::spin).sum::<i32>();
@@ -121,6 +122,7 @@ fn triples(molecule: &Molecule, g: &Integrals, t: &Amplitudes) -> Result<f64> {
     connected.add_projection("imbc,jkma->ijkabc", -9.0, (&t.t2, &g.ooov))?;
     let mut all = connected.duplicate()?;
     all.add_projection("ia,jkbc->ijkabc", 9.0, (&t.t1, &g.oovv))?;
+    // The sum meets each set of orbitals in 6 orders of i, j, k and 6 orders of a, b, c.
     Ok(molecule.divide_by_energies(&connected)?.dot(&all)? / 36.0)
 }
 
@@ -140,8 +142,9 @@ pub fn run(path: &Path) -> Result<f64> {
     if world.rank() == 0 {
         println!("CCSD {ccsd:.10}\n(T) {triples:.10}");
     }
-    Ok((ccsd - file.scalar::<f64>("ccsd")?).abs()
-        + (triples - file.scalar::<f64>("triples")?).abs())
+    let ccsd_error = ccsd - file.scalar::<f64>("ccsd")?;
+    let triples_error = triples - file.scalar::<f64>("triples")?;
+    Ok(ccsd_error.abs() + triples_error.abs())
 }
 
 fn main() -> Result<()> {

@@ -3,21 +3,22 @@
 use crate::call::{agree, in_call, refuse};
 use crate::contraction::{self, Outside, check_tilings, proves_symmetry};
 use crate::shape::{MAX_AXES, Structure};
-use crate::tensor::{BlockTensor, copy_of, letters};
+use crate::tensor::BlockTensor;
+use crate::views::{copy_equation, letters};
 use ga_core::{Einsum, Equation, Float, LastStep, Operands, Result};
 
-/// An operand or an intermediate.
-enum Held<'a, T> {
+/// A factor of a step: an operand that the caller gave, or an intermediate that an earlier step made.
+enum Factor<'a, T> {
     Given(&'a BlockTensor<T>),
     Made(Box<BlockTensor<T>>),
 }
 
-fn tensors<'a, T>(held: &'a [Held<T>]) -> Vec<&'a BlockTensor<T>> {
-    let tensor = |held: &'a Held<T>| match held {
-        Held::Given(tensor) => *tensor,
-        Held::Made(tensor) => tensor,
+fn tensors<'a, T>(factors: &'a [Factor<T>]) -> Vec<&'a BlockTensor<T>> {
+    let tensor = |factor: &'a Factor<T>| match factor {
+        Factor::Given(tensor) => *tensor,
+        Factor::Made(tensor) => tensor,
     };
-    held.iter().map(tensor).collect()
+    factors.iter().map(tensor).collect()
 }
 
 fn shapes<'a, T: Float>(tensors: &[&'a BlockTensor<T>]) -> Vec<&'a [usize]> {
@@ -25,7 +26,7 @@ fn shapes<'a, T: Float>(tensors: &[&'a BlockTensor<T>]) -> Vec<&'a [usize]> {
 }
 
 /// Checks that the ranks make the same call, and that its tensors fit `spec`. Collective.
-fn open<T: Float>(
+fn check_call<T: Float>(
     spec: &str,
     operands: &[&BlockTensor<T>],
     result: Option<&BlockTensor<T>>,
@@ -43,7 +44,9 @@ fn open<T: Float>(
     let equation = Equation::parse(spec)?;
     match result {
         Some(result) => equation.check_shapes(&shapes(operands), result.shape())?,
-        None => drop(equation.result_shape(&shapes(operands))?),
+        None => {
+            equation.result_shape(&shapes(operands))?;
+        }
     }
     if equation.result().len() > MAX_AXES {
         refuse!(
@@ -55,14 +58,37 @@ fn open<T: Float>(
     Ok(equation)
 }
 
+/// An error unless the operands' symmetries give the contraction every symmetry of `result`.
+fn check_symmetry<T>(
+    equation: &Equation,
+    operands: &[&BlockTensor<T>],
+    result: &Structure,
+) -> Result<()> {
+    for permutation in result.symmetry().permutations() {
+        if proves_symmetry(equation, operands, permutation) {
+            continue;
+        }
+        let kind = if permutation.negates {
+            "antisymmetric"
+        } else {
+            "symmetric"
+        };
+        let axes = &permutation.axes()[..result.ndim()];
+        refuse!(
+            "the result is {kind} under {axes:?}, but the operands do not make \"{equation}\" so: add_projection enforces it"
+        );
+    }
+    Ok(())
+}
+
 /// Makes the intermediates. Collective.
 fn all_but_last_step<'a, T: Float>(
     equation: &Equation,
     operands: &[&'a BlockTensor<T>],
-) -> Result<LastStep<Held<'a, T>>> {
-    let given = operands.iter().copied().map(Held::Given).collect();
+) -> Result<LastStep<Factor<'a, T>>> {
+    let given = operands.iter().copied().map(Factor::Given).collect();
     let make = |step: &Equation, factors: Vec<_>| {
-        contraction::make(step, &tensors(&factors)).map(|made| Held::Made(Box::new(made)))
+        contraction::make(step, &tensors(&factors)).map(|made| Factor::Made(Box::new(made)))
     };
     equation.reduce(given, &shapes(operands), MAX_AXES, make)
 }
@@ -73,7 +99,7 @@ impl<'a, T: Float> Einsum<'a> for BlockTensor<T> {
 
     fn einsum(spec: &str, operands: Vec<&'a BlockTensor<T>>) -> Result<Self> {
         in_call("einsum", || {
-            let equation = open(spec, &operands, None, Outside::Drop)?;
+            let equation = check_call(spec, &operands, None, Outside::Drop)?;
             let last = all_but_last_step(&equation, &operands)?;
             contraction::make(&last.equation, &tensors(&last.operands))
         })
@@ -118,22 +144,11 @@ impl<T: Float> BlockTensor<T> {
         })
     }
 
+    /// What `add_einsum` and `add_projection` share. Collective.
     fn add(&mut self, spec: &str, alpha: T, operands: &[&Self], outside: Outside) -> Result<()> {
-        let equation = open(spec, operands, Some(self), outside)?;
-        let mut permutations = self.structure.symmetry().permutations().iter();
-        if outside == Outside::Refuse
-            && let Some(unproven) =
-                permutations.find(|each| !proves_symmetry(&equation, operands, each))
-        {
-            let kind = if unproven.negates {
-                "antisymmetric"
-            } else {
-                "symmetric"
-            };
-            let axes = &unproven.axes()[..self.structure.ndim()];
-            refuse!(
-                "the result is {kind} under {axes:?}, but the operands do not make \"{equation}\" so: add_projection enforces it"
-            );
+        let equation = check_call(spec, operands, Some(self), outside)?;
+        if outside == Outside::Refuse {
+            check_symmetry(&equation, operands, &self.structure)?;
         }
         let last = all_but_last_step(&equation, operands)?;
         contraction::add(
@@ -155,7 +170,7 @@ impl<T: Float> BlockTensor<T> {
         if has_same_blocks {
             return self.cells.scaled_add(alpha, &other.cells);
         }
-        let spec = copy_of(self.structure.ndim()).to_string();
+        let spec = copy_equation(self.structure.ndim()).to_string();
         in_call("scaled_add", || {
             self.add(&spec, alpha, &[other], Outside::Refuse)
         })
@@ -182,6 +197,7 @@ impl<T: Float> BlockTensor<T> {
     }
 }
 
+/// The value of a contraction whose result has no axes. Collective.
 fn scalar<T: Float>(spec: &str, operands: &[&BlockTensor<T>]) -> Result<T> {
     let mut total = BlockTensor::zeros(operands[0].group(), &Structure::builder([]).build()?)?;
     total.add(spec, T::one(), operands, Outside::Drop)?;

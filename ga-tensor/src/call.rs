@@ -30,10 +30,12 @@ pub(crate) fn fingerprint(value: impl Hash) -> u64 {
 /// Gives every rank an error unless all pass equal `arguments`, which `what` names. Collective.
 pub(crate) fn agree(group: &Group, what: &str, arguments: impl Hash) -> Result<()> {
     let own = fingerprint((what, arguments));
-    let mut greatest = [own, !own];
-    group.all_reduce_slice(&mut greatest, u64::max)?;
-    // The complement of the greatest complement is the least fingerprint.
-    if greatest[0] != !greatest[1] {
+    // One reduction finds both extremes: the complement of the greatest complement is the least value.
+    let mut extremes = [own, !own];
+    group.all_reduce_slice(&mut extremes, u64::max)?;
+    let [greatest, greatest_complement] = extremes;
+    let least = !greatest_complement;
+    if least != greatest {
         refuse!("the ranks disagree on {what}");
     }
     Ok(())
@@ -41,15 +43,17 @@ pub(crate) fn agree(group: &Group, what: &str, arguments: impl Hash) -> Result<(
 
 /// Gives every rank an error if any rank has one. Collective.
 pub(crate) fn all_succeed(group: &Group, outcome: Result<()>) -> Result<()> {
+    const NO_RANK: usize = usize::MAX;
     let own = if outcome.is_ok() {
-        usize::MAX
+        NO_RANK
     } else {
         group.rank()
     };
-    match group.all_reduce(own, usize::min)? {
-        usize::MAX => Ok(()),
-        rank => outcome.and(Err(Error::Runtime(format!(
-            "the call failed on rank {rank}"
-        )))),
+    let rank = group.all_reduce(own, usize::min)?;
+    if rank == NO_RANK {
+        return Ok(());
     }
+    // A rank that failed keeps its own error.
+    outcome?;
+    Err(Error::Runtime(format!("the call failed on rank {rank}")))
 }

@@ -2,10 +2,14 @@
 
 use crate::call::refuse;
 use crate::shape::Permutation;
-use crate::tensor::permuted;
+use crate::views::permuted;
 use ga_core::ndarray::ArrayViewD;
 use ga_core::prelude::*;
 use ga_core::{Float, Result};
+
+// The differences that count as rounding, relative to the largest element.
+const SINGLE_PRECISION_TOLERANCE: f64 = 2e-5;
+const DOUBLE_PRECISION_TOLERANCE: f64 = 4e-11;
 
 /// How far this rank's elements are from what the structure implies.
 #[derive(Default)]
@@ -15,6 +19,7 @@ pub(crate) struct Deviation {
 }
 
 impl Deviation {
+    /// Records how far `given` is from `implied`. A NaN matches only another NaN.
     #[inline]
     pub fn compare<T: Float>(&mut self, implied: T, given: T) {
         let size = implied.modulus();
@@ -48,7 +53,11 @@ impl Deviation {
         group.all_reduce_slice(&mut largest, f64::max)?;
         let [difference, element] = largest;
         let is_single_precision = size_of::<T::RealPart>() == size_of::<f32>();
-        let tolerance = if is_single_precision { 2e-5 } else { 4e-11 };
+        let tolerance = if is_single_precision {
+            SINGLE_PRECISION_TOLERANCE
+        } else {
+            DOUBLE_PRECISION_TOLERANCE
+        };
         if difference > tolerance * element {
             refuse!(
                 "the elements lack the declared symmetry or zero blocks: one is off by {difference:.1e}, and the largest is {element:.1e}"

@@ -3,11 +3,13 @@
 use crate::call::{all_succeed, in_call, refuse};
 use crate::check::Deviation;
 use crate::shape::{Key, MAX_AXES, Structure, Tiling, advance};
-use crate::tensor::{BlockTensor, block_view, copy_of, permuted};
+use crate::tensor::BlockTensor;
+use crate::views::{block_view, copy_equation, permuted};
 use ga_core::ndarray::SliceInfoElem;
 use ga_core::prelude::*;
 use ga_core::{Float, Result};
 
+/// The block `key` as a slice of the dense array.
 fn slice_of(structure: &Structure, key: &Key) -> Vec<SliceInfoElem> {
     structure.bounds(key).into_iter().map(Into::into).collect()
 }
@@ -24,7 +26,8 @@ impl<T: Float> BlockTensor<T> {
         let group = dense.group();
         let mut tensor = Self::zeros(group, structure)?;
         in_call("from_dense", || {
-            // Unlike a get, this checks that every rank passes the same patch.
+            // The norm is not needed. This collective call checks that every rank passes the same patch,
+            // which a get would not.
             dense.norm_max()?;
             if dense.shape() != structure.shape() {
                 refuse!(
@@ -46,11 +49,13 @@ impl<T: Float> BlockTensor<T> {
                 Ok(())
             })?;
             let compared = each_zero_block(structure, group, |key| {
-                get(key)?.for_each(|&given| deviation.compare(T::zero(), given));
+                let block = get(key)?;
+                block.for_each(|&given| deviation.compare(T::zero(), given));
                 Ok(())
             });
             all_succeed(group, copied.and(compared))?;
-            deviation.check::<T>(group).map(|()| tensor)
+            deviation.check::<T>(group)?;
+            Ok(tensor)
         })
     }
 
@@ -65,32 +70,24 @@ impl<T: Float> BlockTensor<T> {
             };
             let mut dense = GlobalArray::zeros(self.group(), shape)?;
             let mut target = dense.as_dyn_mut();
-            let copy = copy_of(ndim);
+            let copy = copy_equation(ndim);
             let outcome = self.with_own_cells(|cells| {
-                for image in self
-                    .owned
-                    .clone()
-                    .flat_map(|stored| structure.images(stored))
-                {
-                    let stored = block_view(
-                        structure,
-                        image.stored,
-                        &cells[self.own_cells(image.stored)],
-                    );
-                    let sign = T::from_real(image.permutation.sign());
-                    let mut block = ArrayD::zeros(structure.block_shape(&image.key));
-                    copy.apply(
-                        sign,
-                        &permuted(stored, &image.permutation),
-                        T::zero(),
-                        &mut block,
-                    )?;
-                    target.put(&slice_of(structure, &image.key)[..], &block)?;
+                for stored in self.owned.clone() {
+                    let stored_block =
+                        block_view(structure, stored, &cells[self.own_cells(stored)]);
+                    for image in structure.images(stored) {
+                        let sign = T::from_real(image.permutation.sign());
+                        let unsigned = permuted(stored_block.view(), &image.permutation);
+                        let mut block = ArrayD::zeros(structure.block_shape(&image.key));
+                        copy.apply(sign, &unsigned, T::zero(), &mut block)?;
+                        target.put(&slice_of(structure, &image.key)[..], &block)?;
+                    }
                 }
                 Ok(())
             })?;
             drop(target);
-            all_succeed(self.group(), outcome).map(|()| dense)
+            all_succeed(self.group(), outcome)?;
+            Ok(dense)
         })
     }
 }

@@ -3,7 +3,8 @@
 use crate::call::{agree, all_succeed, in_call, refuse};
 use crate::check::Deviation;
 use crate::shape::{Key, MAX_AXES, Structure, advance};
-use crate::tensor::{BlockTensor, as_slice, block_view};
+use crate::tensor::BlockTensor;
+use crate::views::{as_slice, block_view};
 use ga_core::ndarray::ArrayViewMutD;
 use ga_core::prelude::*;
 use ga_core::{Float, Result};
@@ -46,10 +47,11 @@ impl<T: Float> BlockTensor<T> {
         in_call("indexed_mapv", || copy.map_by_index(map))
     }
 
+    /// Maps each stored element in place, and checks that `map` treats the element's images alike.
     fn map_by_index(mut self, mut map: impl FnMut(&[usize], T) -> T) -> Result<Self> {
         let structure = self.structure.clone();
         let ndim = structure.ndim();
-        let others = &structure.symmetry().permutations()[1..];
+        let permutations = structure.symmetry().permutations_but_identity();
         let mut deviation = Deviation::default();
         self.write_own_blocks(|stored, block| {
             let bounds = structure.bounds(&structure.keys()[stored]);
@@ -60,7 +62,7 @@ impl<T: Float> BlockTensor<T> {
             for cell in block.into_slice().expect("a block is contiguous") {
                 let index: Key = std::array::from_fn(|axis| first[axis] + within[axis]);
                 let new = map(&index[..ndim], *cell);
-                for permutation in others {
+                for permutation in permutations {
                     let sign = T::from_real(permutation.sign());
                     let image = map(&permutation.apply(&index)[..ndim], sign * *cell);
                     deviation.compare(sign * new, image);
@@ -70,7 +72,8 @@ impl<T: Float> BlockTensor<T> {
             }
             Ok(())
         })??;
-        deviation.check::<T>(self.group()).map(|()| self)
+        deviation.check::<T>(self.group())?;
+        Ok(self)
     }
 
     /// A tensor whose stored blocks `fill` writes, which is faster than [`from_shape_fn`](Self::from_shape_fn).
@@ -97,7 +100,8 @@ impl<T: Float> BlockTensor<T> {
                 Ok(())
             })?;
             all_succeed(group, outcome)?;
-            deviation.check::<T>(group).map(|()| tensor)
+            deviation.check::<T>(group)?;
+            Ok(tensor)
         })
     }
 }
@@ -107,10 +111,13 @@ impl<T: Float> BlockTensor<T> {
     /// The square root of the sum of the squared moduli of all elements, stored or not. Collective.
     #[track_caller]
     pub fn norm_l2(&self) -> Result<f64> {
-        let norms = self.block_norms()?.into_iter().enumerate();
-        let with_images =
-            norms.map(|(stored, norm)| norm * (self.structure.images(stored).len() as f64).sqrt());
-        Ok(with_images.fold(0.0, f64::hypot))
+        let mut total = 0.0;
+        for (stored, block_norm) in self.block_norms()?.into_iter().enumerate() {
+            // Each image of a block adds the same squares as the block.
+            let images = self.structure.images(stored).len() as f64;
+            total = f64::hypot(total, block_norm * images.sqrt());
+        }
+        Ok(total)
     }
 
     /// A copy that allows only the blocks whose norm, as for [`norm_l2`](Self::norm_l2), is at least
@@ -134,7 +141,8 @@ impl<T: Float> BlockTensor<T> {
                 block.assign(&block_view(old, kept[stored], as_slice(&cells)));
                 Ok(())
             })?;
-            all_succeed(self.group(), outcome).map(|()| copy)
+            all_succeed(self.group(), outcome)?;
+            Ok(copy)
         })
     }
 
@@ -151,7 +159,7 @@ impl<T: Float> BlockTensor<T> {
     }
 }
 
-/// It scales the elements, so that their squares neither overflow nor vanish.
+/// The Euclidean norm. The elements are scaled first, so that their squares neither overflow nor vanish.
 fn norm<T: Float>(cells: &[T]) -> f64 {
     let largest = cells.iter().map(|cell| cell.modulus()).fold(0.0, f64::max);
     let unit = if largest.is_normal() { largest } else { 1.0 };

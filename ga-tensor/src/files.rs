@@ -10,6 +10,12 @@ use std::path::Path;
 const VERSION_ENTRY: &str = "block_tensor_version";
 const VERSION: i64 = 1;
 
+// The columns of the table "tiles", which has a row for each tile of each axis.
+const AXIS: usize = 0;
+const LENGTH: usize = 1;
+const LABEL: usize = 2;
+const TILE_COLUMNS: usize = 3;
+
 /// A table of whole numbers, with `width` of them in each of `rows` rows.
 fn table(
     group: &Group,
@@ -30,21 +36,24 @@ impl<T: Float> BlockTensor<T> {
         let ndim = structure.ndim();
         let mut tiles = Vec::new();
         for (axis, tiling) in structure.tilings().iter().enumerate() {
-            let row = |tile| {
-                [
-                    axis as i64,
-                    tiling.range(tile).len() as i64,
-                    tiling.label(tile).into(),
-                ]
-            };
-            tiles.extend((0..tiling.tiles()).map(row));
+            for tile in 0..tiling.tiles() {
+                let mut row = [0; TILE_COLUMNS];
+                row[AXIS] = axis as i64;
+                row[LENGTH] = tiling.range(tile).len() as i64;
+                row[LABEL] = tiling.label(tile).into();
+                tiles.push(row);
+            }
         }
-        let tiles = table(group, tiles.len(), 3, |row, column| tiles[row][column])?;
+        let tiles = table(group, tiles.len(), TILE_COLUMNS, |row, column| {
+            tiles[row][column]
+        })?;
+        // A row of "symmetry" has the axes of a permutation, and then its sign.
         let permutations = structure.symmetry().permutations();
         let symmetry = table(group, permutations.len(), ndim + 1, |row, column| {
-            match column == ndim {
-                true => permutations[row].sign() as i64,
-                false => permutations[row].axes()[column] as i64,
+            if column == ndim {
+                permutations[row].sign() as i64
+            } else {
+                permutations[row].axes()[column] as i64
             }
         })?;
         let keys = structure.keys();
@@ -74,8 +83,8 @@ impl<T: Float> BlockTensor<T> {
             })
         })?;
         let mut tensor = Self::zeros(group, &structure)?;
-        file.load_into("elements", &mut tensor.cells)
-            .map(|()| tensor)
+        file.load_into("elements", &mut tensor.cells)?;
+        Ok(tensor)
     }
 }
 
@@ -97,35 +106,21 @@ fn read_structure(file: &mut NpzReader) -> Result<Structure> {
     if ndim == 0 && blocks.nrows() > 1 {
         refuse!("a tensor with no axes has {} blocks", blocks.nrows());
     }
-    let is_tile = |row: ArrayView1<i64>| {
-        (0..ndim as i64).contains(&row[0]) && row[1] > 0 && i32::try_from(row[2]).is_ok()
-    };
-    let tables_fit = tiles.ncols() == 3 && symmetry.ncols() == ndim + 1 && symmetry.nrows() > 0;
-    if !tables_fit
-        || !tiles.outer_iter().all(is_tile)
-        || symmetry
-            .column(ndim)
-            .iter()
-            .any(|sign| ![1, -1].contains(sign))
-    {
+    if !are_valid_tiles(&tiles, ndim) || !are_valid_permutations(&symmetry, ndim) {
         refuse!("the tables of tiles, symmetry and blocks are damaged");
     }
-    let mut tilings = Vec::new();
-    for axis in 0..ndim as i64 {
-        let rows = || tiles.outer_iter().filter(|row| row[0] == axis);
-        let lengths = Vec::from_iter(rows().map(|row| row[1] as usize));
-        let labels = Vec::from_iter(rows().map(|row| row[2] as i32));
-        tilings.push(Tiling::with_labels(&lengths, &labels)?);
-    }
+    let tilings = tilings_from(&tiles, ndim)?;
     // A negative entry becomes too large, which the builder refuses.
     let indices =
         |row: ArrayView1<i64>| Vec::from_iter(row.iter().take(ndim).map(|&entry| entry as usize));
     let listed = Vec::from_iter(blocks.outer_iter().map(indices));
     let mut builder = Structure::builder(&tilings).allow_blocks(&listed);
     for row in symmetry.outer_iter() {
-        builder = match row[ndim] {
-            1 => builder.symmetric(indices(row)),
-            _ => builder.antisymmetric(indices(row)),
+        let sign = row[ndim];
+        builder = if sign == 1 {
+            builder.symmetric(indices(row))
+        } else {
+            builder.antisymmetric(indices(row))
         };
     }
     let structure = builder.build()?;
@@ -136,4 +131,34 @@ fn read_structure(file: &mut NpzReader) -> Result<Structure> {
         refuse!("the blocks are not the least of their images, in ascending order");
     }
     Ok(structure)
+}
+
+fn are_valid_tiles(tiles: &Array2<i64>, ndim: usize) -> bool {
+    let is_tile = |row: ArrayView1<i64>| {
+        (0..ndim as i64).contains(&row[AXIS])
+            && row[LENGTH] > 0
+            && i32::try_from(row[LABEL]).is_ok()
+    };
+    tiles.ncols() == TILE_COLUMNS && tiles.outer_iter().all(is_tile)
+}
+
+/// This checks the table's shape and its signs. The builder checks the axes.
+fn are_valid_permutations(symmetry: &Array2<i64>, ndim: usize) -> bool {
+    if symmetry.ncols() != ndim + 1 || symmetry.nrows() == 0 {
+        return false;
+    }
+    let signs = symmetry.column(ndim);
+    signs.iter().all(|&sign| sign == 1 || sign == -1)
+}
+
+/// The tiling of each axis, from a valid table of tiles.
+fn tilings_from(tiles: &Array2<i64>, ndim: usize) -> Result<Vec<Tiling>> {
+    let mut tilings = Vec::new();
+    for axis in 0..ndim as i64 {
+        let rows = || tiles.outer_iter().filter(|row| row[AXIS] == axis);
+        let lengths = Vec::from_iter(rows().map(|row| row[LENGTH] as usize));
+        let labels = Vec::from_iter(rows().map(|row| row[LABEL] as i32));
+        tilings.push(Tiling::with_labels(&lengths, &labels)?);
+    }
+    Ok(tilings)
 }

@@ -10,7 +10,11 @@ mod files;
 mod check;
 mod contraction;
 
+mod blocks;
+
 mod tensor;
+
+mod views;
 
 mod shape;
 

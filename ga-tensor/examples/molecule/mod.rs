@@ -9,15 +9,33 @@ pub type Tensor = BlockTensor<f64>;
 
 const LONGEST_TILE: usize = 32;
 const MOST_ITERATIONS: usize = 100;
+/// The iteration ends once the amplitudes change by less than this.
+const CONVERGED: f64 = 1e-9;
+/// The latest steps from which DIIS extrapolates.
+const STEPS_KEPT: usize = 8;
+/// PySCF numbers the irreducible representations from 0 to 7.
+const IRREPS: i32 = 8;
 
-/// A tile's label is 8 times its spin, plus PySCF's number of its irreducible representation.
+/// A tile's label is `IRREPS` times its spin, plus the number of its irreducible representation.
 pub fn spin(label: i32) -> i32 {
-    label.div_euclid(8)
+    label.div_euclid(IRREPS)
+}
+
+fn irrep(label: i32) -> i32 {
+    label.rem_euclid(IRREPS)
+}
+
+/// The place of the unordered pair of `p` and `q` in a packed lower triangle.
+fn pair(p: usize, q: usize) -> usize {
+    let row = p.max(q);
+    let column = p.min(q);
+    row * (row + 1) / 2 + column
 }
 
 /// The occupied or the virtual orbitals.
 pub struct Space {
     pub energies: Vec<f64>,
+    /// The number of the space's first orbital among all orbitals.
     first: usize,
     tiling: Tiling,
 }
@@ -33,7 +51,7 @@ impl Molecule {
         let occupied = file.scalar::<i64>("occupied")? as usize;
         let energies = file.load::<f64, Ix1>("energies")?.to_array()?.to_vec();
         let mut read = |name| file.load::<i32, Ix1>(name)?.to_array();
-        let labels = (8 * read("spins")? + read("irreps")?).to_vec();
+        let labels = (IRREPS * read("spins")? + read("irreps")?).to_vec();
         let space = |range: Range<usize>| -> Result<Space> {
             Ok(Space {
                 first: range.start,
@@ -50,13 +68,16 @@ impl Molecule {
 
     /// The space of each axis, from a name such as "ovov".
     fn spaces(&self, name: &str) -> Vec<&Space> {
-        let space = |letter| [&self.occupied, &self.virtuals][usize::from(letter == 'v')];
+        let space = |letter| match letter {
+            'v' => &self.virtuals,
+            _ => &self.occupied,
+        };
         name.chars().map(space).collect()
     }
 
     /// The blocks that the point group allows. A product of representations is an exclusive or.
     pub fn builder(&self, name: &str) -> StructureBuilder<'_> {
-        let product = |labels: &[i32]| labels.iter().fold(0, |all, label| all ^ label & 7);
+        let product = |labels: &[i32]| labels.iter().fold(0, |all, &label| all ^ irrep(label));
         Structure::builder(self.spaces(name).iter().map(|space| &space.tiling))
             .allow_labels(move |labels| product(labels) == 0)
     }
@@ -64,20 +85,20 @@ impl Molecule {
     /// The integrals (pq|rs) over the spaces `name`, out of PySCF's packed list.
     pub fn integrals(&self, name: &str, packed: &GlobalArray1<f64>) -> Result<Tensor> {
         let spaces = self.spaces(name);
-        let keeps_spins = |labels: &[i32]| labels.chunks(2).all(|it| spin(it[0]) == spin(it[1]));
+        let keeps_spins = |labels: &[i32]| labels.chunks(2).all(|two| spin(two[0]) == spin(two[1]));
         let mut builder = self.builder(name).allow_labels(keeps_spins);
+        // (pq|rs) = (qp|rs) = (pq|sr) = (rs|pq), where the exchanged axes have the same space.
         for axes in [[1, 0, 2, 3], [0, 1, 3, 2], [2, 3, 0, 1]] {
             if (0..4).all(|axis| spaces[axis].first == spaces[axes[axis]].first) {
                 builder = builder.symmetric(axes);
             }
         }
-        let pair = |p: usize, q: usize| p.max(q) * (p.max(q) + 1) / 2 + p.min(q);
         Tensor::from_blocks(&self.world, &builder.build()?, |bounds, block| {
             let orbitals = |axis: usize| {
-                (bounds[axis].clone())
-                    .zip(std::iter::repeat(spaces[axis].first))
-                    .map(|(n, first)| first + n)
+                let first = spaces[axis].first;
+                first + bounds[axis].start..first + bounds[axis].end
             };
+            // The pairs of orbitals on `axis` and the next axis: the bras from axis 0, and the kets from axis 2.
             let pairs = |axis| {
                 orbitals(axis).flat_map(move |p| orbitals(axis + 1).map(move |q| pair(p, q)))
             };
@@ -91,6 +112,7 @@ impl Molecule {
         })
     }
 
+    /// Divides each element by its occupied orbitals' energies minus its virtual orbitals' energies.
     /// The first half of the tensor's axes are occupied, and the others virtual.
     pub fn divide_by_energies(&self, tensor: &Tensor) -> Result<Tensor> {
         tensor.indexed_mapv(|index, value| {
@@ -170,11 +192,11 @@ pub fn solve(
         if molecule.world.rank() == 0 {
             println!("iteration {iteration}: change {size:.1e}, update in {seconds:.4} s");
         }
-        if size < 1e-9 {
+        if size < CONVERGED {
             return Ok(amplitudes);
         }
         steps.push(Step { amplitudes, change });
-        steps.drain(..steps.len().saturating_sub(8));
+        steps.drain(..steps.len().saturating_sub(STEPS_KEPT));
         t = extrapolate(&molecule.world, &steps)?;
     }
     Ok(t)

@@ -1,10 +1,10 @@
-//! Computes this rank's products, while the blocks for the next ones arrive.
+//! Computes this rank's products, while the blocks for its next products arrive.
 
 use super::fetch::{BlockId, Cache, batches, blocks_of};
 use super::schedule::Job;
 use crate::BlockTensor;
 use crate::call::all_succeed;
-use crate::tensor::{block_view, block_view_mut, mean_of_images, permuted};
+use crate::views::{block_view, block_view_mut, mean_of_images, permuted};
 use ga_core::prelude::*;
 use ga_core::{Equation, Float, Result};
 
@@ -49,14 +49,16 @@ impl<T: Float> Worker<'_, T> {
         let batches = batches(jobs, factors);
         let mut cache = Cache::new(&batches);
         for (number, batch) in batches.iter().enumerate() {
-            let next = batches.get(number + 1);
-            let mut arriving =
-                next.map_or(Vec::new(), |next| cache.prepare(number + 1, next, factors));
+            let mut arriving = match batches.get(number + 1) {
+                Some(next) => cache.prepare(number + 1, next, factors),
+                None => Vec::new(),
+            };
             let cells_of = |block: BlockId| {
                 let factor = factors[block.factor];
-                match factor.owned.contains(&block.stored) {
-                    true => &own_cells[block.factor][factor.own_cells(block.stored)],
-                    false => cache.get(block),
+                if factor.owned.contains(&block.stored) {
+                    &own_cells[block.factor][factor.own_cells(block.stored)]
+                } else {
+                    cache.get(block)
                 }
             };
             factors[0].group().scope(|scope| {
@@ -73,19 +75,20 @@ impl<T: Float> Worker<'_, T> {
                 for job in batch.jobs.clone() {
                     self.compute(jobs, job, cells_of)?;
                 }
-                requests
-                    .into_iter()
-                    .try_for_each(|request| request.wait().map(drop))
+                for request in requests {
+                    request.wait()?;
+                }
+                Ok(())
             })?;
-            arriving
-                .into_iter()
-                .for_each(|fetched| cache.insert(fetched));
+            for fetched in arriving {
+                cache.insert(fetched);
+            }
             cache.finish(number, batch);
         }
         Ok(())
     }
 
-    /// Adds job number `number` to the sum. After a block's last job, it adds the sum to the result.
+    /// Adds job number `number` to the sum. After a block's last job, this adds the sum to the result.
     fn compute<'c>(
         &mut self,
         jobs: &[Job],
@@ -102,40 +105,34 @@ impl<T: Float> Worker<'_, T> {
         if self.sum.len() < len {
             self.sum = vec![T::zero(); len];
         }
+        let mut views = Vec::new();
         let uses = [job.first].into_iter().chain(job.second);
-        let views = blocks_of(job, self.factors)
-            .zip(uses)
-            .map(|(block, block_use)| {
-                let stored = block_view(
-                    &self.factors[block.factor].structure,
-                    block.stored,
-                    cells_of(block),
-                );
-                permuted(stored, &block_use.permutation)
-            });
-        let sum = block_view_mut(structure, target, &mut self.sum[..len]);
-        self.step.apply(
-            T::from_real(job.weight),
-            Vec::from_iter(views),
-            if continues_sum { T::one() } else { T::zero() },
-            &mut permuted(sum, &job.result.permutation),
-        )?;
+        for (block, block_use) in blocks_of(job, self.factors).zip(uses) {
+            let factor = self.factors[block.factor];
+            let stored = block_view(&factor.structure, block.stored, cells_of(block));
+            views.push(permuted(stored, &block_use.permutation));
+        }
+        let stored_sum = block_view_mut(structure, target, &mut self.sum[..len]);
+        let mut sum = permuted(stored_sum, &job.result.permutation);
+        let beta = if continues_sum { T::one() } else { T::zero() };
+        self.step
+            .apply(T::from_real(job.weight), views, beta, &mut sum)?;
         if has_same_target(jobs.get(number + 1)) {
             return Ok(());
         }
-        let mut finished = &self.sum[..len];
-        if structure
-            .symmetry()
-            .fixing(structure.keys()[target])
-            .count()
-            > 1
-        {
-            mean_of_images(
-                structure,
-                target,
-                block_view(structure, target, finished),
-                &mut self.mean,
-            )?;
+        self.add_sum_to_result(target)
+    }
+
+    /// Accumulates the finished sum into the result's stored block number `target`.
+    fn add_sum_to_result(&mut self, target: usize) -> Result<()> {
+        let structure = &self.result.structure;
+        let mut finished = &self.sum[..structure.cells(target).len()];
+        // The identity maps every block to itself. If other permutations do too, the block has a symmetry
+        // of its own, which the sum must get.
+        let fixing = structure.symmetry().fixing(structure.keys()[target]);
+        if fixing.count() > 1 {
+            let sum = block_view(structure, target, finished);
+            mean_of_images(structure, target, sum, &mut self.mean)?;
             finished = &self.mean;
         }
         self.result.accumulate_stored(target, self.alpha, finished)

@@ -75,14 +75,22 @@ pub(super) struct Fetched<T> {
     pub cells: Vec<T>,
 }
 
-/// Copies of remote blocks. Each stays until its last use, unless others are needed sooner.
+/// Ordered by the batch first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct NextUse {
+    batch: usize,
+    block: BlockId,
+}
+
+/// Copies of remote blocks. Each copy stays until its last use. If the copies take too much memory,
+/// the copies whose next use is furthest away are dropped first.
 pub(super) struct Cache<T> {
     copies: HashMap<BlockId, Vec<T>>,
     bytes: usize,
     /// For each block, the unfinished batches that need it.
     uses: HashMap<BlockId, VecDeque<usize>>,
     /// The copies that the next batch does not need, by the batch that needs them first.
-    waiting: BTreeSet<(usize, BlockId)>,
+    waiting: BTreeSet<NextUse>,
     /// The memory of dropped copies, which is cheaper than new memory.
     spare: Vec<Vec<T>>,
 }
@@ -117,7 +125,10 @@ impl<T: Float> Cache<T> {
     ) -> Vec<Fetched<T>> {
         let mut missing = Vec::new();
         for &block in &batch.remote {
-            self.waiting.remove(&(number, block));
+            self.waiting.remove(&NextUse {
+                batch: number,
+                block,
+            });
             if !self.copies.contains_key(&block) {
                 let mut cells = self.spare.pop().unwrap_or_default();
                 cells.resize(
@@ -143,14 +154,17 @@ impl<T: Float> Cache<T> {
             uses.pop_front();
             match uses.front() {
                 None => self.remove(block),
-                Some(&next) if next > number + 1 => drop(self.waiting.insert((next, block))),
+                Some(&next) if next > number + 1 => {
+                    self.waiting.insert(NextUse { batch: next, block });
+                }
+                // The next batch needs the copy, so the copy must stay.
                 Some(_) => (),
             }
         }
         while self.bytes > KEPT_BYTES
-            && let Some((_, needed_last)) = self.waiting.pop_last()
+            && let Some(needed_last) = self.waiting.pop_last()
         {
-            self.remove(needed_last);
+            self.remove(needed_last.block);
         }
     }
 

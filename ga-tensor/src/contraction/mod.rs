@@ -6,7 +6,7 @@
 //!
 //! Products that are images of each other have the same projection, so only one of them is computed,
 //! with their number as its weight. Every rank lists the products in the same order, and keeps a share
-//! of equal cost. It then fetches the blocks for its next products while it computes others.
+//! of equal cost. While a rank computes some products, it fetches the blocks for its next products.
 
 mod execute;
 mod fetch;
@@ -68,7 +68,8 @@ pub(crate) fn make<T: Float>(
 ) -> Result<BlockTensor<T>> {
     let tilings = check_tilings(step, factors.iter().map(|factor| factor.structure()))?;
     let mut renamings = renaming::all(step, factors);
-    // A label may differ between the factors, and the axes of a symmetry have the same labels.
+    // A symmetry may exchange only axes with equal labels, but the factors may label one index
+    // differently. So a renaming counts only if the result's tilings allow it.
     renamings.retain(|renaming| {
         let axes = renaming.on_result.axes();
         (0..tilings.len()).all(|axis| tilings[axis] == tilings[axes[axis]])
@@ -78,13 +79,13 @@ pub(crate) fn make<T: Float>(
         Some(symmetry) => {
             let mut stored = BTreeSet::new();
             Products::new(step, factors, renamings).each(|product| {
-                stored.insert(symmetry.to_least(&product.result).apply(&product.result));
+                stored.insert(symmetry.least_image(&product.result));
             });
             Structure::new(tilings, symmetry, Vec::from_iter(stored))?
         }
-        // The result equals its own negative.
+        // The result equals its own negative. So the result is all zeros, and allows no block.
         None => Structure::builder(&tilings)
-            .allow_blocks([[0; 0]; 0])
+            .allow_blocks(Vec::<Vec<usize>>::new())
             .build()?,
     };
     let mut result = BlockTensor::zeros(factors[0].group(), &structure)?;

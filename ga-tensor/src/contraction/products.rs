@@ -2,7 +2,7 @@
 
 use super::renaming::Renaming;
 use crate::BlockTensor;
-use crate::shape::{Image, Key, MAX_AXES, Tiling};
+use crate::shape::{Image, Key, MAX_AXES, Structure, Tiling};
 use ga_core::Equation;
 use std::cmp::Ordering;
 
@@ -15,7 +15,7 @@ pub(super) struct Product<'a> {
     pub second: Option<&'a Image>,
     /// The block of the result that the product adds to.
     pub result: Key,
-    /// How many products this one stands for, itself included.
+    /// How many products this product stands for, itself included.
     pub weight: usize,
     pub multiplications: f64,
 }
@@ -42,7 +42,8 @@ pub(super) struct Products<'a> {
 }
 
 impl<'a> Products<'a> {
-    /// `renamings` is a group. Products that it relates are listed once.
+    /// `renamings` is a group in the mathematical sense. Products that a renaming turns into each other
+    /// are listed once.
     pub fn new<T>(
         step: &Equation,
         factors: &[&'a BlockTensor<T>],
@@ -66,35 +67,24 @@ impl<'a> Products<'a> {
         };
         let indices_of = |term: &str| Vec::from_iter(term.bytes().map(index_of));
         let first_indices = indices_of(&step.operands()[0]);
-        let second_indices = step
-            .operands()
-            .get(1)
-            .map_or(Vec::new(), |term| indices_of(term));
+        let second_indices = match step.operands().get(1) {
+            Some(term) => indices_of(term),
+            None => Vec::new(),
+        };
         let shared = second_indices
             .iter()
             .filter(|index| first_indices.contains(index));
         let shared_indices = Vec::from_iter(shared.copied());
         let renamed = |renaming: &Renaming| {
-            Vec::from_iter(
-                letters
-                    .iter()
-                    .map(|&letter| index_of(renaming.name_for(letter))),
-            )
+            let new_names = letters.iter().map(|&letter| renaming.name_for(letter));
+            Vec::from_iter(new_names.map(index_of))
         };
         let mut renamings = Vec::from_iter(renamings.iter().map(renamed));
         renamings.sort();
         renamings.dedup();
-        let partner = |image: Image| {
-            let mut tiles = Tiles::default();
-            place(&mut tiles, &second_indices, &image.key);
-            let shared = pick(&tiles, &shared_indices);
-            Partner { shared, image }
-        };
-        let partners = factors.get(1).map(|second| {
-            let mut partners = Vec::from_iter(second.structure.allowed().map(partner));
-            partners.sort_by_key(|partner| partner.shared);
-            partners
-        });
+        let partners = factors
+            .get(1)
+            .map(|second| list_partners(&second.structure, &second_indices, &shared_indices));
         Products {
             tilings,
             result_indices: indices_of(step.result()),
@@ -111,25 +101,25 @@ impl<'a> Products<'a> {
     pub fn each(&self, mut visit: impl FnMut(Product)) {
         let mut tiles = Tiles::default();
         for first in &self.first_blocks {
-            place(&mut tiles, &self.first_indices, &first.key);
+            set_tiles(&mut tiles, &self.first_indices, &first.key);
             // A repeated index selects the blocks on the diagonal.
-            if pick(&tiles, &self.first_indices) != first.key {
+            if key_at(&tiles, &self.first_indices) != first.key {
                 continue;
             }
             let Some(partners) = &self.partners else {
                 self.visit_if_least(&tiles, first, None, &mut visit);
                 continue;
             };
-            let shared = pick(&tiles, &self.shared_indices);
+            let shared = key_at(&tiles, &self.shared_indices);
             let later = &partners[partners.partition_point(|partner| partner.shared < shared)..];
             for partner in later.iter().take_while(|partner| partner.shared == shared) {
-                place(&mut tiles, &self.second_indices, &partner.image.key);
+                set_tiles(&mut tiles, &self.second_indices, &partner.image.key);
                 self.visit_if_least(&tiles, first, Some(&partner.image), &mut visit);
             }
         }
     }
 
-    /// Of the products that the renamings relate, the one whose tiles come first stands for all.
+    /// Of the products that the renamings relate, the product whose tiles come first stands for all.
     fn visit_if_least(
         &self,
         tiles: &Tiles,
@@ -138,6 +128,8 @@ impl<'a> Products<'a> {
         visit: &mut impl FnMut(Product),
     ) {
         let own = &tiles[..self.tilings.len()];
+        // The renamings that leave the product as it is. The group's size divided by their number is the
+        // number of distinct related products.
         let mut unchanged = 0;
         for renaming in &self.renamings {
             match renaming.iter().map(|&index| &own[index]).cmp(own) {
@@ -154,21 +146,34 @@ impl<'a> Products<'a> {
         visit(Product {
             first,
             second,
-            result: pick(tiles, &self.result_indices),
+            result: key_at(tiles, &self.result_indices),
             weight: self.renamings.len() / unchanged,
             multiplications: lens.product(),
         });
     }
 }
 
+/// The allowed blocks of the second factor, whose axes have `indices`, sorted by their shared tiles.
+fn list_partners(second: &Structure, indices: &[usize], shared_indices: &[usize]) -> Vec<Partner> {
+    let mut partners = Vec::new();
+    for image in second.allowed() {
+        let mut tiles = Tiles::default();
+        set_tiles(&mut tiles, indices, &image.key);
+        let shared = key_at(&tiles, shared_indices);
+        partners.push(Partner { shared, image });
+    }
+    partners.sort_by_key(|partner| partner.shared);
+    partners
+}
+
 /// Gives each of `indices` the tile that `key` has on its axis.
-fn place(tiles: &mut Tiles, indices: &[usize], key: &Key) {
+fn set_tiles(tiles: &mut Tiles, indices: &[usize], key: &Key) {
     for (&index, &tile) in indices.iter().zip(key) {
         tiles[index] = tile;
     }
 }
 
 /// The key of the block whose axes have `indices`.
-fn pick(tiles: &Tiles, indices: &[usize]) -> Key {
+fn key_at(tiles: &Tiles, indices: &[usize]) -> Key {
     std::array::from_fn(|axis| indices.get(axis).map_or(0, |&index| tiles[index]))
 }

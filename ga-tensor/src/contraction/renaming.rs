@@ -9,7 +9,8 @@ use ga_core::Equation;
 use std::ops::ControlFlow;
 
 /// The new name of each letter that has one so far, by its ASCII code.
-type Names = [Option<u8>; 128];
+type Names = [Option<u8>; ASCII_CODES];
+const ASCII_CODES: usize = 128;
 
 pub(super) struct Renaming {
     names: Names,
@@ -28,23 +29,23 @@ struct Search<'a, T> {
     operands: &'a [&'a BlockTensor<T>],
 }
 
-/// A renaming of the first operands' indices.
+/// A renaming that covers only the indices of the first `done` operands.
 #[derive(Clone, Copy)]
 struct Partial {
     names: Names,
     negates: bool,
     /// The number of operands that are done.
     done: usize,
-    /// A bit for each operand into whose indices an operand has been turned.
-    taken: u32,
+    /// An operand takes the indices of a *target* operand. This has a bit for each target so far.
+    used_targets: u32,
 }
 
 impl Partial {
     const EMPTY: Partial = Partial {
-        names: [None; 128],
+        names: [None; ASCII_CODES],
         negates: false,
         done: 0,
-        taken: 0,
+        used_targets: 0,
     };
 
     /// Also renames `from` to the image of `to`. `None` if that contradicts an earlier name.
@@ -58,9 +59,8 @@ impl Partial {
         for (letter, axis) in from.bytes().zip(permutation.axes()) {
             let name = to.as_bytes()[axis];
             let is_kept = |letter: u8| result.as_bytes().contains(&letter);
-            if *self.names[usize::from(letter)].get_or_insert(name) != name
-                || is_kept(letter) != is_kept(name)
-            {
+            let known_name = *self.names[usize::from(letter)].get_or_insert(name);
+            if known_name != name || is_kept(letter) != is_kept(name) {
                 return None;
             }
         }
@@ -81,16 +81,19 @@ impl<T> Search<'_, T> {
         };
         let terms = self.equation.operands();
         for (number, other) in self.operands.iter().enumerate() {
-            if other.id != operand.id || partial.taken & 1 << number != 0 {
+            let target_bit = 1 << number;
+            let is_used = partial.used_targets & target_bit != 0;
+            if other.id != operand.id || is_used {
                 continue;
             }
             let next = Partial {
                 done: partial.done + 1,
-                taken: partial.taken | 1 << number,
+                used_targets: partial.used_targets | target_bit,
                 ..partial
             };
             for permutation in operand.structure.symmetry().permutations() {
-                let (from, to) = (&terms[partial.done], &terms[number]);
+                let from = &terms[partial.done];
+                let to = &terms[number];
                 if let Some(next) = next.with_names(from, to, permutation, self.equation.result()) {
                     self.complete(next, visit)?;
                 }
@@ -104,7 +107,9 @@ impl<T> Search<'_, T> {
 pub(super) fn all<T>(equation: &Equation, operands: &[&BlockTensor<T>]) -> Vec<Renaming> {
     let result = equation.result();
     let mut renamings = Vec::new();
-    let _ = Search { equation, operands }.complete(Partial::EMPTY, &mut |found| {
+    let search = Search { equation, operands };
+    // The visitor never breaks, so the outcome says nothing.
+    let _ = search.complete(Partial::EMPTY, &mut |found| {
         let new_names = result
             .bytes()
             .filter_map(|letter| found.names[usize::from(letter)]);
@@ -129,9 +134,13 @@ pub(crate) fn proves_symmetry<T>(
     let start = Partial::EMPTY.with_names(result, result, permutation, result);
     let start = start.expect("the result repeats no index");
     // The start has the permutation's sign, which the operands' signs must cancel.
-    let outcome = Search { equation, operands }.complete(start, &mut |found| match found.negates {
-        true => ControlFlow::Continue(()),
-        false => ControlFlow::Break(()),
+    let search = Search { equation, operands };
+    let outcome = search.complete(start, &mut |found| {
+        if found.negates {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
     });
     outcome.is_break()
 }

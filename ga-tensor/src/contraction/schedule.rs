@@ -2,7 +2,7 @@
 //!
 //! The products are lined up by the block that they use of the largest tensor, and the line is cut into
 //! shares of equal cost. That tensor's blocks are dealt to the ranks in the same order. So most products
-//! go to the owner of their largest block, and it is the smaller tensors that travel.
+//! go to the owner of their largest block, and only the smaller tensors travel.
 
 use super::products::{Product, Products};
 use crate::BlockTensor;
@@ -30,6 +30,7 @@ pub(super) struct Job {
     pub weight: f64,
 }
 
+/// The tensor whose blocks order the line of products.
 #[derive(Clone, Copy)]
 enum Largest {
     First,
@@ -59,10 +60,10 @@ impl Structures<'_> {
 
     fn cost(&self, product: &Product, result: &Image) -> f64 {
         let size = |structure: &Structure, image: &Image| structure.cells(image.stored).len();
-        let second = self
-            .second
-            .zip(product.second)
-            .map_or(0, |(structure, image)| size(structure, image));
+        let second = match (self.second, product.second) {
+            (Some(structure), Some(image)) => size(structure, image),
+            _ => 0,
+        };
         let elements = size(self.first, product.first) + second + size(self.result, result);
         product.multiplications + COST_OF_AN_ELEMENT * elements as f64 + COST_OF_A_PRODUCT
     }
@@ -72,12 +73,10 @@ impl Structures<'_> {
             stored: image.stored,
             permutation: image.permutation,
         };
-        let images = [Some(product.first), product.second, Some(result)];
-        let sign: f64 = images
-            .iter()
-            .flatten()
-            .map(|image| image.permutation.sign())
-            .product();
+        let mut sign = product.first.permutation.sign() * result.permutation.sign();
+        if let Some(second) = product.second {
+            sign *= second.permutation.sign();
+        }
         // The projection spreads a product evenly over the distinct images of its block.
         let fixing = self.result.symmetry().fixing(result.key).count();
         let distinct_images = self.result.symmetry_order() / fixing;
@@ -114,6 +113,7 @@ pub(super) fn share<T: Float>(
         .map(|tensor| tensor.structure.keys().len())
         .max();
 
+    // For each place in the line, the cost of all its products.
     let mut costs = vec![0.0; places.unwrap_or(0)];
     let mut outside = None;
     products.each(|product| match structures.result.find(product.result) {
@@ -122,7 +122,7 @@ pub(super) fn share<T: Float>(
         }
         None => outside = Some(product.result),
     });
-    if let Some(key) = outside.filter(|_| refuses_outside) {
+    if refuses_outside && let Some(key) = outside {
         let tiles = &key[..structures.result.ndim()];
         refuse!(
             "the contraction reaches the block {tiles:?}, which the result does not allow: add_projection drops such blocks"
@@ -132,7 +132,9 @@ pub(super) fn share<T: Float>(
     // From here on, each entry is the cost of the line up to the next product of that place.
     let mut total = 0.0;
     for cost in &mut costs {
-        total += std::mem::replace(cost, total);
+        let cost_of_place = *cost;
+        *cost = total;
+        total += cost_of_place;
     }
     let group = result.group();
     let mut jobs = Vec::new();
@@ -142,6 +144,7 @@ pub(super) fn share<T: Float>(
         };
         let cost = structures.cost(&product, &result);
         let before = &mut costs[place_in_line(&product, &result)];
+        // A product goes to the rank whose share of the line holds the product's middle.
         let middle = *before + cost / 2.0;
         *before += cost;
         let rank = (middle / total * group.size() as f64) as usize;
@@ -150,6 +153,7 @@ pub(super) fn share<T: Float>(
         }
     });
     // Ranks start at different blocks, so that they do not all add to the same owner at once.
+    // Each rank starts at its own first block, and the blocks before that block wrap round to the end.
     let first_own = result.owned.start;
     jobs.sort_by_key(|job| job.result.stored.wrapping_sub(first_own));
     Ok(jobs)

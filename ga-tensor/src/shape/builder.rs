@@ -11,6 +11,7 @@ const MAX_TESTED_BLOCKS: usize = 1 << 28;
 
 type Predicate<'a> = Box<dyn Fn(&[usize]) -> bool + 'a>;
 
+/// A permutation as the user gave it, not yet checked.
 struct Declared {
     axes: Vec<usize>,
     negates: bool,
@@ -148,10 +149,12 @@ impl<'a> StructureBuilder<'a> {
         symmetry: &Symmetry,
         mut visit: impl FnMut(Key) -> Result<()>,
     ) -> Result<()> {
-        let least = |key: &Key| symmetry.to_least(key).apply(key);
         if let Some(listed) = &self.listed {
-            return (listed.iter())
-                .try_for_each(|tiles| visit(least(&key_of(&self.tilings, tiles)?)));
+            for tiles in listed {
+                let key = key_of(&self.tilings, tiles)?;
+                visit(symmetry.least_image(&key))?;
+            }
+            return Ok(());
         }
         let counts = Vec::from_iter(self.tilings.iter().map(Tiling::tiles));
         let blocks = counts.iter().copied().fold(1, usize::saturating_mul);
@@ -162,11 +165,9 @@ impl<'a> StructureBuilder<'a> {
         }
         let mut key = [0; MAX_AXES];
         for _ in 0..blocks {
-            if symmetry
-                .permutations()
-                .iter()
-                .all(|each| each.apply(&key) >= key)
-            {
+            let permutations = symmetry.permutations();
+            let is_least = permutations.iter().all(|each| each.apply(&key) >= key);
+            if is_least {
                 visit(key)?;
             }
             advance(&mut key, &counts);
@@ -183,11 +184,13 @@ impl<'a> StructureBuilder<'a> {
                 .all(|is_allowed| is_allowed(&key[..ndim]))
         };
         let is_allowed = allows(key);
-        let mut images = symmetry.permutations()[1..]
+        let mut images = symmetry
+            .permutations_but_identity()
             .iter()
             .map(|each| each.apply(key));
         if let Some(image) = images.find(|image| allows(image) != is_allowed) {
-            let (key, image) = (&key[..ndim], &image[..ndim]);
+            let key = &key[..ndim];
+            let image = &image[..ndim];
             refuse!(
                 "the symmetry relates the blocks {key:?} and {image:?}, but only one is allowed"
             );

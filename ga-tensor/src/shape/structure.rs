@@ -36,7 +36,7 @@ pub(crate) struct Image {
     pub key: Key,
     /// The number of the stored block.
     pub stored: usize,
-    /// It takes the stored block to this block.
+    /// This takes the stored block to this block.
     pub permutation: Permutation,
 }
 
@@ -152,7 +152,7 @@ impl Structure {
         })
     }
 
-    /// The distinct images of a stored block, which is among them.
+    /// The distinct images of a stored block, including the block itself.
     pub(crate) fn images(&self, stored: usize) -> Vec<Image> {
         let image = |&permutation: &Permutation| Image {
             key: permutation.apply(&self.0.stored[stored]),
@@ -174,12 +174,11 @@ impl Structure {
 /// An error unless `tiles` names a block.
 pub(crate) fn key_of(tilings: &[Tiling], tiles: &[usize]) -> Result<Key> {
     let counts = || tilings.iter().map(Tiling::tiles);
-    if tiles.len() != tilings.len()
-        || tiles
-            .iter()
-            .zip(counts())
-            .any(|(&tile, count)| tile >= count)
-    {
+    let is_past_the_end = tiles
+        .iter()
+        .zip(counts())
+        .any(|(&tile, count)| tile >= count);
+    if tiles.len() != tilings.len() || is_past_the_end {
         refuse!(
             "there is no block {tiles:?}: the axes have {:?} tiles",
             Vec::from_iter(counts())
@@ -192,7 +191,9 @@ pub(crate) fn key_of(tilings: &[Tiling], tiles: &[usize]) -> Result<Key> {
 
 impl std::fmt::Debug for Structure {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let (shape, order, blocks) = (self.shape(), self.symmetry_order(), self.keys().len());
+        let shape = self.shape();
+        let order = self.symmetry_order();
+        let blocks = self.keys().len();
         write!(
             out,
             "Structure({shape:?}, symmetry of order {order}, {blocks} stored blocks)"

@@ -25,7 +25,7 @@ pub(crate) fn advance(key: &mut Key, lens: &[usize]) -> bool {
 /// Says that `tensor[self.apply(index)]` is `self.sign() * tensor[index]`, for every index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Permutation {
-    /// It leaves the axes past the tensor's last in place.
+    /// The axes past the tensor's last axis stay in place.
     axes: [u8; MAX_AXES],
     pub negates: bool,
 }
@@ -47,7 +47,8 @@ impl Permutation {
         })
     }
 
-    /// As `ndarray`'s `permuted_axes` takes them. That view of a block is the block at the permuted key.
+    /// The axes as `ndarray`'s `permuted_axes` takes them. A block that is viewed with these axes is the
+    /// block at the permuted key.
     pub fn axes(&self) -> Key {
         self.axes.map(usize::from)
     }
@@ -61,6 +62,7 @@ impl Permutation {
         self.axes.map(|axis| key[usize::from(axis)])
     }
 
+    /// The permutation that applies `self` first, and `next` second.
     fn then(&self, next: &Permutation) -> Permutation {
         Permutation {
             axes: next.axes.map(|axis| self.axes[usize::from(axis)]),
@@ -82,8 +84,8 @@ impl Permutation {
 pub(crate) struct Symmetry(Vec<Permutation>);
 
 impl Symmetry {
-    /// All that follows from `generators`. `None` if some permutation gets both signs, as only a tensor
-    /// of zeros allows.
+    /// All that follows from `generators`. `None` if some permutation gets both signs, which only a
+    /// tensor of zeros allows.
     pub fn generated_by(generators: &[Permutation]) -> Option<Symmetry> {
         let mut found = BTreeMap::from([(Permutation::IDENTITY.axes, Permutation::IDENTITY)]);
         let mut unvisited = vec![Permutation::IDENTITY];
@@ -103,6 +105,10 @@ impl Symmetry {
         &self.0
     }
 
+    pub fn permutations_but_identity(&self) -> &[Permutation] {
+        &self.0[1..]
+    }
+
     pub fn contains(&self, permutation: &Permutation) -> bool {
         self.0.binary_search(permutation).is_ok()
     }
@@ -116,5 +122,10 @@ impl Symmetry {
     pub fn to_least(&self, key: &Key) -> &Permutation {
         let least = self.0.iter().min_by_key(|each| each.apply(key));
         least.expect("a group has the identity")
+    }
+
+    /// The image of the block `key` that is stored.
+    pub fn least_image(&self, key: &Key) -> Key {
+        self.to_least(key).apply(key)
     }
 }

@@ -120,18 +120,21 @@ fn check_count(tiles: usize) -> Result<()> {
 
 /// Nearly equal lengths. Long tiles are multiples of the widest vector where that needs no more tiles.
 fn even_lengths(len: usize, longest: usize) -> Result<Vec<usize>> {
+    /// The elements in the widest vector of `f64`.
     const VECTOR: usize = 8;
     if longest == 0 {
         refuse!("a tile cannot have the length 0");
     }
     let tiles = len.div_ceil(longest);
     check_count(tiles)?;
-    let fits_in_vectors = longest >= 2 * VECTOR && len.div_ceil(longest / VECTOR * VECTOR) == tiles;
+    let longest_in_vectors = longest / VECTOR * VECTOR;
+    let fits_in_vectors = longest >= 2 * VECTOR && len.div_ceil(longest_in_vectors) == tiles;
     let unit = if fits_in_vectors { VECTOR } else { 1 };
     let mut lengths = Vec::new();
     let mut left = len;
     for tiles_left in (1..=tiles).rev() {
-        let length = (left.div_ceil(unit) / tiles_left * unit).min(left);
+        let units = left.div_ceil(unit) / tiles_left;
+        let length = left.min(units * unit);
         lengths.push(length);
         left -= length;
     }
