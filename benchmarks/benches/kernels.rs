@@ -4,7 +4,7 @@ use criterion::{BenchmarkId, Criterion, Throughput};
 use num_complex::Complex;
 use rma_engine::{IoVector, Level, Op, Runtime, Scale, Shape};
 
-/// The bytes from one row of the matrix to the next, and its rows.
+/// The bytes from one row of the matrix to the next.
 const PITCH: usize = 8256;
 const ROWS: usize = 128;
 
@@ -31,7 +31,9 @@ fn main() -> rma_engine::Result<()> {
     let mpi = mpi::initialize().expect("MPI starts once");
     let runtime = Runtime::start(&mpi.world())?;
     let memory = runtime.world().allocate(ROWS * PITCH)?;
-    let (me, remote, mut buffer) = (runtime.rank(), memory.address(0), vec![0_u8; ROWS * PITCH]);
+    let me = runtime.rank();
+    let remote = memory.address(0);
+    let mut buffer = vec![0_u8; ROWS * PITCH];
     let local = buffer.as_mut_ptr();
     // SAFETY: both sides hold that many bytes, and only this thread uses them.
     unsafe { runtime.transfer(Op::Put, local, me, remote, Shape::bytes(ROWS * PITCH), None)? };

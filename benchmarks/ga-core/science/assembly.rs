@@ -23,7 +23,7 @@ fn measure(
     before: f64,
     make: impl FnOnce() -> Result<SparseMatrix<f64>>,
 ) -> Result<()> {
-    // A virtual machine is slow to supply memory that has not been used lately.
+    // A virtual machine is slow to supply memory that has not been used lately, so use some first.
     drop(std::hint::black_box(vec![1_u8; 512 << 20]));
     // This forgets the peak so far.
     std::fs::write("/proc/self/clear_refs", "5")?;
@@ -38,12 +38,12 @@ fn measure(
     Ok(())
 }
 
-/// SplitMix64's last step, as in the script.
+/// A row or column that looks random. This is SplitMix64's last step, as in `benchmarks/sparse.py`.
 fn scattered(number: usize) -> u32 {
     let mut x = (number as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    x = (x ^ x >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    x = (x ^ x >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    ((x ^ x >> 31) % ROWS as u64) as u32
+    x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    ((x ^ (x >> 31)) % ROWS as u64) as u32
 }
 
 fn own_triplets(world: &Group) -> Vec<(u32, u32, f64)> {

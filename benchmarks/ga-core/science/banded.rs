@@ -19,11 +19,17 @@ pub fn product(world: &Group) -> Result<()> {
     let a = BlockTensor::from_shape_fn(world, &band, |_| 1.0)?;
     let b = a.duplicate()?;
     let mut c: BlockTensor<f64> = einsum("ik,kj->ij", (&a, &b))?;
-    let [seconds] = race(world, 9, [&mut || c.add_einsum("ik,kj->ij", 1.0, (&a, &b))])?;
+    const REPEATS: usize = 9;
+    let [seconds] = race(
+        world,
+        REPEATS,
+        [&mut || c.add_einsum("ik,kj->ij", 1.0, (&a, &b))],
+    )?;
 
     let neighbours = |k: usize| (0..TILES).filter(|&i| is_near(i, k)).count();
     let products = (0..TILES).map(|k| neighbours(k).pow(2)).sum::<usize>() * TILE.pow(3);
-    assert_eq!(c.sum()?, 10.0 * products as f64);
+    // `einsum` added the product once, and each repeat added the product again.
+    assert_eq!(c.sum()?, (1 + REPEATS) as f64 * products as f64);
     report(
         world,
         "block-banded product",

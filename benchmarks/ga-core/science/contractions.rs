@@ -43,6 +43,8 @@ const ROWS: &[(&str, &[(&str, usize)])] = &[
     ("abcd->dbca", &[("abcd", 60)]),
 ];
 
+const REPEATS: usize = 7;
+
 const ORBITALS: &[(&str, usize)] = &[("ijkl", 10), ("abcd", 106)];
 
 /// The time of one multiplication and addition in a product of two square matrices.
@@ -50,7 +52,7 @@ pub fn seconds_per_product(world: &Group) -> Result<f64> {
     const SIDE: usize = 2048;
     let a = GlobalArray::from_elem(world, (SIDE, SIDE), 1.0)?;
     let mut square = a.duplicate()?;
-    let [seconds] = race(world, 7, [&mut || square.gemm(1.0, &a, &a, 0.0)])?;
+    let [seconds] = race(world, REPEATS, [&mut || square.gemm(1.0, &a, &a, 0.0)])?;
     Ok(seconds / (SIDE as f64).powi(3))
 }
 
@@ -62,10 +64,11 @@ pub fn all(world: &Group) -> Result<()> {
     }
     let only = std::env::var("ONLY").ok();
     for &(spec, lengths) in ROWS {
-        if only
-            .as_ref()
-            .is_none_or(|only| only.split(' ').any(|it| it == spec))
-        {
+        let is_wanted = match &only {
+            Some(only) => only.split(' ').any(|wanted| wanted == spec),
+            None => true,
+        };
+        if is_wanted {
             one_row(world, spec, lengths, seconds_per_product)?;
         }
     }
@@ -79,11 +82,9 @@ fn one_row(
     seconds_per_product: f64,
 ) -> Result<()> {
     let len_of = |letter| {
-        lengths
-            .iter()
-            .find(|group| group.0.contains(letter))
-            .expect("a length")
-            .1
+        let group = lengths.iter().find(|(letters, _)| letters.contains(letter));
+        let &(_, len) = group.expect("a length");
+        len
     };
     let shape_of = |term: &str| Vec::from_iter(term.chars().map(len_of));
     let equation = ga_core::Equation::parse(spec)?;
@@ -95,27 +96,25 @@ fn one_row(
     let mut result = GlobalArray::zeros(world, shape_of(equation.result()))?;
     let mut filled = result.duplicate()?;
 
-    let [seconds, pass] = race(
-        world,
-        7,
-        [
-            &mut || match &factors[..] {
-                [a, b] => result.contract(spec, 1.0, a, b, 0.0),
-                _ => result.add_einsum(spec, 1.0 / 7.0, &factors[0]),
-            },
-            &mut || {
-                factors
-                    .iter()
-                    .try_for_each(|factor| factor.sum().map(drop))?;
-                filled.fill(1.0)
-            },
-        ],
-    )?;
+    let mut contract = || match &factors[..] {
+        [a, b] => result.contract(spec, 1.0, a, b, 0.0),
+        // The repeats together add the factor once.
+        _ => result.add_einsum(spec, 1.0 / REPEATS as f64, &factors[0]),
+    };
+    let mut pass_over_operands = || {
+        for factor in &factors {
+            factor.sum()?;
+        }
+        filled.fill(1.0)
+    };
+    let [seconds, pass] = race(world, REPEATS, [&mut contract, &mut pass_over_operands])?;
 
     let letters = || ('a'..='z').filter(|&letter| spec.contains(letter));
     let is_summed = |letter: &char| !equation.result().contains(*letter);
     let terms_of_a_sum: usize = letters().filter(is_summed).map(len_of).product();
-    for found in [result.min()?.0, result.max()?.0] {
+    let (least, _) = result.min()?;
+    let (greatest, _) = result.max()?;
+    for found in [least, greatest] {
         assert!(
             (found / terms_of_a_sum as f64 - 1.0).abs() < 1e-12,
             "{spec}"

@@ -19,11 +19,13 @@ struct Integrals {
     ovov: Tensor,
     ovvv: Tensor,
     vvvv: Tensor,
+    /// 2 (kc|ld) - (kd|lc)
     l: Tensor,
 }
 
 pub fn iteration(world: &Group) -> Result<()> {
-    let (o, v) = (OCCUPIED, VIRTUALS);
+    let o = OCCUPIED;
+    let v = VIRTUALS;
     let tensor = |shape| Tensor::from_elem(world, shape, 1e-3);
     let g = Integrals {
         oooo: tensor([o, o, o, o])?,

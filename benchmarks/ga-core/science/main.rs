@@ -30,27 +30,31 @@ fn race<const N: usize>(
             seconds.push(world.all_reduce(start.elapsed().as_secs_f64(), f64::max)?);
         }
     }
-    Ok(seconds.map(|mut seconds| {
-        *seconds
-            .select_nth_unstable_by(repeats / 2, f64::total_cmp)
-            .1
-    }))
+    Ok(seconds.map(median))
 }
 
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// Prints our seconds beside the other contender's seconds.
 fn report(world: &Group, row: &str, [ours, other]: [f64; 2]) {
     if world.rank() == 0 {
-        let (ours, other, ratio) = (ours * 1e3, other * 1e3, other / ours);
+        let ratio = other / ours;
+        let ours = ours * 1e3;
+        let other = other * 1e3;
         println!("{row:<24} {ours:9.3} ms, against {other:9.3} ms: {ratio:.2} times as fast");
     }
 }
 
-/// Small whole numbers, so that sums are exact in any order.
+/// Whole numbers from -3 to 3, so that sums are exact in any order.
 fn pattern(indices: &[usize]) -> f64 {
-    (indices
-        .iter()
-        .fold(7, |hash, index| (hash * 31 + index) % 1009)
-        % 7) as f64
-        - 3.0
+    let mut hash = 7;
+    for index in indices {
+        hash = (hash * 31 + index) % 1009;
+    }
+    (hash % 7) as f64 - 3.0
 }
 
 fn main() -> Result<()> {
@@ -71,15 +75,17 @@ fn main() -> Result<()> {
         #[cfg(feature = "scalapack")]
         ("eigh", solvers::eigh),
     ];
-    let (world, wanted) = (ga_core::init()?, Vec::from_iter(std::env::args().skip(1)));
-    let names = Vec::from_iter(groups.iter().map(|group| group.0.to_owned()));
+    let world = ga_core::init()?;
+    let wanted = Vec::from_iter(std::env::args().skip(1));
+    let names = Vec::from_iter(groups.iter().map(|&(name, _)| name.to_owned()));
     assert!(
         wanted.iter().all(|name| names.contains(name)),
         "the groups are {names:?}"
     );
-    let chosen = |(name, _): &&Rows| wanted.is_empty() || wanted.iter().any(|it| it == name);
-    groups
-        .iter()
-        .filter(chosen)
-        .try_for_each(|(_, rows)| rows(&world))
+    for (name, run_rows) in groups {
+        if wanted.is_empty() || wanted.iter().any(|argument| argument == name) {
+            run_rows(&world)?;
+        }
+    }
+    Ok(())
 }

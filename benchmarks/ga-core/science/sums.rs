@@ -12,14 +12,9 @@ pub fn sums(world: &Group) -> Result<()> {
                 .map(|block| block.view().slice(s![.., ..columns]).sum())
                 .sum()
         };
-        let seconds = race(
-            world,
-            11,
-            [
-                &mut || a.slice(s![.., ..columns])?.sum().map(drop),
-                &mut || world.sum(a.local(own_sum)?).map(drop),
-            ],
-        )?;
+        let mut ours = || a.slice(s![.., ..columns])?.sum().map(drop);
+        let mut by_hand = || world.sum(a.local(own_sum)?).map(drop);
+        let seconds = race(world, 11, [&mut ours, &mut by_hand])?;
         report(world, row, seconds);
     }
     let cyclic = GlobalArray::from_elem(
@@ -32,13 +27,9 @@ pub fn sums(world: &Group) -> Result<()> {
         ("sum_axis(0), cyclic", &cyclic, 0),
         ("sum_axis(1), cyclic", &cyclic, 1),
     ] {
-        let seconds = race(
-            world,
-            5,
-            [&mut || a.sum_axis(Axis(axis)).map(drop), &mut || {
-                a.fold_axis(Axis(axis), 0.0, |sum, x| sum + x).map(drop)
-            }],
-        )?;
+        let mut by_sum = || a.sum_axis(Axis(axis)).map(drop);
+        let mut by_fold = || a.fold_axis(Axis(axis), 0.0, |sum, x| sum + x).map(drop);
+        let seconds = race(world, 5, [&mut by_sum, &mut by_fold])?;
         report(world, row, seconds);
     }
     Ok(())
