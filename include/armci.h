@@ -164,7 +164,7 @@ int ARMCI_Put_flag(void *src, void *dst, int bytes, int *flag, int value, int pr
 int PARMCI_Put_flag(void *src, void *dst, int bytes, int *flag, int value, int proc);
 
 /*
- The number of ranks in a domain. Here and below, a negative id names this rank's own.
+ The number of ranks in a domain. Here and below, a negative id names this rank's domain.
  */
 int armci_domain_nprocs(armci_domain_t kind, int id);
 
@@ -212,7 +212,7 @@ int ARMCI_Uses_shm_grp(struct ARMCI_Group *_group);
 int PARMCI_Uses_shm_grp(struct ARMCI_Group *_group);
 
 /*
- Makes a group from ranks of the default group. Collective over those listed, and local for others.
+ Makes a group from ranks of the default group. Collective over the listed ranks, and local for others.
  */
 void ARMCI_Group_create(int size, int *ranks, struct ARMCI_Group *group);
 void PARMCI_Group_create(int size, int *ranks, struct ARMCI_Group *group);
@@ -272,13 +272,13 @@ void ARMCI_INIT_HANDLE(armci_hdl_t *handle);
 void PARMCI_INIT_HANDLE(armci_hdl_t *handle);
 
 /*
- Lets a handle take many operations. Every handle can, so it is left as it is.
+ Lets a handle take many operations. Every handle already can, so this does nothing.
  */
 void ARMCI_SET_AGGREGATE_HANDLE(armci_hdl_t *_handle);
 void PARMCI_SET_AGGREGATE_HANDLE(armci_hdl_t *_handle);
 
 /*
- Undoes ARMCI_SET_AGGREGATE_HANDLE, and so also leaves the handle as it is.
+ Undoes ARMCI_SET_AGGREGATE_HANDLE, so this also does nothing.
  */
 void ARMCI_UNSET_AGGREGATE_HANDLE(armci_hdl_t *_handle);
 void PARMCI_UNSET_AGGREGATE_HANDLE(armci_hdl_t *_handle);
@@ -290,7 +290,7 @@ int ARMCI_Wait(armci_hdl_t *handle);
 int PARMCI_Wait(armci_hdl_t *handle);
 
 /*
- Returns 0 if the handle's operations are locally complete, and otherwise drives them on.
+ Returns 0 if the handle's operations are locally complete. Otherwise advances them, and returns 1.
  */
 int ARMCI_Test(armci_hdl_t *handle);
 int PARMCI_Test(armci_hdl_t *handle);
@@ -363,7 +363,8 @@ int ARMCI_Initialized(void);
 int PARMCI_Initialized(void);
 
 /*
- Matches one Init. The last is collective and frees all memory, groups and mutexes. MPI goes on.
+ Matches one Init. The last Finalize is collective, and frees all memory, groups and mutexes.
+ MPI keeps running.
  */
 int ARMCI_Finalize(void);
 int PARMCI_Finalize(void);
@@ -388,7 +389,7 @@ void PARMCI_Set_shm_limit(unsigned long bytes);
 
 /*
  Allocates on every rank, and stores each rank's address, or NULL for size 0. Collective over the
- world. If it does not fit, every rank prints why and returns nonzero.
+ world. If the memory does not fit, every rank prints why and returns nonzero.
  */
 int ARMCI_Malloc(void **ptrs, armci_size_t bytes);
 int PARMCI_Malloc(void **ptrs, armci_size_t bytes);
@@ -406,7 +407,8 @@ int ARMCI_Free(void *ptr);
 int PARMCI_Free(void *ptr);
 
 /*
- As ARMCI_Free, over the group that allocated it, even if that is freed, or one with the same ranks.
+ As ARMCI_Free, over the group that made the allocation, or over any group with the same ranks.
+ The group that made the allocation may have been freed.
  */
 int ARMCI_Free_group(void *ptr, struct ARMCI_Group *group);
 int PARMCI_Free_group(void *ptr, struct ARMCI_Group *group);
@@ -466,7 +468,7 @@ int ARMCI_Create_mutexes(int count);
 int PARMCI_Create_mutexes(int count);
 
 /*
- Frees those mutexes. Collective over the world.
+ Frees the mutexes that ARMCI_Create_mutexes made. Collective over the world.
  */
 int ARMCI_Destroy_mutexes(void);
 int PARMCI_Destroy_mutexes(void);
@@ -478,7 +480,8 @@ void ARMCI_Lock(int mutex, int proc);
 void PARMCI_Lock(int mutex, int proc);
 
 /*
- Completes this rank's operations at every target, and matches one lock. The last releases the mutex.
+ Completes this rank's operations at every target, and undoes one ARMCI_Lock. The mutex is released
+ once every lock of its holder has been undone.
  */
 void ARMCI_Unlock(int mutex, int proc);
 void PARMCI_Unlock(int mutex, int proc);
@@ -537,7 +540,8 @@ void armci_write_strided(void *patch, int levels, int *strides, int *counts, cha
 void armci_read_strided(void *patch, int levels, int *strides, int *counts, char *buffer);
 
 /*
- Atomically adds step to *prem on proc, or replaces it by *ploc. Stores what it held in *ploc.
+ Atomically adds step to *prem on proc, or replaces *prem by *ploc. Stores the earlier value of
+ *prem in *ploc.
  */
 int ARMCI_Rmw(int op, void *ploc, void *prem, int step, int proc);
 int PARMCI_Rmw(int op, void *ploc, void *prem, int step, int proc);
@@ -627,7 +631,7 @@ int ARMCI_GetV(struct armci_giov_t *iov, int len, int proc);
 int PARMCI_GetV(struct armci_giov_t *iov, int len, int proc);
 
 /*
- As ARMCI_Acc, for lists of segments. A destination that is named twice gets both.
+ As ARMCI_Acc, for lists of segments. A destination that is named twice gets both additions.
  */
 int ARMCI_AccV(int datatype, void *scale, struct armci_giov_t *iov, int len, int proc);
 int PARMCI_AccV(int datatype, void *scale, struct armci_giov_t *iov, int len, int proc);

@@ -32,7 +32,7 @@ int ARMCIX_Group_split(ARMCI_Group *parent, int color, int key, ARMCI_Group *gro
 int ARMCIX_Group_dup(ARMCI_Group *parent, ARMCI_Group *group);
 
 /*
- As ARMCI_Create_mutexes, over a group. Returns NULL on every member if they do not fit.
+ As ARMCI_Create_mutexes, over a group. Returns NULL on every member if the mutexes do not fit.
  */
 armcix_mutex_hdl_t ARMCIX_Create_mutexes_hdl(int count, ARMCI_Group *group);
 

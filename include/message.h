@@ -72,12 +72,12 @@ void armci_msg_bcast_scope(int scope, void *buffer, int len, int root);
 void armci_msg_group_bcast_scope(int scope, void *buffer, int len, int root, ARMCI_Group *group);
 
 /*
- Copies len bytes from the first rank of this domain to its others.
+ Copies len bytes from the first rank of this domain to the domain's other ranks.
  */
 void armci_msg_clus_brdcst(void *buffer, int len);
 
 /*
- Copies len bytes from root to the group's ranks in this domain, however many they are.
+ Copies len bytes from root to the group's ranks in this domain. The count of ranks is ignored.
  */
 void armci_grp_clus_brdcst(void *buffer, int len, int root, int _ranks, ARMCI_Group *group);
 
@@ -138,7 +138,7 @@ void armci_msg_snd(int tag, void *buffer, int len, int to);
 void armci_msg_rcv(int tag, void *buffer, int room, int *len, int from);
 
 /*
- As armci_msg_rcv, from any rank, which it returns.
+ As armci_msg_rcv, from any rank. Returns the sender's world rank.
  */
 int armci_msg_rcvany(int tag, void *buffer, int room, int *len);
 

@@ -1,7 +1,7 @@
-//! Files that release 0.1.0 wrote, which every later release must still read.
+//! Files that earlier releases wrote, which every later release must still read.
 //!
-//! The files in `files/` never change. They are three saved arrays, and the profile of a C program
-//! that ran as three ranks on two hosts.
+//! The files in `files/` never change. They are three saved arrays, a checkpoint, and the profile of
+//! a C program that ran as three ranks on two hosts.
 
 use ga_core::prelude::*;
 use harness::{Job, on_ranks, root, run_tool, scratch};
@@ -34,6 +34,18 @@ fn saved_arrays_load() {
         assert_file_holds(&world, "matrix.npy", matrix);
         assert_file_holds(&world, "cube.npy", cube);
         assert_file_holds(&world, "wave.npy", wave);
+    });
+}
+
+#[test]
+fn checkpoint_loads() {
+    on_ranks([Job::ranks(2)], || {
+        let world = ga_core::init().unwrap();
+        let mut saved = NpzReader::open(&world, file("checkpoint.npz")).unwrap();
+        let matrix = saved.load::<f64, Ix2>("matrix").unwrap();
+        let expected = Array::from_shape_fn((3, 4), |(i, j)| i as f64 - j as f64 / 4.0);
+        assert_eq!(matrix.to_array().unwrap(), expected);
+        assert_eq!(saved.scalar::<i64>("step").unwrap(), 7);
     });
 }
 
