@@ -81,7 +81,7 @@ def compare(example: str, science: str, folder: Path) -> None:
         for name, runs in outputs.items():
             times = [[float(seconds) for seconds in re.findall(pattern, run)] for run in runs]
             if times[0]:
-                seconds = statistics.median(map(statistics.median, times))
+                seconds = statistics.median(statistics.median(run) for run in times)
                 print(f"{work:10} {name:22} {seconds:7.3f} s")
     print(f"peak memory of all ranks: {peak_mebibytes(commands['symmetric, one host']):.0f} MiB")
 
