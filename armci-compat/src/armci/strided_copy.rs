@@ -14,7 +14,8 @@ enum Direction {
 /// Copies between a patch of local memory and a contiguous buffer.
 ///
 /// # Safety
-/// The arrays have an entry for each level, and `buffer` has the size of the patch.
+/// `strides` has `levels` entries. `counts` has `levels + 1`, of which the first is a row's bytes.
+/// `buffer` has the size of the patch.
 unsafe fn copy_patch(
     call: Call,
     direction: Direction,

@@ -112,7 +112,8 @@ impl Storage {
         })
     }
 
-    /// The rank at `position` in the grid, and the address of its first cell.
+    /// The rank at `position` in the grid, and the address of its first cell. `position` must be below
+    /// the grid's size, which is not checked.
     #[inline(always)]
     pub fn base(&self, position: usize) -> Remote {
         let rank = self.distribution.rank_at(position);

@@ -13,7 +13,7 @@ use std::fmt;
 pub struct Origin(Option<Box<str>>);
 
 impl Origin {
-    /// The call that this thread is in.
+    /// The outermost call that this thread is in, if any, as in "sum at src/main.rs:12:5".
     #[cold]
     pub(crate) fn here() -> Origin {
         Origin(Call::current().map(String::into_boxed_str))

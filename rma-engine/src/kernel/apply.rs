@@ -110,7 +110,8 @@ impl Kernels {
         );
     }
 
-    /// With no `locks`, the remote side is private memory.
+    /// Carries out a strided transfer, plane by plane, with no fences. Only an accumulate uses `locks`,
+    /// so a put or a get passes `None`, whether its remote side is shared or private.
     #[inline(never)]
     pub(crate) unsafe fn planes(
         &self,

@@ -82,7 +82,8 @@ impl<T: Element> Window<T> {
 
     /// Frees the window and its memory. Collective.
     ///
-    /// If it fails, as when another member is in a different collective call, both are leaked.
+    /// If it fails before MPI frees the window, as when another member is in a different collective
+    /// call, both are leaked. A member that is in a fence, or waits on another window, ends the job.
     pub fn free(self) -> Result<()> {
         self.view.handles.free(Freeing::Explicit)
     }

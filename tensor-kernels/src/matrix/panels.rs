@@ -153,7 +153,7 @@ impl<T: Number, S: Simd> Block<'_, T, S> {
         }
     }
 
-    /// Multiplies a panel of rows by a panel of columns, and adds the product to `target`.
+    /// Sets `target` to `alpha * rows * columns + beta * target`, with the factors of `self.scaling`.
     ///
     /// # Safety
     /// The panels and their target are this block's, and a packed panel has been filled.

@@ -36,7 +36,8 @@ pub(super) struct Shape {
     /// Whether to pack even those panels of rows that are contiguous.
     pub packs_rows: bool,
     pub packs_columns: bool,
-    /// Whether the streamed factor comes from beyond the cache.
+    /// Whether to prefetch the streamed factor's next panel. That factor must span more than
+    /// `COMPACT_BYTES`. Streamed rows must also be contiguous, and streamed columns be read in place.
     pub prefetches: bool,
     /// The bytes of each factor if it is compact and has no gaps, and otherwise 0. They are prefetched at once.
     pub dense_bytes_of_a: usize,
