@@ -18,6 +18,9 @@ const WHOLE_LINES: usize = 16;
 /// A tile ends where an operand's block does, so that the operand can be read in place. A block that
 /// is shorter than this is copied instead, because short tiles multiply slowly.
 const SHORTEST_IN_PLACE: usize = 32;
+/// The same for an operand of less than a quarter of the largest operand's size. Copying such an
+/// operand costs less than cutting the largest operand's memory into short stretches.
+const SHORTEST_IN_PLACE_IF_SMALL: usize = 256;
 
 /// A tile's values of one index. In the stationary operand these values follow each other in memory.
 pub(super) type Band = Ranges;
@@ -163,12 +166,19 @@ impl Contraction<'_> {
     /// How many values of index number `index`, from `start` on, lie in one block of each operand that is
     /// worth reading in place.
     fn run_in_place(&self, index: usize, start: usize) -> usize {
+        let sizes = self.operands.map(|operand| operand.selection.len());
+        let largest = sizes.into_iter().max().unwrap_or(0);
         let mut shortest = usize::MAX;
         for (operand, axis) in self.operands.iter().zip(self.indices[index].axes) {
             let Some(axis) = axis else { continue };
             let distribution = &operand.storage.distribution;
             let (run, _owner) = distribution.run_in_block(&operand.selection, axis, start);
-            if run >= SHORTEST_IN_PLACE {
+            let least_run = if operand.selection.len() < largest / 4 {
+                SHORTEST_IN_PLACE_IF_SMALL
+            } else {
+                SHORTEST_IN_PLACE
+            };
+            if run >= least_run {
                 shortest = shortest.min(run);
             }
         }
