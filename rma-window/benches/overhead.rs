@@ -30,7 +30,8 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
 fn row(name: &str, mut raw: impl FnMut(), mut safe: impl FnMut()) {
     let typical = median((0..9).map(|_| time(20, &mut raw)));
     let calls = (RUN_NANOSECONDS / typical).max(10.0) as u32;
-    let (start, mut runs) = (Instant::now(), Vec::new());
+    let start = Instant::now();
+    let mut runs = Vec::new();
     while start.elapsed() < TIME_PER_ROW {
         runs.push((time(calls, &mut raw), time(calls, &mut safe)));
         let safe_first = time(calls, &mut safe);
@@ -51,12 +52,16 @@ fn row(name: &str, mut raw: impl FnMut(), mut safe: impl FnMut()) {
 }
 
 fn rows(flavor: &str, epoch: &Passive<i64>) {
-    let (window, long) = (epoch.as_raw(), i64::equivalent_datatype().as_raw());
+    let window = epoch.as_raw();
+    let long = i64::equivalent_datatype().as_raw();
     // Both forms read their target from memory, so that no check is optimised away.
     let place = (1, 0usize);
     let target = || *black_box(&place);
-    let (one, mut raw_result, mut result) = (1i64, 0i64, 0i64);
-    let (from, to) = ((&raw const one).cast(), (&raw mut raw_result).cast());
+    let one = 1i64;
+    let mut raw_result = 0i64;
+    let mut result = 0i64;
+    let from = (&raw const one).cast();
+    let to = (&raw mut raw_result).cast();
 
     macro_rules! compare {
         ($name:literal, |$rank:ident, $at:ident| $raw:expr, |$batch:ident| $safe:expr) => {

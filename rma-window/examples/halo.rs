@@ -14,8 +14,10 @@ fn advance(cells: &[u64]) -> Vec<u64> {
 pub(crate) fn main() -> Result<()> {
     let universe = mpi::initialize().expect("MPI is not yet running");
     let world = universe.world();
-    let (rank, ranks) = (world.rank(), world.size());
-    let (left, right) = ((rank + ranks - 1) % ranks, (rank + 1) % ranks);
+    let rank = world.rank();
+    let ranks = world.size();
+    let left = (rank + ranks - 1) % ranks;
+    let right = (rank + 1) % ranks;
 
     // The window holds the halo: the left neighbour's last cell, and the right neighbour's first.
     let mut halo = Window::<u64>::allocate(&world, 2, MemoryLayout::System, &Hints::default())?;

@@ -50,7 +50,8 @@ pub(crate) fn main() -> Result<()> {
         for number in 0..NODES_PER_RANK {
             let node = epoch.attach(vec![END, 100 * rank as u64 + number])?;
             epoch.sync()?;
-            let (new, mut tail) = (link(rank, node.address()), END);
+            let new = link(rank, node.address());
+            let mut tail = END;
             epoch.batch(Flush::All, |batch| {
                 batch.fetch_and_op(&new, &mut tail, word(head, 1), op::Replace)
             })?;
@@ -58,7 +59,8 @@ pub(crate) fn main() -> Result<()> {
         }
         epoch.flush_collective()?;
 
-        let (mut values, mut next) = (Vec::new(), head);
+        let mut values = Vec::new();
+        let mut next = head;
         while next != END {
             let mut node = [0; 2];
             epoch.batch(Flush::LocalAll, |batch| batch.get(&mut node, word(next, 0)))?;

@@ -8,7 +8,8 @@ const ITEMS: i32 = 5;
 pub(crate) fn main() -> Result<()> {
     let universe = mpi::initialize().expect("MPI is not yet running");
     let world = universe.world();
-    let (rank, last) = (world.rank(), world.size() - 1);
+    let rank = world.rank();
+    let last = world.size() - 1;
     let mut inbox = Window::<i32>::allocate(&world, 1, MemoryLayout::System, &Hints::default())?;
     let everyone = inbox.group()?;
 

@@ -89,7 +89,8 @@ impl Group {
     /// ```
     /// # use ga_core::prelude::*;
     /// # let world = ga_core::init()?;
-    /// let (half, even) = (world.split(world.rank() % 2)?, world.rank() % 2 == 0);
+    /// let half = world.split(world.rank() % 2)?;
+    /// let even = world.rank() % 2 == 0;
     /// let part = GlobalArray::from_elem(&half, 5, if even { 1.0 } else { 2.0 })?;
     /// let mut all = GlobalArray1::zeros(&world, 5)?;
     /// world.copy(even.then_some(&*part), Some(&mut *all))?;

@@ -42,7 +42,8 @@ impl Group {
     /// # use ga_core::prelude::*;
     /// # let world = ga_core::init()?;
     /// let a = GlobalArray::from_elem(&world, (8, 8), 1.0)?;
-    /// let (mut top, mut bottom) = (Array1::zeros(8), Array1::zeros(8));
+    /// let mut top = Array1::zeros(8);
+    /// let mut bottom = Array1::zeros(8);
     /// let sum = world.scope(|scope| {
     ///     let first = scope.get_into(&a, s![0, ..], top.view_mut())?;
     ///     let second = scope.get_into(&a, s![7, ..], bottom.view_mut())?;

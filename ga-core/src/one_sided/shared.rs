@@ -16,7 +16,8 @@ use rma_engine::Call;
 /// # use ga_core::prelude::*;
 /// # let world = ga_core::init()?;
 /// let mut counts = GlobalArray1::zeros(&world, 4)?;
-/// let (shared, tasks) = (counts.shared(), world.task_counter(100)?);
+/// let shared = counts.shared();
+/// let tasks = world.task_counter(100)?;
 /// std::thread::scope(|scope| {
 ///     for _ in 0..3 {
 ///         scope.spawn(|| {
