@@ -12,15 +12,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 type Modules = BTreeMap<Path, Module>;
 
-/// The first module on the way along `path`, from `at`, that is not `user` or around it. So it
-/// follows the re-exports of the crate's root and of the user's own folders.
+/// Follows `path` from the module `at`, and returns the first module on the way that is neither
+/// `user` nor an ancestor of `user`. So re-exports are followed in the crate's root and in the
+/// folders that contain `user`. Gives up after `hops` steps.
 fn leads_to(modules: &Modules, user: &Path, at: &Path, path: &[String], hops: u32) -> Option<Path> {
     if !user.starts_with(at) {
         return Some(at.clone());
     }
-    let ((word, rest), hops) = (path.split_first()?, hops.checked_sub(1)?);
+    let (word, rest) = path.split_first()?;
+    let hops = hops.checked_sub(1)?;
     let go = |at: &[String], path: &[String]| leads_to(modules, user, &at.to_vec(), path, hops);
-    let (module, child) = (&modules[at], [&at[..], &path[..1]].concat());
+    let module = &modules[at];
+    let child = [&at[..], &path[..1]].concat();
     match word.as_str() {
         "crate" => go(&[], rest),
         "self" => go(at, rest),
@@ -46,7 +49,8 @@ fn layer(root: &str, name: &str) -> Option<usize> {
 
 /// Whether a chain of imports leads from `from` to `to`.
 fn connects(imports: &BTreeSet<(Path, Path)>, from: &Path, to: &Path) -> bool {
-    let (mut seen, mut unvisited) = (BTreeSet::new(), vec![from]);
+    let mut seen = BTreeSet::new();
+    let mut unvisited = vec![from];
     while let Some(at) = unvisited.pop() {
         let used = imports.iter().filter(|import| import.0 == *at);
         unvisited.extend(
@@ -59,8 +63,10 @@ fn connects(imports: &BTreeSet<(Path, Path)>, from: &Path, to: &Path) -> bool {
 
 /// Every breach of the rules, in the crate whose root is the file `root`.
 fn breaches(files: Files, root: &str) -> BTreeSet<String> {
-    let (modules, text) = (modules::read(files, root), files(root).unwrap());
-    let (mut found, mut siblings) = (BTreeSet::new(), BTreeSet::new());
+    let modules = modules::read(files, root);
+    let text = files(root).unwrap();
+    let mut found = BTreeSet::new();
+    let mut siblings = BTreeSet::new();
     for glob in &modules[&Path::new()].globs {
         found.insert(format!(
             "{root} hides its re-exports in {}::*",
@@ -72,7 +78,8 @@ fn breaches(files: Files, root: &str) -> BTreeSet<String> {
             let Some(used) = leads_to(&modules, user, user, path, 32) else {
                 continue;
             };
-            // A module may use its own children, and what stands in one file is one unit.
+            // A module may use its own children. An inline module counts as part of its parent's
+            // file, so its imports are not checked against that file.
             let Some(from) = user.get(..used.len()).filter(|&from| !modules[from].inline) else {
                 continue;
             };
@@ -144,7 +151,8 @@ fn the_command() {
     check("src", "main.rs");
 }
 
-/// The breaches of a sound crate, once `code` is added to its file `low/b.rs`.
+/// Adds `code` to the file `low/b.rs` of a small crate that keeps the rules. Returns the breaches
+/// that result.
 fn planted(code: &str) -> Vec<String> {
     let files = BTreeMap::from([
         (

@@ -28,7 +28,8 @@ use protocol::mailbox::{Mailbox, Receiver, Sender};
 use protocol::queue_lock::{self, Cells};
 use protocol::stripes::{Stripes, covering};
 
-/// A number on which loom reports any two accesses that are not ordered.
+/// A number with no synchronisation of its own. loom reports any two accesses to it that are not
+/// ordered.
 #[derive(Default)]
 struct Plain(UnsafeCell<usize>);
 
@@ -92,7 +93,8 @@ impl Peers for Member<'_> {
     }
 
     fn exchange(&mut self, peer: usize, send: Option<&[u8]>, receive: Option<&mut [u8]>) {
-        let ((sender, receiver), mut word) = (&mut self.post, [0]);
+        let (sender, receiver) = &mut self.post;
+        let mut word = [0];
         while send.is_some_and(|data| !sender.try_send(&self.inboxes[peer], 0, &[data[0].into()])) {
             yield_now();
         }
@@ -138,8 +140,9 @@ fn the_barrier_publishes_plain_stores_round_after_round() {
 fn a_full_mailbox_loses_no_letter() {
     explore::<Box<Mailbox>>(
         |mailbox, me| {
-            let (mut sender, mut receiver, mut word) =
-                (Sender::default(), Receiver::default(), [0]);
+            let mut sender = Sender::default();
+            let mut receiver = Receiver::default();
+            let mut word = [0];
             for letter in 1..=8 {
                 while !(if me == 0 {
                     sender.try_send(mailbox, 0, &[letter])

@@ -1,4 +1,4 @@
-//! Our headers and archive against those of Debian's `libarmci-mpi-dev`.
+//! Compares our headers and archive with those of Debian's `libarmci-mpi-dev`.
 
 use crate::programs::{PREFIX, debian_archive};
 use harness::{compile, mpicc, run_tool, scratch};
@@ -29,7 +29,8 @@ fn archive_has_every_function_of_debians() {
     let Some(debian) = debian_archive("armci") else {
         return;
     };
-    let (theirs, ours) = (functions(debian), functions(PREFIX.join("lib/libarmci.a")));
+    let theirs = functions(debian);
+    let ours = functions(PREFIX.join("lib/libarmci.a"));
     assert!(theirs.len() > 150, "nm found only {theirs:?}");
     for (name, weak) in theirs {
         assert!(ours.contains_key(&name), "{name} is missing");
@@ -45,7 +46,8 @@ fn sizes_offsets_and_constants_equal_debians() {
     let source = "tests/armci/layout.c";
     let theirs = compile("layout-debian", [source]);
     let ours = compile("layout", [source, &our_headers()]);
-    let [theirs, ours] = [theirs, ours].map(|program| run_tool(&mut Command::new(program)));
+    let theirs = run_tool(&mut Command::new(theirs));
+    let ours = run_tool(&mut Command::new(ours));
     assert!(ours.contains("sizeof(armci_hdl_t) = 8\n"), "{ours}");
     assert_eq!(ours, theirs);
 }

@@ -1,5 +1,5 @@
 //! `libarmci-comex.a`, and what happens when a program links the wrong one of the two libraries.
-//! `make test-ga` runs the tests of Global Arrays itself on it.
+//! `make test-ga` runs Global Arrays' own tests on `libarmci-comex.a`.
 
 use crate::global_arrays;
 use crate::programs::{PREFIX, ours};
@@ -12,7 +12,7 @@ fn archive() -> String {
     format!("{}/lib/libarmci-comex.a", PREFIX.display())
 }
 
-/// What the linker prints when it fails.
+/// Links `source` to `libraries`, which must fail. Returns what the linker printed.
 fn failed_link(source: &str, libraries: Vec<String>) -> String {
     let mut compiler = mpicc();
     compiler.current_dir(root()).arg(source).args(libraries);

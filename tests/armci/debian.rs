@@ -1,11 +1,12 @@
-//! The same cases on Debian's ARMCI-MPI, which shows that they test ARMCI and not our quirks.
+//! Runs our ARMCI cases on Debian's ARMCI-MPI. Passing there shows that the cases test ARMCI, and
+//! not the quirks of our library.
 
 use crate::programs::{debian_archive, pass, sources, with_runner};
 use harness::{Job, Mpi};
 
-/// The cases that ARMCI-MPI 0.3.1 does not pass, each with what it does instead.
+/// The cases that ARMCI-MPI 0.3.1 does not pass, grouped by the reason.
 const LEFT_OUT: &[&str] = &[
-    // It is wrong.
+    // ARMCI-MPI is wrong. Each remark says what ARMCI-MPI does in that case.
     "-allocation_that_is_empty_everywhere",   // crashes
     "-outsiders_get_an_empty_group",          // crashes
     "-zero_counts_move_nothing",              // fails an assertion
@@ -13,7 +14,7 @@ const LEFT_OUT: &[&str] = &[
     "-trylock_fails_while_the_mutex_is_held", // waits for the mutex
     "-mutex_sets_are_independent_and_name_world_ranks", // gets an MPI error
     "-negative_domain_is_the_callers_own",    // gives a rank of -1
-    // It lacks the function, or has a stub.
+    // ARMCI-MPI lacks the function, or has only a stub.
     "-disjoint_pairs_initialise_at_once",
     "-cluster_broadcasts_span_the_domain",
     "-cluster_reductions_span_the_domain",
@@ -37,7 +38,8 @@ const LEFT_OUT: &[&str] = &[
     "-idle_syncs_cost_no_more_with_many_live_arrays",
 ];
 
-/// With MPICH it needs the target to call MPI, and in the last case it reads a stale byte.
+/// More cases that ARMCI-MPI does not pass under MPICH. There an operation finishes only if its
+/// target calls MPI. In `stress`, ARMCI-MPI reads a stale byte.
 const WITH_MPICH: &[&str] = &[
     "-put_flag_lands_its_data_first",
     "-strided_put_flag_lands_its_data_first",
@@ -58,7 +60,8 @@ fn the_cases_pass_on_debians_library() {
     let program = with_runner("debian-cases", sources("cases"), &[gaps, library]);
     let (job, more) = match Mpi::current() {
         Mpi::OpenMpi => (Job::ranks(2), &[][..]),
-        // With MPICH 4.0's allocated windows or subarray types, its data land in the wrong place.
+        // If ARMCI-MPI uses MPICH 4.0's allocated windows or subarray types, data land in the wrong
+        // place. These two settings turn both off.
         Mpi::Mpich => {
             let job = Job::ranks(2).env("ARMCI_USE_WIN_ALLOCATE", 0);
             (job.env("ARMCI_STRIDED_METHOD", "IOV"), WITH_MPICH)

@@ -6,7 +6,8 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fs, thread};
 
-/// The harness fails a job that passes its time limit.
+/// Checks that `case` ends the job with a failure, and that no rank's memory outlives the job. A
+/// hang is caught too, because the harness fails a job that passes its time limit.
 fn ends_and_leaves_nothing(job: Job, case: &str) {
     let outcome = job.clone().time_limit(60).run(&*CASES, &[case]);
     let lines = outcome.assert_failure(&[]).output.lines();
@@ -16,7 +17,8 @@ fn ends_and_leaves_nothing(job: Job, case: &str) {
         .collect();
     assert_eq!(ranks.len(), job.size(), "{}", outcome.output);
     assert!(!outcome.output.contains("FAILED"), "{}", outcome.output);
-    // Nameless memory goes with the last process that holds it.
+    // Memory that has no name in a file system is freed when the last process that holds it ends.
+    // So it is enough to wait until no rank has any mappings.
     let holds_memory = |rank: &Path| fs::read(rank.join("maps")).is_ok_and(|maps| !maps.is_empty());
     let all_gone = (0..200).any(|_| {
         thread::sleep(Duration::from_millis(50));
@@ -71,11 +73,11 @@ fn allocation_needs_no_descriptor() {
     pass(&CASES, &Job::ranks(3), &["allocation_needs_no_descriptor"]);
 }
 
-/// Runs each rank in new namespaces, after a shell command.
+/// Runs each rank in new namespaces, after the shell command `first`.
 fn inside(namespaces: &[&'static str], first: &str, job: Job, cases: &[&str]) -> Option<Outcome> {
     let script = format!(r#"{first} && exec "$@""#);
     let rest = ["sh", "-c", &script, "sh", CASES.to_str().unwrap()];
-    // MPI's own shared memory would not work either.
+    // MPI's own shared memory would not work across these namespaces, so MPI must use TCP.
     let job = match Mpi::current() {
         Mpi::OpenMpi => job.env("OMPI_MCA_btl", "self,tcp"),
         Mpi::Mpich => job
@@ -108,7 +110,8 @@ fn a_full_control_group_gives_all_the_same_error() {
     }
 }
 
-/// The runner checks the route to each rank before these.
+/// Cases that check the routes and the data. The runner also checks the route to each rank before
+/// it runs them.
 const ROUTES_AND_DATA: [&str; 2] = ["domains_are_equal_runs_of_consecutive_ranks", "stress"];
 
 fn memory_is_shared(namespaces: &[&'static str], first: &str) {
@@ -118,7 +121,7 @@ fn memory_is_shared(namespaces: &[&'static str], first: &str) {
     }
 }
 
-/// As Apptainer starts them.
+/// Apptainer starts each rank in a user namespace of its own, as this test does.
 #[test]
 fn ranks_in_sibling_user_namespaces() {
     memory_is_shared(&["--user", "--map-root-user"], "true");
@@ -129,7 +132,8 @@ fn ranks_in_separate_pid_namespaces() {
     memory_is_shared(&["--pid", "--fork", "--kill-child", "--mount-proc"], "true");
 }
 
-/// As `hidepid` does, this hides the entries of other processes. MPI needs the rest of `/proc`.
+/// Hides the other ranks' entries in `/proc`, as the mount option `hidepid` does. The rest of
+/// `/proc` stays visible, because MPI needs it.
 #[test]
 fn ranks_that_cannot_see_each_other_in_proc() {
     let hide = "sleep 1 && for entry in $(pgrep -f armci-cases); do
@@ -149,7 +153,7 @@ fn ranks_in_separate_network_namespaces_use_mpi_and_say_so_once() {
 }
 
 fn is_root() -> bool {
-    // SAFETY: it has no precondition.
+    // SAFETY: `geteuid` has no precondition.
     unsafe { libc::geteuid() == 0 }
 }
 

@@ -1,5 +1,6 @@
-//! Faults that users of other ARMCI runtimes have met, where the scenario needs a special job.
-//! The others are default cases, which the suite's long runs repeat at full size.
+//! Faults that users of other ARMCI runtimes have met, where the scenario needs a special job. The
+//! faults that need no special job are among the default cases, which the suite's long runs repeat
+//! at full size.
 
 use crate::global_arrays;
 use crate::programs::{CASES, full_size, pass, unshare};
@@ -14,7 +15,7 @@ fn large_array_in_a_container_with_a_small_dev_shm() {
     let Some(options) = unshare(&["--mount"]) else {
         return;
     };
-    // The whole job shares one private /dev/shm, which goes with it.
+    // The whole job shares one private /dev/shm, which disappears when the job ends.
     let script = r#"mount -t tmpfs -o size=64m tmpfs /dev/shm && exec timeout 120 "$@""#;
     let mut job = Command::new("unshare");
     job.args(options).args(["sh", "-c", script, "sh"]);
@@ -52,7 +53,8 @@ fn eight_ranks_share_a_fixed_total_of_work() {
     pass(&CASES, &Job::ranks(8), &[case]);
 }
 
-/// Open MPI 4 as installed has no windows over TCP, so with no helper thread there is no other way.
+/// Open MPI 4 as installed has no windows over TCP, so the job cannot take the `rma` route. With no
+/// helper thread, a rank can then serve requests only while it waits inside the library.
 #[test]
 fn funneled_job_is_served_from_inside_the_librarys_waits() {
     let job = Job::over_mpi("AAB");

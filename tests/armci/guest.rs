@@ -1,5 +1,6 @@
-//! The library as a guest in the application's process: it leaves MPI as it was, and it starts and ends
-//! on a machine that is late, short of descriptors, or behind a firewall.
+//! The library is a guest in the application's process, and must leave MPI as it found it. The
+//! library must also start and end on a machine that is late, short of descriptors, or behind a
+//! firewall.
 
 use crate::programs::{ours, pass, sources, with_runner};
 use harness::{Job, Mpi, compile, root, run_tool, scratch};
@@ -16,7 +17,7 @@ pub static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
     )
 });
 
-/// The default plan, which the job prints.
+/// A job that takes the default plan, and prints which plan that is.
 fn by_default(placement: &str) -> Job {
     Job::hosts(placement).env("GA_RS_VERBOSE", 1)
 }
@@ -52,7 +53,7 @@ fn plain_init_gives_threads_unless_the_user_has_set_a_level() {
     pass(&PROGRAM, &job.env("LEVEL", 1), &case);
 }
 
-/// MPI's Fortran bindings do not call `MPI_Init` by that name.
+/// Fortran needs its own test, because MPI's Fortran bindings do not call `MPI_Init` by that name.
 #[test]
 fn plain_init_gives_threads_in_fortran() {
     if !Mpi::is_debians() {

@@ -6,7 +6,8 @@ use harness::{Job, Outcome};
 #[track_caller]
 fn ends(job: Job, case: &str, call: &str, values: &[&str]) -> Outcome {
     let outcome = job.run(&*CASES, &[case]);
-    let (output, start) = (&outcome.output, format!("ga-rs: rank 1: {call}: "));
+    let output = &outcome.output;
+    let start = format!("ga-rs: rank 1: {call}: ");
     outcome.assert_failure(&[&start, "no byte moved"]);
     let (_, rest) = output.split_once(&start).unwrap();
     let cause = rest.lines().next().unwrap();
@@ -17,7 +18,8 @@ fn ends(job: Job, case: &str, call: &str, values: &[&str]) -> Outcome {
     outcome
 }
 
-/// Each line gives a case in `cases/misuse.c`, the call that it makes, and the values to be named.
+/// Makes a test from each line. A line gives a case in `cases/misuse.c`, the call that the case
+/// makes, and the values that the message must name.
 macro_rules! misuse {
     ($($case:ident: $call:ident $(, $value:literal)*;)*) => {$(
         #[test]
@@ -53,7 +55,8 @@ fn overrun_is_caught_at_the_origin_across_hosts() {
     ends(Job::over_ucx("AB"), case, "ARMCI_PutS", &["4100", "4000"]);
 }
 
-/// The argument's name counts only in the cause, and not in the list of values that follows it.
+/// Checks that the cause in the message names `argument`. The list of values that follows the cause
+/// names the argument anyway, so that list is not searched.
 fn names_the_local_buffer(job: Job, case: &str, call: &str, argument: &str) {
     let case = format!("{case}_another_hosts_address");
     let output = ends(job, &case, call, &["an address on another host"]).output;

@@ -11,7 +11,7 @@ fn checked(job: Job) -> Job {
     job.env("GA_RS_CHECK", 1)
 }
 
-/// Each case, and what its bug makes the job print as it fails.
+/// Each case, with the text that the job prints when the case's bug makes it fail.
 const BUGS: &[(&str, &str)] = &[
     (
         "fence_before_telling",
@@ -81,7 +81,7 @@ fn global_arrays_is_right_in_check_mode() {
 #[test]
 #[ignore = "long"]
 fn the_whole_suite_is_right_in_check_mode() {
-    // These measure memory, of which check mode keeps more.
+    // These cases measure the use of memory, and check mode needs extra memory.
     let left_out = [
         "-endless_allocate_and_free_pairs_keep_memory_flat",
         "-flood_of_small_accumulates_sums_exactly_in_bounded_memory",

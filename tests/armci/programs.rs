@@ -12,7 +12,7 @@ pub static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
     prefix
 });
 
-/// The ARMCI cases, on our library.
+/// The program that holds the ARMCI cases, linked to our library.
 pub static CASES: LazyLock<PathBuf> =
     LazyLock::new(|| with_runner("armci-cases", sources("cases"), &ours()));
 
@@ -44,7 +44,8 @@ pub fn with_runner(name: &str, cases: Vec<String>, libraries: &[String]) -> Path
     compile(name, arguments.concat())
 }
 
-/// Debian's build of a static library for the MPI under test. Says so if there is none.
+/// Debian's build of a static library for the MPI under test. If there is no such build, reports
+/// the test as skipped and returns `None`.
 pub fn debian_archive(name: &str) -> Option<String> {
     let file = format!("lib{name}-{}.a", Mpi::current().debian_suffix());
     if !Mpi::is_debians() {
@@ -73,8 +74,8 @@ pub fn full_size(job: Job) -> Job {
     job.env("ARMCI_TEST_FULL", 1).time_limit(3600)
 }
 
-/// Runs the named cases, or else the default ones less those named as `-case`. Panics if one fails
-/// or skips itself.
+/// Runs the named cases. If no case is named, runs the default cases, except those given as
+/// `-case`. Panics if a case fails or skips itself.
 #[track_caller]
 pub fn pass(program: &Path, job: &Job, cases: &[&str]) -> Outcome {
     pass_but_skip(program, job, cases, &[])
@@ -92,7 +93,8 @@ pub fn pass_but_skip(program: &Path, job: &Job, cases: &[&str], skips: &[&str]) 
     outcome
 }
 
-/// The arguments of `unshare` that make the given namespaces, if this user may.
+/// The arguments of `unshare` that make the given namespaces, or `None` if this user may not make
+/// them.
 pub fn unshare(namespaces: &[&'static str]) -> Option<Vec<&'static str>> {
     let as_root = [&["--map-root-user"], namespaces].concat();
     let allowed = [namespaces.to_vec(), as_root].into_iter().find(|options| {

@@ -6,7 +6,7 @@ use harness::{Job, compile, mpicc, root, run_tool, scratch};
 use std::process::Command;
 use std::sync::LazyLock;
 
-/// The example's library, which holds the ARMCI too.
+/// The example's static library, which also contains our ARMCI.
 static KERNEL: LazyLock<String> = LazyLock::new(|| match std::env::var("ARMCI_TEST_ARCHIVE") {
     Ok(beside) => beside.replace("libarmci.a", "librust_kernel.a"),
     Err(_) => {
@@ -18,7 +18,8 @@ static KERNEL: LazyLock<String> = LazyLock::new(|| match std::env::var("ARMCI_TE
 });
 
 fn libraries() -> Option<Vec<String>> {
-    // The kernel calls Global Arrays, which calls the kernel's ARMCI.
+    // The kernel calls Global Arrays, which calls the ARMCI inside the kernel's library. The two
+    // archives need each other, so they are linked as a group.
     let mut libraries = global_arrays::on(vec![KERNEL.clone(), "-Wl,--end-group".into()])?;
     libraries.insert(0, "-Wl,--gc-sections,--start-group".into());
     Some(libraries)

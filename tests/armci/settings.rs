@@ -51,7 +51,7 @@ fn a_job_for_progress_ranks_is_told_once_that_every_rank_works() {
     }
 }
 
-/// The runner checks that the route is `served`.
+/// The check is in the C runner, which fails unless the route is `served`.
 #[test]
 fn empty_thread_level_counts_as_unset() {
     let job = Job::over_ucx("AB").env("OMPI_MPI_THREAD_LEVEL", "");

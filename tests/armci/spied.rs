@@ -14,7 +14,8 @@ static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
     )
 });
 
-/// The spy sees only what goes through MPI.
+/// Runs `case` in the program that watches the library's calls to MPI. That program sees no traffic
+/// that bypasses MPI.
 #[track_caller]
 fn spied(job: Job, case: &str) {
     pass(&PROGRAM, &job, &[case]);

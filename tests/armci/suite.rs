@@ -10,7 +10,7 @@ const NEED_TWO_RANKS: &[&str] = &[
     "third_rank_never_reads_stale_data_after_a_fence",
 ];
 
-/// These need threads, or progress outside MPI.
+/// The cases that need threads, or need progress while a rank is outside MPI.
 pub const NEED_A_SERVER: &[&str] = &[
     "tickets_are_unique_and_gap_free_while_their_owner_computes",
     "four_threads_of_each_rank_call_at_once",
@@ -20,7 +20,8 @@ pub const NEED_A_SERVER: &[&str] = &[
 
 const NEEDS_FEW_RANKS: &str = "freed_memory_serves_larger_arrays_beside_a_live_one";
 
-/// The cases that skip themselves in this job, given those that its route cannot run.
+/// The cases that skip themselves in `job`. They are `of_route`, which the job's route cannot run,
+/// and the cases that need a different number of ranks.
 fn skips(job: &Job, of_route: &[&'static str]) -> Vec<&'static str> {
     match job.size() {
         1 => [of_route, NEED_TWO_RANKS].concat(),

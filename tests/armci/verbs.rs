@@ -8,7 +8,8 @@ use harness::Job;
 #[test]
 #[ignore = "needs QEMU"]
 fn the_whole_suite_passes() {
-    // Where Open MPI may use its UCX layer, `MPI_Init` keeps its thread level.
+    // Where Open MPI may use its UCX layer, the library does not raise the thread level of
+    // `MPI_Init`. So the case that needs threads skips itself.
     let needs_threads = "four_threads_of_each_rank_call_at_once";
     whole_suite(Job::over_verbs("AAB"), &[needs_threads]);
 }

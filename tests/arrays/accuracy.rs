@@ -4,7 +4,9 @@ use ga_core::Result;
 use ga_core::prelude::*;
 use harness::{Job, on_ranks};
 
-/// Pairwise sums of these terms are off by at most 3e-7, and one running sum by 1e-3 or more.
+/// Checks that `found` is the sum of `terms` copies of 0.1, within the relative `tolerance`.
+/// Pairwise summation of these terms is off by at most 3e-7. A single running sum is off by 1e-3 or
+/// more.
 #[track_caller]
 fn assert_tenths(found: f32, terms: usize, tolerance: f64) {
     let error = (f64::from(found) / (f64::from(0.1_f32) * terms as f64) - 1.0).abs();
@@ -38,7 +40,7 @@ fn reductions(world: &Group, rows: usize) -> Result<()> {
         let column = a.slice(s![.., 1])?;
         assert_tenths(column.sum_axis(Axis(0))?.get_element(())?, rows, 5e-7);
     }
-    // Doubles drift too, if less.
+    // A running sum of doubles also drifts, though by less.
     let a = GlobalArray::from_elem(world, (rows, 4), 0.1_f64)?;
     let part = a.slice(s![.., ..3])?;
     let exact = 0.1 * (3 * rows) as f64;

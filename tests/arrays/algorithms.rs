@@ -10,12 +10,11 @@ pub fn elementwise<T: Number>(world: &Group, random: &mut Random) -> Result<()> 
 }
 
 fn elementwise_on<T: Number>(world: &Group, random: &mut Random, shape: &[usize]) -> Result<()> {
-    let (mut target, mut source) = (
-        random.operand::<T>(world, shape)?,
-        random.operand::<T>(world, shape)?,
-    );
+    let mut target = random.operand::<T>(world, shape)?;
+    let mut source = random.operand::<T>(world, shape)?;
     let third = random.pair::<i64, _>(world, IxDyn(shape))?;
-    let (alpha, beta) = (random.number::<T>(), random.number::<T>());
+    let alpha = random.number::<T>();
+    let beta = random.number::<T>();
     let mix = |x: T, z: i64| x * T::of(z as i8, 1);
     for kind in 0..6 {
         source.with(|x, xs| {
@@ -59,10 +58,8 @@ pub fn reductions(world: &Group, random: &mut Random) -> Result<()> {
 }
 
 fn reductions_on(world: &Group, random: &mut Random, shape: &[usize]) -> Result<()> {
-    let (mut left, mut right) = (
-        random.operand::<f64>(world, shape)?,
-        random.operand::<f64>(world, shape)?,
-    );
+    let mut left = random.operand::<f64>(world, shape)?;
+    let mut right = random.operand::<f64>(world, shape)?;
     left.with(|a, model| {
         let dot =
             |other: &ArrayViewMutD<f64>| model.iter().zip(other).map(|(a, b)| a * b).sum::<f64>();
@@ -87,7 +84,7 @@ fn reductions_on(world: &Group, random: &mut Random, shape: &[usize]) -> Result<
         assert_eq!((a.min().ok(), a.max().ok()), (first(-1.0), first(1.0)));
         Ok(())
     })?;
-    // One element of one array, which one rank owns.
+    // Sums a patch of a single element, so only one rank has anything to add.
     if !right.pair.model.is_empty() {
         let last = &vec![(-1).into(); shape.len()][..];
         assert_eq!(
@@ -98,9 +95,10 @@ fn reductions_on(world: &Group, random: &mut Random, shape: &[usize]) -> Result<
     Ok(())
 }
 
-/// Large enough that a rank's piece is cut into tiles.
+/// Uses arrays so large that each rank's piece is cut into tiles.
 pub fn many_tiles(world: &Group, random: &mut Random) -> Result<()> {
-    let (rows, columns) = (300 + random.below(20), 530);
+    let rows = 300 + random.below(20);
+    let columns = 530;
     let model = Array2::from_shape_fn((rows, columns), |(i, j)| (i * columns + j) as f64);
     let a =
         GlobalArray::from_shape_fn(world, random.layout(world, model.raw_dim()), |at| model[at])?;
@@ -122,9 +120,8 @@ pub fn many_tiles(world: &Group, random: &mut Random) -> Result<()> {
 }
 
 fn arithmetic<T: Number>(world: &Group, random: &mut Random) -> Result<()> {
-    let (alpha, x) = (T::of(2, -3), |i: usize, j: usize| {
-        T::of(i as i8, j as i8 - 4) + T::of(j as i8, 0)
-    });
+    let alpha = T::of(2, -3);
+    let x = |i: usize, j: usize| T::of(i as i8, j as i8 - 4) + T::of(j as i8, 0);
     let a = GlobalArray::from_shape_fn(world, random.layout(world, Ix2(19, 21)), |(i, j)| x(i, j))?;
     let mut b = a.t().duplicate()?;
     b.accumulate(s![.., 3], alpha, &Array1::from_elem(21, alpha))?;

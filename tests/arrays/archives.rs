@@ -11,14 +11,10 @@ use std::{env, fs};
 
 pub fn round_trip(world: &Group, random: &mut Random) -> Result<()> {
     let path = scratch().join(format!("{}.npz", world.broadcast(0, std::process::id())?));
-    let (shape, other) = (
-        random.shape(),
-        random.pair::<i32, _>(world, Ix2(3, 30_000))?,
-    );
-    let (mut from, mut to) = (
-        random.operand::<f64>(world, &shape)?,
-        random.operand::<Complex64>(world, &shape)?,
-    );
+    let shape = random.shape();
+    let other = random.pair::<i32, _>(world, Ix2(3, 30_000))?;
+    let mut from = random.operand::<f64>(world, &shape)?;
+    let mut to = random.operand::<Complex64>(world, &shape)?;
     from.with(|from, saved| {
         let checkpoint = Checkpoint::new()
             .array("a", from)
@@ -120,10 +116,8 @@ fn with_numpys_files(world: &Group) -> Result<()> {
         Ok(-1.5)
     );
 
-    let (mut a, mut damaged) = (
-        GlobalArray3::<f64>::load(world, "f8.npy")?,
-        NpzReader::open(world, "damaged.npz")?,
-    );
+    let mut a = GlobalArray3::<f64>::load(world, "f8.npy")?;
+    let mut damaged = NpzReader::open(world, "damaged.npz")?;
     assert_eq!(
         kind_of(damaged.load_into("f8", &mut a)),
         ErrorKind::InvalidData
@@ -175,12 +169,14 @@ fn types_convert_without_loss_and_numpy_reads_a_checkpoint() {
     between_scripts("archives", WRITE, with_numpys_files, READ);
 }
 
-/// Each job checks what the last left, and saves step after step until a thread kills the writer.
+/// Each job first checks the checkpoint that the previous job left. The job then saves one
+/// checkpoint after another, until a thread kills rank 0 at a random moment.
 #[test]
 fn a_checkpoint_survives_a_kill_at_any_point() {
     let folder = new_folder("kills");
     let run = || -> Result<()> {
-        let (world, path) = (ga_core::init()?, folder.join("state.npz"));
+        let world = ga_core::init()?;
+        let path = folder.join("state.npz");
         let mut arrays = [
             GlobalArray1::<i64>::zeros(&world, 200_000)?,
             GlobalArray::zeros(&world, 300)?,
@@ -220,14 +216,19 @@ fn a_checkpoint_survives_a_kill_at_any_point() {
     }
 }
 
-/// A checksum covers all of an archive's array. A `.npy` file has none, so a damaged one need only not panic.
+/// A checksum covers the whole of an array in an `.npz` archive, so a damaged archive must give an
+/// error or the right values. A `.npy` file has no checksum, so loading a damaged `.npy` file need
+/// only not panic.
 #[test]
 fn damage_gives_an_error_or_the_right_values() {
     let folder = new_folder("damage");
     on_ranks([Job::ranks(1).env(FOLDER, folder.display())], || {
-        let (world, mut random) = (ga_core::init().unwrap(), Random::new("damage"));
+        let world = ga_core::init().unwrap();
+        let mut random = Random::new("damage");
         let a = GlobalArray::from_shape_fn(&world, (2, 3), |(i, j)| (3 * i + j) as i32).unwrap();
-        let (npy, npz, mut refusals) = (folder.join("a.npy"), folder.join("a.npz"), 0);
+        let npy = folder.join("a.npy");
+        let npz = folder.join("a.npz");
+        let mut refusals = 0;
         a.save(&npy)
             .and(Checkpoint::new().array("a", &a).save(&world, &npz))
             .unwrap();
@@ -252,14 +253,12 @@ fn damage_gives_an_error_or_the_right_values() {
     });
 }
 
-/// Its example `restart` wrote it.
+/// The first release's example `restart` wrote this file.
 #[test]
 fn a_file_of_the_first_release_loads() {
     on_ranks([Job::ranks(2)], || {
-        let (world, path) = (
-            ga_core::init().unwrap(),
-            root().join("tests/arrays/data/first-release.npy"),
-        );
+        let world = ga_core::init().unwrap();
+        let path = root().join("tests/arrays/data/first-release.npy");
         let loaded = GlobalArray2::<i64>::load(&world, path).unwrap();
         let expected = Array::from_shape_fn((50, 70), |(i, j)| 10 * (1 + 70 * i + j) as i64);
         assert_eq!(loaded.to_array(), Ok(expected));

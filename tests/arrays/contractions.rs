@@ -6,7 +6,8 @@ use crate::tensors::narrower;
 use ga_core::prelude::*;
 use ga_core::{Float, Result};
 
-/// Visits each term's places in three row-major operands, from each letter's length and steps.
+/// Calls `visit` for each term of the sum, with the term's offsets in the three row-major operands.
+/// `letters` has each letter's length, and the letter's step in each operand.
 fn each_term(
     letters: &[(usize, [usize; 3])],
     mut at: [usize; 3],
@@ -39,25 +40,22 @@ fn compare<T: Number + Float>(
         false => shapes[1].clone(),
     };
     let mut operand = |shape| random.operand::<T>(world, shape);
-    let (mut a, mut b, mut c) = (
-        operand(&shapes[0])?,
-        operand(&stored)?,
-        operand(&shapes[2])?,
-    );
-    let (alpha, beta) = (
-        random.number::<T>(),
-        if random.one_in(3) {
-            T::of(0, 0)
-        } else {
-            random.number()
-        },
-    );
+    let mut a = operand(&shapes[0])?;
+    let mut b = operand(&stored)?;
+    let mut c = operand(&shapes[2])?;
+    let alpha = random.number::<T>();
+    let beta = if random.one_in(3) {
+        T::of(0, 0)
+    } else {
+        random.number()
+    };
     let spec = format!("{},{}->{}", terms[0], terms[1], terms[2]);
     a.with(|a, left| {
         b.with(|b, right| {
             c.with(|c, mut model| {
                 let right = right.broadcast(&shapes[1][..]).unwrap();
-                let [left, right] = [left.view(), right].map(|a| a.flatten().to_vec());
+                let left = left.flatten().to_vec();
+                let right = right.flatten().to_vec();
                 let mut sums = vec![T::of(0, 0); model.len()];
                 let steps = Vec::from_iter((b'a'..).zip(lens).map(|(letter, &len)| {
                     let step = |term: &str| match term.split_once(letter as char) {
@@ -79,7 +77,8 @@ fn compare<T: Number + Float>(
 }
 
 pub fn any_indices(world: &Group, random: &mut Random) -> Result<()> {
-    let (mut terms, count) = ([const { String::new() }; 3], 1 + random.below(6));
+    let mut terms = [const { String::new() }; 3];
+    let count = 1 + random.below(6);
     let mut lens = Vec::new();
     for letter in ('a'..).take(count) {
         let holders: &[usize] = [
@@ -111,9 +110,11 @@ pub fn any_indices(world: &Group, random: &mut Random) -> Result<()> {
     compare[random.below(4)](world, random, terms.each_ref().map(String::as_str), &lens)
 }
 
-/// Each operand in turn is by far the largest, so that it stays in place, and has several tiles.
+/// Makes each operand in turn by far the largest. The largest operand stays in place, and is cut
+/// into several tiles.
 pub fn any_shapes(world: &Group, random: &mut Random) -> Result<()> {
-    // Every rank computes the model, so large jobs are left to the small cases.
+    // Every rank computes the whole model, which is slow. So jobs of many ranks run only the small
+    // cases.
     if world.size() > 4 {
         return Ok(());
     }
@@ -144,10 +145,8 @@ pub fn many_accumulated_tiles(world: &Group, random: &mut Random) -> Result<()> 
 }
 
 pub fn refusals(world: &Group, _: &mut Random) -> Result<()> {
-    let (a, mut c) = (
-        GlobalArray::from_elem(world, (2, 3), 1.0)?,
-        GlobalArray::from_elem(world, (2, 2), 5.0)?,
-    );
+    let a = GlobalArray::from_elem(world, (2, 3), 1.0)?;
+    let mut c = GlobalArray::from_elem(world, (2, 2), 5.0)?;
     for (spec, phrase) in [
         ("ik,jk", "is not of the form"),
         ("ik,jk,l->ij", "names 3 operands, but there are 2"),

@@ -6,10 +6,15 @@ use ga_core::prelude::*;
 use ga_core::{Error, Result};
 
 pub fn conjugates(world: &Group, random: &mut Random) -> Result<()> {
-    let [m, k, n] = [9, 300, 9].map(|most| 1 + random.below(most));
+    let m = 1 + random.below(9);
+    let k = 1 + random.below(300);
+    let n = 1 + random.below(9);
     let a = random.pair::<Complex64, _>(world, Ix2(k, m))?;
     let b = random.pair::<Complex64, _>(world, Ix2(k, n))?;
-    let (a, b, a_model, b_model) = (&a.global, &b.global, &a.model, &b.model);
+    let a_model = &a.model;
+    let b_model = &b.model;
+    let a = &a.global;
+    let b = &b.global;
     let conj = |model: &Array2<Complex64>| model.mapv(|z| z.conj());
     let expected = conj(a_model).t().dot(b_model);
     assert_eq!(a.adjoint().to_array()?, conj(a_model).t());
@@ -25,7 +30,8 @@ pub fn conjugates(world: &Group, random: &mut Random) -> Result<()> {
     y.gemv(1.0.into(), &a.adjoint(), &b.slice(s![.., 0])?, 0.0.into())?;
     assert_eq!(y.to_array()?, expected.column(0));
 
-    let (first, other) = (a.slice(s![.., 0])?, b.slice(s![.., 0])?);
+    let first = a.slice(s![.., 0])?;
+    let other = b.slice(s![.., 0])?;
     assert_eq!(world.dots(&[(a, a), (b, b)])?, [a.dot(a)?, b.dot(b)?]);
     assert_eq!(world.conj_dots(&[(&first, &other)])?, [expected[(0, 0)]]);
     assert!(world.dots::<f64, Ix1>(&[])?.is_empty());
@@ -59,7 +65,8 @@ pub fn constructors_and_chains(world: &Group, random: &mut Random) -> Result<()>
     Ok(())
 }
 
-/// The message ends with the call, and this file and line.
+/// Checks that `$outcome` is an error whose message names `$call`, this file, and the line on which
+/// the macro is used.
 macro_rules! arises_in {
     ($call:literal, $outcome:expr) => {
         refused(

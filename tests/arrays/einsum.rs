@@ -6,7 +6,7 @@ use ga_core::ndarray::indices;
 use ga_core::prelude::*;
 use ga_core::{Equation, Float, Result};
 
-/// The terms of an equation. Its letters are the first of the alphabet.
+/// The terms of an equation. The letters in the terms are the first letters of the alphabet.
 pub struct Terms {
     pub operands: Vec<String>,
     pub result: String,
@@ -28,7 +28,8 @@ impl Terms {
                 1 + random.below(4)
             });
             if axes.len() > 1 && random.one_in(5) {
-                let (from, to) = (random.below(axes.len()), random.below(axes.len()));
+                let from = random.below(axes.len());
+                let to = random.below(axes.len());
                 axes[to] = axes[from];
             }
             String::from_iter(axes.iter().map(|&axis| char::from(b'a' + axis as u8)))
@@ -139,7 +140,8 @@ pub fn each_way_to_call(world: &Group, _: &mut Random) -> Result<()> {
     sum.add_einsum("ij->ij", Complex64::ONE, &infinite)?;
     assert_eq!(sum[[0, 0]], Complex64::new(f64::INFINITY, 2.0));
 
-    // The products would take hours, and the two sums take no time.
+    // Visiting every product of three elements would take hours. So `einsum` must first sum over
+    // `j` and over `k` separately, which is quick.
     let long = GlobalArray::from_elem(world, 100_000, 1.0)?;
     let square: GlobalArray1<f64> = einsum("i,j,k->i", (&long, &long, &long))?;
     assert_eq!(square.get_element(7)?, 1e10);

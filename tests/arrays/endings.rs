@@ -15,7 +15,7 @@ fn stay_away() {
 #[test]
 fn a_panic_on_any_thread_ends_the_job() {
     let outcome = job("AB").run_test(|| {
-        // The harness's own hook would end the job too.
+        // Removes the harness's panic hook. That hook would end the job even if `ga-core` did not.
         drop(std::panic::take_hook());
         if ga_core::init().unwrap().rank() == 1 {
             std::thread::spawn(|| panic!("out of luck"));
@@ -50,7 +50,8 @@ fn a_failing_exit_waits_for_nobody() {
     outcome.assert_failure(&["ga-rs: rank 2 exited with status 3"]);
 }
 
-/// Otherwise rank 0 could write to the block that rank 1 still views.
+/// If rank 1's reduction could match the end of rank 0's `local` phase, rank 0 could go on to write
+/// to the block that rank 1 still views.
 #[test]
 fn no_other_collective_lets_a_rank_leave_a_phase() {
     let outcome = job("2").run_test(|| {

@@ -53,7 +53,8 @@ fn run_and_restart_on_other_rank_counts() {
 #[test]
 #[ignore = "installs PySCF from PyPI"]
 fn hartree_fock_and_mp2_agree_with_pyscf() {
-    let (folder, environment) = (new_folder("pyscf"), scratch().join("pyscf"));
+    let folder = new_folder("pyscf");
+    let environment = scratch().join("pyscf");
     let integrals = folder.join("water.npz");
     if std::env::var_os(FOLDER).is_none() {
         run_tool(

@@ -6,7 +6,8 @@ use ga_core::prelude::*;
 use harness::{Job, on_ranks, run_tool};
 use std::{env, fs, process::Command};
 
-/// Runs again in a mount namespace in which the first core has one cache, of level 4.
+/// The test runs itself again, in a mount namespace where the first core seems to have a single
+/// cache, of level 4.
 #[test]
 fn products_work_beside_a_level_4_cache() {
     const CACHES: &str = "/sys/devices/system/cpu/cpu0/cache";
@@ -17,7 +18,8 @@ fn products_work_beside_a_level_4_cache() {
         let a = GlobalArray::from_elem(&world, (90, 90), 1.0).unwrap();
         let mut b =
             GlobalArray::from_shape_fn(&world, (90, 90), |(i, j)| f64::from(i == j)).unwrap();
-        // The first product is inside `faer`.
+        // `eigh` comes before `matmul`, so that the process's first matrix product is made inside
+        // `faer`.
         b.scaled_add(1.0, &a).unwrap();
         assert!((b.eigh().unwrap().0[89] - 91.0).abs() < 1e-10);
         assert_eq!(a.matmul(&a).unwrap().sum(), Ok(729_000.0));
@@ -51,7 +53,8 @@ fn a_huge_header_is_refused_in_little_address_space() {
     let folder = new_folder("headers");
     on_ranks([Job::ranks(2).env(FOLDER, folder.display())], || {
         let world = ga_core::init().unwrap();
-        let (huge, deep) = (folder.join("huge.npy"), folder.join("deep.npy"));
+        let huge = folder.join("huge.npy");
+        let deep = folder.join("deep.npy");
         if world.rank() == 0 {
             fs::write(&huge, b"\x93NUMPY\x02\x00\xf0\xff\xff\xff{").unwrap();
             let start = b"\x93NUMPY\x01\x00\x01\x20";
@@ -59,7 +62,8 @@ fn a_huge_header_is_refused_in_little_address_space() {
         }
         let pages = fs::read_to_string("/proc/self/statm").unwrap();
         let pages: u64 = pages.split(' ').next().unwrap().parse().unwrap();
-        let [rlim_cur, rlim_max] = [pages * 4096 + (1 << 30); 2];
+        let rlim_cur = pages * 4096 + (1 << 30);
+        let rlim_max = rlim_cur;
         // SAFETY: the pointer is to a valid limit.
         let status =
             unsafe { libc::setrlimit(libc::RLIMIT_AS, &libc::rlimit { rlim_cur, rlim_max }) };
@@ -74,7 +78,8 @@ fn a_huge_header_is_refused_in_little_address_space() {
 fn a_file_with_no_axes_loads_and_ghost_cells_stay() {
     let folder = new_folder("scalars");
     let run = || {
-        let (world, path) = (ga_core::init()?, folder.join("a.npy"));
+        let world = ga_core::init()?;
+        let path = folder.join("a.npy");
         let mut a = GlobalArray::from_shape_fn(&world, Layout::new(5).ghosts(1), |i| i as f64)?;
         a.slice(s![3])?.save(&path)?;
         a.slice_mut(s![0])?.load_from(&path)?;

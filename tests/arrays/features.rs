@@ -11,9 +11,11 @@ pub fn with_scalapack() -> bool {
         .contains("libscalapack")
 }
 
-/// No rank's peak may grow by a whole matrix, and threads must take part.
+/// Checks both features. A solve must not raise any rank's peak memory by a whole matrix, and a
+/// parallel map must run on other threads.
 fn use_them() -> ga_core::Result<()> {
-    // A rank needs about four times its sixth, and 16 MB for the buffers of MPI and BLAS.
+    // Each of the six ranks owns a sixth of the matrix. A rank needs about four times that share,
+    // and 16 MB for the buffers of MPI and BLAS.
     const N: usize = 3600;
     let world = ga_core::init()?;
     let peak = || {
@@ -27,17 +29,16 @@ fn use_them() -> ga_core::Result<()> {
             .unwrap()
     };
     let mut a = GlobalArray::from_elem(&world, Layout::new((N, N)).block_cyclic((64, 64)), 1.0)?;
-    let (before, b) = (peak(), GlobalArray::from_elem(&world, N, 2.0 * N as f64)?);
+    let before = peak();
+    let b = GlobalArray::from_elem(&world, N, 2.0 * N as f64)?;
     a.shift_diag(N as f64)?;
     assert!((a.solve(&b)?.sum()? - N as f64).abs() < 1e-8);
     let growth = peak() - before;
     println!("the peak grew by {growth} bytes");
     assert!(growth < N * N * size_of::<f64>());
 
-    let (main, mut long) = (
-        std::thread::current().id(),
-        GlobalArray1::<i32>::zeros(&world, 1 << 20)?,
-    );
+    let main = std::thread::current().id();
+    let mut long = GlobalArray1::<i32>::zeros(&world, 1 << 20)?;
     long.par_mapv_inplace(|_| (std::thread::current().id() != main).into())?;
     assert_eq!(long.sum()?, 1 << 20);
     Ok(())
@@ -59,7 +60,8 @@ fn no_rank_holds_a_whole_matrix_and_threads_take_part() {
 
 fn solve_from(least: usize, choices: usize) {
     let world = ga_core::init().unwrap();
-    // Of five ranks, one is left out of the group, and the rest are not the world's first.
+    // In a job of five ranks, rank 1 is left out of the group. So the group's four members are not
+    // simply the first four ranks of the world.
     let group = world
         .split(usize::from(world.size() == 5 && world.rank() == 1))
         .unwrap();

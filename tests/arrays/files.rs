@@ -8,16 +8,17 @@ use harness::{Job, on_ranks, run_tool, scratch};
 use std::path::{Path, PathBuf};
 use std::{env, fs, process::Command};
 
-/// Names the folder of a test to its ranks.
+/// The environment variable that tells a test's ranks where the test's folder is.
 pub const FOLDER: &str = "TEST_FOLDER";
-/// Debian's, which sees `python3-numpy`.
+/// Debian's Python, which can import the package `python3-numpy`.
 const PYTHON: &str = "/usr/bin/python3";
 
 pub fn shared_folder() -> PathBuf {
     env::var_os(FOLDER).unwrap().into()
 }
 
-/// An empty folder, or in a rank the one that its test made.
+/// In the test's own process, makes an empty folder. In a rank, returns the folder that the rank's
+/// test made.
 pub fn new_folder(name: &str) -> PathBuf {
     env::var_os(FOLDER).map(PathBuf::from).unwrap_or_else(|| {
         let folder = scratch().join(format!("arrays {name}"));
@@ -30,10 +31,8 @@ pub fn new_folder(name: &str) -> PathBuf {
 pub fn round_trip(world: &Group, random: &mut Random) -> Result<()> {
     let path = scratch().join(format!("{}.npy", world.broadcast(0, std::process::id())?));
     let shape = random.shape();
-    let (mut from, mut to) = (
-        random.operand::<f64>(world, &shape)?,
-        random.operand::<f64>(world, &shape)?,
-    );
+    let mut from = random.operand::<f64>(world, &shape)?;
+    let mut to = random.operand::<f64>(world, &shape)?;
     from.with(|from, saved| {
         from.save(&path)?;
         assert_eq!(GlobalArrayD::<f64>::load(world, &path)?.to_array()?, saved);
@@ -192,17 +191,20 @@ fn numpy_reads_ours_and_we_read_numpys() {
     between_scripts("numpy", WRITE, with_numpys_files, READ);
 }
 
-/// The last rank may write only short files. That fails its first save, and kills it in its second.
+/// Limits the size of the files that the last rank may write. The limit makes the rank's first save
+/// fail, and kills the rank during its second save.
 #[test]
 fn a_failed_or_killed_save_leaves_the_old_file_whole() {
     let folder = new_folder("failures");
-    let (path, copy) = (folder.join("state.npy"), folder.join("copy.npy"));
+    let path = folder.join("state.npy");
+    let copy = folder.join("copy.npy");
     let outcome = Job::ranks(2).env(FOLDER, folder.display()).run_test(|| {
         let world = ga_core::init().unwrap();
         let mut a = GlobalArray::from_elem(&world, 10_000, 1.0).unwrap();
         a.save(&path).and(a.save(&copy)).and(a.fill(2.0)).unwrap();
         let limit = |on_excess, resource, most| {
-            let (rlim_cur, rlim_max) = (most, most);
+            let rlim_cur = most;
+            let rlim_max = most;
             // SAFETY: both calls get valid values, and no handler is installed.
             unsafe {
                 libc::signal(libc::SIGXFSZ, on_excess);

@@ -35,7 +35,8 @@ pub fn units(world: &Group, _: &mut Random) -> Result<()> {
     let by_rows = (&tridiagonal * &units).reversed_axes();
     assert_near(&solve(world, &by_rows, &(&b * &units))?, &[1.0; 3], 1e-14);
 
-    // The matrix of a DIIS step, late in its loop.
+    // The matrix of a late step of DIIS, which chemistry codes use to speed up an iteration. By
+    // then the residuals are tiny beside the border of -1.
     for small in [1e-14, 1e-24] {
         let diis = array![
             [1.0, 0.0, 0.0, -1.0],

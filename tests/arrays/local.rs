@@ -13,7 +13,8 @@ fn within(bounds: &[Range<usize>]) -> impl Fn(ga_core::ndarray::AxisDescription)
 pub fn blocks(world: &Group, random: &mut Random) -> Result<()> {
     let shape = random.shape();
     let mut pair = random.pair::<i32, _>(world, IxDyn(&shape))?;
-    let (global, model) = (&mut pair.global, &mut pair.model);
+    let global = &mut pair.global;
+    let model = &mut pair.model;
     let bounds = global.local(|blocks| {
         for block in blocks {
             assert_eq!(block.view(), model.slice_each_axis(within(&block.bounds())));
@@ -26,12 +27,14 @@ pub fn blocks(world: &Group, random: &mut Random) -> Result<()> {
     })?;
     assert_eq!(bounds, global.local_bounds());
 
-    // Each rank signs its blocks, and the queries must tell the same story.
+    // Each rank fills its blocks with its own number. The queries about owners must agree with
+    // those numbers.
     let sign = world.rank() as i32;
     global.local_mut(|blocks| blocks.iter_mut().for_each(|b| b.view_mut().fill(sign)))?;
     (model.indexed_iter_mut()).for_each(|(at, cell)| *cell = global.owner(at).unwrap() as i32);
     let info = &random.patch(&shape)[..];
-    let (patch, owners) = (global.slice(info)?, model.slice(info));
+    let patch = global.slice(info)?;
+    let owners = model.slice(info);
     let mut covered = ArrayD::from_elem(patch.shape(), 0);
     for part in patch.owners() {
         let owners = owners.slice_each_axis(within(&part.bounds));
@@ -71,7 +74,8 @@ pub fn ghosts(world: &Group, random: &mut Random) -> Result<()> {
     a.update_ghosts()?;
     a.local(|blocks| {
         for block in blocks {
-            let (padded, start) = (block.with_ghosts(), block.start());
+            let padded = block.with_ghosts();
+            let start = block.start();
             for (at, cell) in padded.indexed_iter() {
                 let index = (0..shape.len()).map(|i| {
                     let index = (start[i] + at[i]) as isize - widths[i] as isize;
@@ -101,7 +105,8 @@ pub fn printing(world: &Group, random: &mut Random) -> Result<()> {
         random.shape()
     };
     let pair = random.pair::<f64, _>(world, IxDyn(&shape))?;
-    let (global, model) = (&pair.global, &pair.model);
+    let global = &pair.global;
+    let model = &pair.model;
     if world.rank() == 0 {
         assert_eq!(format!("{global:5.1}"), format!("{model:5.1}"));
         assert_eq!(format!("{:#}", global.t()), format!("{:#}", model.t()));

@@ -33,7 +33,8 @@ use random::Random;
 
 type Case = fn(&Group, &mut Random) -> Result<()>;
 
-/// A job takes long to launch, so each runs every case: its name, its body and its rounds.
+/// Each case's name, body and number of rounds. A job takes long to launch, so each job runs every
+/// case.
 const CASES: &[(&str, Case, usize)] = &[
     ("patches of f64", one_sided::patches::<f64>, 60),
     ("patches of i32", one_sided::patches::<i32>, 20),
@@ -109,7 +110,8 @@ const CASES: &[(&str, Case, usize)] = &[
     ("ranks that disagree", refusals::disagreements, 1),
 ];
 
-/// `CASE` picks cases by a part of their name, and `ROUNDS` multiplies their rounds.
+/// The environment variable `CASE` picks cases by a part of their name. `ROUNDS` multiplies their
+/// numbers of rounds.
 fn all_cases() {
     let only = std::env::var("CASE").unwrap_or_default();
     let factor = std::env::var("ROUNDS").map_or(1, |text| text.parse().unwrap());

@@ -27,7 +27,9 @@ pub fn diagonals(world: &Group, random: &mut Random) -> Result<()> {
     };
     let mut operand = random.operand::<f64>(world, &[rows, columns])?;
     let mut vector = |len| random.pair::<f64, _>(world, Ix1(len));
-    let (left, right, diagonal) = (vector(rows)?, vector(columns)?, vector(rows.min(columns))?);
+    let left = vector(rows)?;
+    let right = vector(columns)?;
+    let diagonal = vector(rows.min(columns))?;
     for kind in 0..5 {
         operand.matrix(&mut |a, mut model| {
             assert_eq!(
@@ -74,8 +76,11 @@ fn product<T: Number + Float>(
     [m, k, n]: [usize; 3],
 ) -> Result<()> {
     let mut operand = |shape: [usize; 2]| random.operand::<T>(world, &shape);
-    let (mut a, mut b, mut c) = (operand([m, k])?, operand([k, n])?, operand([m, n])?);
-    let (alpha, zero) = (random.number::<T>(), T::of(0, 0));
+    let mut a = operand([m, k])?;
+    let mut b = operand([k, n])?;
+    let mut c = operand([m, n])?;
+    let alpha = random.number::<T>();
+    let zero = T::of(0, 0);
     let beta = if random.one_in(3) {
         zero
     } else {
@@ -107,11 +112,10 @@ pub fn products(world: &Group, random: &mut Random) -> Result<()> {
         let sizes = [(); 3].map(|()| random.below(24));
         product(world, random, sizes)?;
     }
-    let (m, k) = (1 + random.below(20), random.below(3) * 9);
-    let (a, x) = (
-        random.pair::<f64, _>(world, Ix2(m, k))?,
-        random.pair::<f64, _>(world, Ix1(k))?,
-    );
+    let m = 1 + random.below(20);
+    let k = random.below(3) * 9;
+    let a = random.pair::<f64, _>(world, Ix2(m, k))?;
+    let x = random.pair::<f64, _>(world, Ix1(k))?;
     let mut y = GlobalArray::from_elem(world, m, f64::NAN)?;
     y.gemv(2.0, &a.global, &x.global, 0.0)?;
     assert_eq!(y.to_array()?, 2.0 * a.model.dot(&x.model));
@@ -122,7 +126,8 @@ pub fn products(world: &Group, random: &mut Random) -> Result<()> {
     Ok(())
 }
 
-/// Each size in turn is longer than one local product may be.
+/// Makes each of the product's three dimensions in turn too long for a single local product, so
+/// that the work is cut into panels.
 pub fn many_panels(world: &Group, random: &mut Random) -> Result<()> {
     let sizes = [[9, 1100, 11], [2300, 5, 4], [3, 6, 2300]];
     (sizes.into_iter()).try_for_each(|sizes| product::<f64>(world, random, sizes))

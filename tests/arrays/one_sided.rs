@@ -11,14 +11,15 @@ pub fn patches<T: Number>(world: &Group, random: &mut Random) -> Result<()> {
         let Pair { global, model } = &mut pair;
         // A patch of a patch.
         let outer = random.patch(&shape);
-        let (mut global, mut model) = (global.slice_mut(&outer[..])?, model.slice_mut(&outer[..]));
+        let mut global = global.slice_mut(&outer[..])?;
+        let mut model = model.slice_mut(&outer[..]);
         let info = &random.patch(model.shape())[..];
         let mut model = model.slice_mut(info);
-        let [values, mut out, mut later] = [(); 3].map(|()| random.strided::<T>(model.shape()));
-        let (alpha, acts) = (
-            random.number::<T>(),
-            random.below(world.size()) == world.rank(),
-        );
+        let values = random.strided::<T>(model.shape());
+        let mut out = random.strided::<T>(model.shape());
+        let mut later = random.strided::<T>(model.shape());
+        let alpha = random.number::<T>();
+        let acts = random.below(world.size()) == world.rank();
         match kind % 2 {
             0 => model.assign(&values),
             _ => model.zip_mut_with(&values, |y, &x| *y = *y + alpha * x),
@@ -32,7 +33,8 @@ pub fn patches<T: Number>(world: &Group, random: &mut Random) -> Result<()> {
                     .accumulate(&mut global, info, alpha, values.view())?
                     .wait(),
             })?;
-            // With no fence: a rank's operations on each owner keep their order.
+            // No fence is needed before reading back, because a rank's operations on each owner
+            // keep their order.
             global.get_into(info, &mut out)?;
             world.scope(|scope| scope.get_into(&global, info, later.view_mut()).map(drop))?;
             for found in [global.get(info)?, out, later] {
@@ -47,7 +49,7 @@ pub fn patches<T: Number>(world: &Group, random: &mut Random) -> Result<()> {
 pub fn lists(world: &Group, random: &mut Random) -> Result<()> {
     let shape: Vec<_> = random.shape().iter().map(|&len| len.max(1)).collect();
     let mut operand = random.operand::<i64>(world, &shape)?;
-    // Long enough to be sent in several batches, now and then.
+    // Now and then the list is long enough to be sent in several batches.
     let count = if random.one_in(10) {
         20_000
     } else {
@@ -61,12 +63,12 @@ pub fn lists(world: &Group, random: &mut Random) -> Result<()> {
                 .collect::<Vec<_>>(),
         )
     };
-    let (at, one) = ((0..count).map(|_| index()).collect::<Vec<_>>(), index());
-    let (table, added) = (
-        random.values::<i64, _>(IxDyn(&shape)),
-        random.values(Ix1(count)).to_vec(),
-    );
-    let (acts, blocking) = (random.below(world.size()) == world.rank(), random.one_in(2));
+    let at = (0..count).map(|_| index()).collect::<Vec<_>>();
+    let one = index();
+    let table = random.values::<i64, _>(IxDyn(&shape));
+    let added = random.values(Ix1(count)).to_vec();
+    let acts = random.below(world.size()) == world.rank();
+    let blocking = random.one_in(2);
     operand.with(|global, mut model| {
         let values: Vec<_> = at.iter().map(|at| table[at]).collect();
         at.iter().for_each(|at| model[at] = table[at]);
@@ -110,19 +112,23 @@ pub fn periodic(world: &Group, random: &mut Random) -> Result<()> {
         .iter()
         .map(|_| random.below(200) as isize - 100)
         .collect();
-    let [small, large] = [1, 2].map(|laps| {
+    // Draws values whose shape wraps round each axis at most `laps` times.
+    let mut values_within = |laps: usize| {
         let sizes: Vec<_> = shape
             .iter()
             .map(|len| random.below(laps * len + 1))
             .collect();
         random.strided::<f64>(&sizes)
-    });
+    };
+    let small = values_within(1);
+    let large = values_within(2);
     let wrapped = |mut at: IxDyn| {
         let wrap = |i: usize, at| (start[i] + at as isize).rem_euclid(shape[i] as isize);
         (0..shape.len()).for_each(|i| at[i] = wrap(i, at[i]) as usize);
         at
     };
-    let (mut out, actor) = (random.strided(large.shape()), random.below(world.size()));
+    let mut out = random.strided(large.shape());
+    let actor = random.below(world.size());
     operand.with(|global, mut model| {
         small
             .indexed_iter()
@@ -142,7 +148,7 @@ pub fn periodic(world: &Group, random: &mut Random) -> Result<()> {
     Ok(())
 }
 
-/// Elements of 3 bytes, which no kernel is made for.
+/// Uses elements of 3 bytes, a size that has no kernel of its own.
 pub fn plain_data(world: &Group, random: &mut Random) -> Result<()> {
     let model = Array2::from_shape_fn((9, 14), |(i, j)| [i as u8, j as u8, 7]);
     let mut a = GlobalArray::from_elem(world, random.layout(world, Ix2(9, 14)), [1_u8; 3])?;

@@ -31,7 +31,8 @@ impl<T: Element, D: Dimension> Pair<T, D> {
     #[track_caller]
     pub fn check(&self) {
         self.global.group().sync().unwrap();
-        let (found, layout) = (self.global.to_array().unwrap(), self.global.layout());
+        let found = self.global.to_array().unwrap();
+        let layout = self.global.layout();
         assert!(
             found == self.model,
             "{layout:?} holds\n{found:?}\nand not\n{:?}",
@@ -65,7 +66,7 @@ impl Random {
         Array::from_shape_simple_fn(shape, || self.number())
     }
 
-    /// 1 to 7 axes, mostly few, and now and then an empty one.
+    /// A shape of 1 to 7 axes. Most shapes have few axes, and now and then an axis has length 0.
     pub fn shape(&mut self) -> Vec<usize> {
         let (ndim, most) = [
             (1, 60),
@@ -101,7 +102,8 @@ impl Random {
 
     /// Any distribution, without ghost cells.
     pub fn layout<D: Dimension>(&mut self, world: &Group, shape: D) -> Layout<D> {
-        let (mut layout, mut ranks) = (Layout::new(shape.clone()), world.size());
+        let mut layout = Layout::new(shape.clone());
+        let mut ranks = world.size();
         if self.one_in(3) {
             ranks = 1 + self.below(ranks);
             layout = layout.on_ranks(self.shuffled(world.size()).into_iter().take(ranks));
@@ -143,7 +145,8 @@ impl Random {
     pub fn patch(&mut self, shape: &[usize]) -> Vec<SliceInfoElem> {
         let mut info = Vec::new();
         for &len in shape {
-            let (start, end) = (self.below(len / 2 + 1), len - self.below(len / 2 + 1));
+            let start = self.below(len / 2 + 1);
+            let end = len - self.below(len / 2 + 1);
             let mut signed = |at| {
                 at as isize
                     - if at < len && self.one_in(3) {
@@ -152,7 +155,9 @@ impl Random {
                         0
                     }
             };
-            let (index, start, end) = (start < len, signed(start), Some(signed(end)));
+            let index = start < len;
+            let start = signed(start);
+            let end = Some(signed(end));
             let step = [1, 1, 1, 2, 3, -1, -2][self.below(7)];
             info.push(match self.below(6) {
                 0 if index => SliceInfoElem::Index(start),
@@ -166,14 +171,15 @@ impl Random {
         info
     }
 
-    /// A larger shape, and a patch of it that has `shape`.
+    /// Returns a larger shape, and the slices that cut a patch of `shape` out of the larger shape.
     pub fn around(&mut self, shape: &[usize]) -> (Vec<usize>, Vec<SliceInfoElem>) {
         let whole = self.one_in(3);
         let axis = |&len: &usize| {
             if whole || shape.len() > 4 && !self.one_in(4) {
                 return (len, SliceInfoElem::from(..));
             }
-            let (start, step) = (self.below(3), [1_isize, 1, 1, 2, -1, -2][self.below(6)]);
+            let start = self.below(3);
+            let step = [1_isize, 1, 1, 2, -1, -2][self.below(6)];
             let end = start + len * step.unsigned_abs();
             let slice = ga_core::ndarray::Slice::from(start..end).step_by(step);
             (end + self.below(3), slice.into())
@@ -193,7 +199,8 @@ impl Random {
 
     /// A patch of `shape` in a larger array, which may be stored transposed.
     pub fn operand<T: Number>(&mut self, world: &Group, shape: &[usize]) -> Result<Operand<T>> {
-        let ((mut larger, info), turned) = (self.around(shape), self.one_in(3));
+        let (mut larger, info) = self.around(shape);
+        let turned = self.one_in(3);
         if turned {
             larger.reverse();
         }
@@ -214,7 +221,8 @@ impl<T: Number> Operand<T> {
         &mut self,
         body: impl FnOnce(&mut Patch<T, IxDyn>, ArrayViewMutD<T>) -> Result<R>,
     ) -> Result<R> {
-        let (Pair { global, model }, info) = (&mut self.pair, &self.info[..]);
+        let Pair { global, model } = &mut self.pair;
+        let info = &self.info[..];
         match self.turned {
             true => body(
                 &mut *global.t_mut().slice_mut(info)?,

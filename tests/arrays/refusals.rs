@@ -13,7 +13,8 @@ pub fn refused<T>(outcome: Result<T>, phrase: &str) {
 
 pub fn patches(world: &Group, random: &mut Random) -> Result<()> {
     let mut pair = random.pair::<f64, _>(world, Ix2(6, 8))?;
-    let (a, ones) = (&mut pair.global, Array2::ones((2, 3)));
+    let a = &mut pair.global;
+    let ones = Array2::ones((2, 3));
     let past = "index 9 is out of bounds for axis 1, of length 8";
     refused(a.put(s![..2, 6..9], &ones), past);
     refused(
@@ -50,7 +51,8 @@ pub fn patches(world: &Group, random: &mut Random) -> Result<()> {
         array![[pair.model[(0, 7)]]]
     );
 
-    let (b, v) = (a.t().duplicate()?, GlobalArray1::zeros(world, 7)?);
+    let b = a.t().duplicate()?;
+    let v = GlobalArray1::zeros(world, 7)?;
     refused(a.assign(&b), "expected [6, 8], found [8, 6]");
     refused(a.dot(&b), "expected [6, 8], found [8, 6]");
     refused(a.gemm(1.0, &b, &b, 0.0), "expected [6, 6], found [8, 6]");
@@ -119,7 +121,7 @@ pub fn layouts(world: &Group, _: &mut Random) -> Result<()> {
     ] {
         refused(GlobalArrayD::<f64>::zeros(world, layout), phrase);
     }
-    // What a valid layout promises.
+    // A valid layout must give the owners that it asks for.
     let last = world.size() - 1;
     let owners = |layout| -> Result<Vec<_>> {
         let parts = GlobalArrayD::<f64>::zeros(world, layout)?.owners();
@@ -139,7 +141,8 @@ pub fn layouts(world: &Group, _: &mut Random) -> Result<()> {
 }
 
 pub fn disagreements(world: &Group, _: &mut Random) -> Result<()> {
-    let (last, odd) = (world.size() - 1, world.rank() == world.size() - 1);
+    let last = world.size() - 1;
+    let odd = world.rank() == world.size() - 1;
     if last == 0 {
         return Ok(());
     }
@@ -161,10 +164,8 @@ pub fn disagreements(world: &Group, _: &mut Random) -> Result<()> {
         true => refused(GlobalArray1::<i64>::zeros(world, 4), "of i64"),
         false => refused(GlobalArray1::<f64>::zeros(world, 4), "of i64"),
     }
-    let (mut a, mut b) = (
-        GlobalArray1::<f64>::zeros(world, 9)?,
-        GlobalArray1::zeros(world, 9)?,
-    );
+    let mut a = GlobalArray1::<f64>::zeros(world, 9)?;
+    let mut b = GlobalArray1::zeros(world, 9)?;
     let either = if odd { &mut a } else { &mut b };
     refused(either.local_mut(|_| unreachable!()), "the ranks disagree");
     refused(

@@ -5,7 +5,8 @@ use ga_core::Result;
 use ga_core::prelude::*;
 
 pub fn contention(world: &Group, _: &mut Random) -> Result<()> {
-    let (size, rounds) = (world.size() as i64, 30);
+    let size = world.size() as i64;
+    let rounds = 30;
     let mut cells = GlobalArray1::<i64>::zeros(world, 8)?;
     let mutexes = world.mutexes(5)?;
     for round in 0..rounds {
@@ -37,8 +38,10 @@ pub fn contention(world: &Group, _: &mut Random) -> Result<()> {
         counter.reset()?;
     }
 
-    // A fence lands the data before the flag is set, though another rank owns the flag.
-    let (last, mut flag) = (world.size() - 1, GlobalArray1::<i32>::zeros(world, 1)?);
+    // The fence makes the data land before the flag is set, even though the data and the flag have
+    // different owners.
+    let last = world.size() - 1;
+    let mut flag = GlobalArray1::<i32>::zeros(world, 1)?;
     if world.rank() == last {
         cells.put_element(7, -1)?;
         world.fence(cells.owner(7)?)?;
@@ -52,7 +55,8 @@ pub fn contention(world: &Group, _: &mut Random) -> Result<()> {
 }
 
 pub fn groups(world: &Group, random: &mut Random) -> Result<()> {
-    let (me, color) = (world.rank(), world.rank() % 2);
+    let me = world.rank();
+    let color = world.rank() % 2;
     let half = world.split(color)?;
     assert_eq!(
         (half.rank(), half.size()),
@@ -87,7 +91,8 @@ pub fn requests(world: &Group, _: &mut Random) -> Result<()> {
     world.scope(|scope| {
         let start = |(i, row)| scope.get_into(&a, s![i, ..], row);
         let requests: Result<Vec<_>> = rows.rows_mut().into_iter().enumerate().map(start).collect();
-        // The array goes first, and its memory must not be reused under the requests.
+        // The array is dropped before the requests are complete. Its memory must not be reused
+        // while they are in flight.
         drop(a);
         for (i, request) in requests?.into_iter().enumerate().rev() {
             if i % 2 == 0 {
@@ -106,7 +111,8 @@ pub fn requests(world: &Group, _: &mut Random) -> Result<()> {
     Ok(())
 }
 
-/// Rank 0 drops an array early and goes on. The others still use it, its part on rank 0 included.
+/// Rank 0 drops an array early and goes on. The other ranks still use the whole array, including
+/// the part that rank 0 owns.
 pub fn drops(world: &Group, _: &mut Random) -> Result<()> {
     let kept = Some(GlobalArray::from_elem(world, 1000, 5)?).filter(|_| world.rank() != 0);
     world.sync()?;

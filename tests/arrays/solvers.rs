@@ -7,7 +7,7 @@ use ga_core::{Error, Float, Result};
 
 type Matrix = Array2<Complex64>;
 
-/// Models are complex doubles whatever the type under test.
+/// An element type under test. The models hold complex doubles, whatever that type is.
 trait Scalar: Number + Float<RealPart: Into<f64>> {
     const TOLERANCE: f64;
     fn wide(self) -> Complex64;
@@ -39,10 +39,11 @@ fn norm(a: &Matrix) -> f64 {
     a.iter().map(Complex64::norm_sqr).sum::<f64>().sqrt()
 }
 
-/// Whether `a b = c`, to within the rounding of such a product.
+/// Panics unless the product of `a` and `b` equals `c`, to within the rounding of such a product.
 #[track_caller]
 fn assert_product<T: Scalar>(a: &Matrix, b: &Matrix, c: &Matrix) {
-    let (error, scale) = (norm(&(a.dot(b) - c)), norm(a) * norm(b) + norm(c));
+    let error = norm(&(a.dot(b) - c));
+    let scale = norm(a) * norm(b) + norm(c);
     assert!(
         error <= T::TOLERANCE * scale,
         "{:?} by {:?} is off by {error}",
@@ -73,7 +74,7 @@ fn placed<T: Scalar, R>(
         })
 }
 
-/// Its diagonal dominates, so it has full rank.
+/// A random matrix whose diagonal dominates, which gives the matrix full rank.
 fn full_rank<T: Scalar>(random: &mut Random, (m, n): (usize, usize)) -> Matrix {
     let mut a = random.values::<T, _>(Ix2(m, n)).mapv(T::wide);
     a.diag_mut().mapv_inplace(|x| x + 13.0 * m.max(n) as f64);
@@ -81,11 +82,11 @@ fn full_rank<T: Scalar>(random: &mut Random, (m, n): (usize, usize)) -> Matrix {
 }
 
 fn hermitian<T: Scalar>(world: &Group, random: &mut Random, n: usize) -> Result<()> {
-    let (a, b) = (
-        random.values::<T, _>(Ix2(n, n)).mapv(T::wide),
-        full_rank::<T>(random, (n, n)),
-    );
-    let (a, b, identity) = (&a + adjoint(&a), &b + adjoint(&b), Matrix::eye(n));
+    let a = random.values::<T, _>(Ix2(n, n)).mapv(T::wide);
+    let b = full_rank::<T>(random, (n, n));
+    let a = &a + adjoint(&a);
+    let b = &b + adjoint(&b);
+    let identity = Matrix::eye(n);
     let lower = |a: &Matrix| {
         Matrix::from_shape_fn(
             (n, n),
@@ -93,7 +94,8 @@ fn hermitian<T: Scalar>(world: &Group, random: &mut Random, n: usize) -> Result<
         )
     };
     let check = |(values, vectors): (Array1<T::RealPart>, GlobalArray2<T>), b: &Matrix| {
-        let (values, x) = (values.mapv(Into::<f64>::into), model(&vectors)?);
+        let values = values.mapv(Into::<f64>::into);
+        let x = model(&vectors)?;
         assert!(values.iter().is_sorted() && values.len() == n);
         assert_product::<T>(&a, &x, &(b.dot(&x) * values.mapv(Complex64::from)));
         assert_product::<T>(&adjoint(&x), &b.dot(&x), &identity);
@@ -116,10 +118,8 @@ fn hermitian<T: Scalar>(world: &Group, random: &mut Random, n: usize) -> Result<
 fn systems<T: Scalar>(world: &Group, random: &mut Random, n: usize) -> Result<()> {
     for m in [n, n + 1 + random.below(n + 1), random.below(n + 1)] {
         // Reversing the rows makes LU pivot.
-        let (a, columns) = (
-            full_rank::<T>(random, (m, n)).slice_move(s![..;-1, ..]),
-            1 + random.below(n + 1),
-        );
+        let a = full_rank::<T>(random, (m, n)).slice_move(s![..;-1, ..]);
+        let columns = 1 + random.below(n + 1);
         let b = random.values::<T, _>(Ix2(m, columns)).mapv(T::wide);
         placed::<T, _>(world, random, &a, &mut |global_a, random| {
             let x = placed::<T, _>(world, random, &b, &mut |b, _| {
@@ -129,7 +129,8 @@ fn systems<T: Scalar>(world: &Group, random: &mut Random, n: usize) -> Result<()
                     global_a.solve_lstsq(b)?
                 };
                 let first = global_a.solve_lstsq(&*b.index_axis(Axis(1), 0)?)?;
-                let (x, first) = (model(&x)?, model(&*first.slice(s![.., NewAxis])?)?);
+                let x = model(&x)?;
+                let first = model(&*first.slice(s![.., NewAxis])?)?;
                 assert_product::<T>(&Matrix::eye(n), &first, &x.slice(s![.., ..1]).to_owned());
                 Ok(x)
             })?;
@@ -169,7 +170,7 @@ pub fn refusals(world: &Group, random: &mut Random) -> Result<()> {
     let of = |a: Array2<f64>| GlobalArray::from_shape_fn(world, a.dim(), |index| a[index]);
     let ones = |n| GlobalArray::from_elem(world, n, 1.0);
     for n in [3, 4, 9, 70] {
-        // Rounding leaves most of these no pivot of exactly 0.
+        // These matrices are singular, but rounding leaves most of them with no pivot of exactly 0.
         let deficient = random
             .values::<f64, _>(Ix2(n, n - 1))
             .dot(&random.values(Ix2(n - 1, n)));
@@ -177,7 +178,7 @@ pub fn refusals(world: &Group, random: &mut Random) -> Result<()> {
         assert_eq!(a.solve(&*ones(n)?).err(), Some(Error::Singular));
         assert_eq!(a.inverse().err(), Some(Error::Singular));
     }
-    // Least squares refuses no rank.
+    // Least squares accepts a matrix of any rank, and gives the solution of least norm.
     for (shape, value, least) in [
         ((2, 2), 0.0, 0.0),
         ((3, 2), 0.0, 0.0),
@@ -209,10 +210,8 @@ pub fn refusals(world: &Group, random: &mut Random) -> Result<()> {
         );
     }
 
-    let (indefinite, holed) = (
-        of(array![[1.0, 2.0], [2.0, 1.0]])?,
-        of(array![[1.0, 0.0], [f64::NAN, 1.0]])?,
-    );
+    let indefinite = of(array![[1.0, 2.0], [2.0, 1.0]])?;
+    let holed = of(array![[1.0, 0.0], [f64::NAN, 1.0]])?;
     assert_eq!(
         indefinite.cholesky().err(),
         Some(Error::NotPositiveDefinite)

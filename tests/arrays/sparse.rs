@@ -6,8 +6,10 @@ use ga_core::prelude::*;
 use ga_core::{Error, Result};
 
 fn product<T: Number>(world: &Group, random: &mut Random, (m, n): (usize, usize)) -> Result<()> {
-    let (mut triplets, zero) = (Vec::new(), T::of(0, 0));
-    // Bands give long runs of columns, and the rest falls anywhere, now and then on one place.
+    let mut triplets = Vec::new();
+    let zero = T::of(0, 0);
+    // The first `m` entries lie on diagonals, which gives long runs of consecutive columns. Later
+    // entries fall in random columns, so now and then two entries share a place.
     for i in 0..if n == 0 { 0 } else { random.below(3 * m + 1) } {
         let column = if i < m { i % n } else { random.below(n) };
         triplets.push((
@@ -51,7 +53,8 @@ fn product<T: Number>(world: &Group, random: &mut Random, (m, n): (usize, usize)
         let width = random.below(20);
         let x = random.pair::<T, _>(world, Ix2(n, width))?;
         let mut y = random.pair::<T, _>(world, Ix2(m, width))?;
-        let (alpha, beta) = (random.number::<T>(), T::of(random.below(2) as _, 0));
+        let alpha = random.number::<T>();
+        let beta = T::of(random.below(2) as _, 0);
         y.global.spmm(alpha, &a, &x.global, beta)?;
         y.model.mapv_inplace(|y| beta * y);
         for ((&(i, j), &value), k) in entries
@@ -70,18 +73,14 @@ fn product<T: Number>(world: &Group, random: &mut Random, (m, n): (usize, usize)
         v.check();
     }
 
-    let (mut x, mut y) = (
-        random.operand::<T>(world, &[n])?,
-        random.operand::<T>(world, &[m])?,
-    );
-    let (alpha, beta) = (
-        random.number::<T>(),
-        if random.one_in(2) {
-            zero
-        } else {
-            random.number()
-        },
-    );
+    let mut x = random.operand::<T>(world, &[n])?;
+    let mut y = random.operand::<T>(world, &[m])?;
+    let alpha = random.number::<T>();
+    let beta = if random.one_in(2) {
+        zero
+    } else {
+        random.number()
+    };
     x.with(|x, x_model| {
         y.with(|y, mut model| {
             model.mapv_inplace(|y| beta * y);
@@ -138,7 +137,7 @@ pub fn uneven(world: &Group, _: &mut Random) -> Result<()> {
     Ok(())
 }
 
-/// Each rank may have this much more address space.
+/// Lets the calling rank's address space grow by at most `bytes`.
 fn limit_memory(bytes: u64) {
     let pages: u64 = std::fs::read_to_string("/proc/self/statm")
         .unwrap()
@@ -189,7 +188,8 @@ fn scan(world: &Group, random: &mut Random, len: usize) -> Result<()> {
         .collect();
     let mask = GlobalArray::from_shape_fn(world, random.layout(world, Ix1(len)), |i| flags[i])?;
     let mut operand = random.operand::<Complex64>(world, &[len])?;
-    // It is associative, and not commutative.
+    // This operation is associative but not commutative, so it shows a scan that swaps its
+    // operands.
     let combine = |a: Complex64, b: Complex64| Complex64::new(a.re, a.im + b.im);
     operand.with(|a, mut model| {
         let mut a = a.slice_mut(s![..])?;
@@ -224,7 +224,7 @@ pub fn scans(world: &Group, random: &mut Random) -> Result<()> {
 }
 
 pub fn many_chunks(world: &Group, random: &mut Random) -> Result<()> {
-    // More ranks would need longer vectors for that.
+    // With more ranks, these vectors would be too short to give each rank several chunks.
     if world.size() > 2 {
         return Ok(());
     }
@@ -248,10 +248,8 @@ pub fn refusals(world: &Group, _: &mut Random) -> Result<()> {
         "{error}"
     );
     let a = SparseMatrix::from_triplets(world, (2, 3), [(0, 0, 1.0)])?;
-    let (x, mut y) = (
-        GlobalArray::from_elem(world, 3, 1.0)?,
-        GlobalArray::from_elem(world, 2, f64::NAN)?,
-    );
+    let x = GlobalArray::from_elem(world, 3, 1.0)?;
+    let mut y = GlobalArray::from_elem(world, 2, f64::NAN)?;
     refused(
         y.spmv(1.0, &a, &*x.slice(s![1..])?, 0.0),
         "expected [3], found [2]",

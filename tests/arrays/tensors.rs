@@ -5,7 +5,7 @@ use crate::refusals::refused;
 use ga_core::Result;
 use ga_core::prelude::*;
 
-/// `shape` with some first axes dropped, and some others of length 1.
+/// `shape` without its first `dropped` axes, and with some of the other axes shrunk to length 1.
 pub fn narrower(random: &mut Random, shape: &[usize], dropped: usize) -> Vec<usize> {
     let shrink = |&len: &usize| if random.one_in(3) { 1 } else { len };
     shape[dropped..].iter().map(shrink).collect()
@@ -13,17 +13,14 @@ pub fn narrower(random: &mut Random, shape: &[usize], dropped: usize) -> Vec<usi
 
 pub fn views(world: &Group, random: &mut Random) -> Result<()> {
     let shape = random.shape();
-    let (order, axis) = (
-        random.shuffled(shape.len()),
-        Axis(random.below(shape.len())),
-    );
+    let order = random.shuffled(shape.len());
+    let axis = Axis(random.below(shape.len()));
     let dropped = random.below(shape.len());
     let small = narrower(random, &shape, dropped);
-    let (mut a, mut b) = (
-        random.operand::<f64>(world, &shape)?,
-        random.operand::<f64>(world, &small)?,
-    );
-    let (len, kind) = (shape[axis.0], random.below(3));
+    let mut a = random.operand::<f64>(world, &shape)?;
+    let mut b = random.operand::<f64>(world, &small)?;
+    let len = shape[axis.0];
+    let kind = random.below(3);
     let index = random.below(len + 1);
     a.with(|a, mut model| {
         assert_eq!(
@@ -31,10 +28,8 @@ pub fn views(world: &Group, random: &mut Random) -> Result<()> {
             model.view().permuted_axes(&order[..])
         );
         b.with(|b, small| {
-            let (wide, expected) = (
-                b.broadcast(&shape[..])?,
-                small.broadcast(&shape[..]).unwrap(),
-            );
+            let wide = b.broadcast(&shape[..])?;
+            let expected = small.broadcast(&shape[..]).unwrap();
             assert_eq!(
                 (wide.to_array()?.view(), wide.sum()?),
                 (expected.view(), expected.sum())
@@ -65,7 +60,8 @@ pub fn views(world: &Group, random: &mut Random) -> Result<()> {
         let (mut low_model, high_model) = model.view_mut().split_at(axis, index);
         assert_eq!(high.to_array()?, high_model);
         if high.shape()[axis.0] > 0 {
-            let (first, first_model) = (high.index_axis(axis, 0)?, high_model.index_axis(axis, 0));
+            let first = high.index_axis(axis, 0)?;
+            let first_model = high_model.index_axis(axis, 0);
             for i in 0..index.min(2) {
                 low.index_axis_mut(axis, i)?
                     .par_zip_mut_with(&first, |x, y| *x -= y)?;
@@ -86,10 +82,8 @@ pub fn views(world: &Group, random: &mut Random) -> Result<()> {
 }
 
 fn reduce(world: &Group, random: &mut Random, shape: &[usize]) -> Result<()> {
-    let (order, axis) = (
-        random.shuffled(shape.len()),
-        Axis(random.below(shape.len())),
-    );
+    let order = random.shuffled(shape.len());
+    let axis = Axis(random.below(shape.len()));
     let reshaped: Vec<_> = random
         .shuffled(shape.len())
         .iter()
@@ -97,10 +91,8 @@ fn reduce(world: &Group, random: &mut Random, shape: &[usize]) -> Result<()> {
         .collect();
     let layout = random.layout(world, IxDyn(&reshaped));
     random.operand::<f64>(world, shape)?.with(|a, model| {
-        let (a, model) = (
-            a.permuted_axes(&order[..])?,
-            model.permuted_axes(&order[..]),
-        );
+        let a = a.permuted_axes(&order[..])?;
+        let model = model.permuted_axes(&order[..]);
         assert_eq!(
             a.to_shape(layout)?.to_array()?,
             model.to_shape(&reshaped[..]).unwrap()
@@ -155,18 +147,18 @@ pub fn large_reductions(world: &Group, random: &mut Random) -> Result<()> {
 pub fn between_groups(world: &Group, random: &mut Random) -> Result<()> {
     let shape = random.shape();
     let mut side = || -> Result<Option<Operand<i32>>> {
-        let (all, first) = (random.one_in(3), random.below(world.size()));
+        let all = random.one_in(3);
+        let first = random.below(world.size());
         let inside = (0..world.size()).map(|rank| random.one_in(2) || all || rank == first);
         let inside = inside.collect::<Vec<_>>()[world.rank()];
-        let (group, mut own) = (
-            world.split(inside.into())?,
-            Random::new(random.below(1 << 30)),
-        );
+        let group = world.split(inside.into())?;
+        let mut own = Random::new(random.below(1 << 30));
         inside
             .then(|| own.operand::<i32>(&group, &shape))
             .transpose()
     };
-    let (mut source, mut target) = (side()?, side()?);
+    let mut source = side()?;
+    let mut target = side()?;
     let values = random.values::<i32, _>(IxDyn(&shape));
     let mut copy = |source: Option<&Patch<i32, IxDyn>>| match &mut target {
         Some(target) => target.with(|patch, mut model| {
@@ -187,10 +179,8 @@ pub fn between_groups(world: &Group, random: &mut Random) -> Result<()> {
 }
 
 pub fn refusals(world: &Group, _: &mut Random) -> Result<()> {
-    let (mut a, mut b) = (
-        GlobalArray::from_elem(world, (2, 3), f64::of(1, 0))?,
-        GlobalArray::zeros(world, (3, 2))?,
-    );
+    let mut a = GlobalArray::from_elem(world, (2, 3), f64::of(1, 0))?;
+    let mut b = GlobalArray::zeros(world, (3, 2))?;
     refused(
         a.permuted_axes([1, 1]),
         "[1, 1] does not list each of 2 axes once",

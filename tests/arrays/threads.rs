@@ -9,11 +9,10 @@ pub fn sharing(world: &Group, random: &mut Random) -> Result<()> {
     const TASKS: usize = 240;
     let mut sums = random.pair::<i64, _>(world, Ix2(9, 7))?;
     let mut taken = GlobalArray1::<i32>::zeros(world, TASKS)?;
-    let (tile, tasks) = (
-        random.values::<i64, _>(Ix2(5, 7)),
-        world.task_counter(TASKS)?,
-    );
-    let (shared_sums, shared_taken) = (sums.global.shared(), taken.shared());
+    let tile = random.values::<i64, _>(Ix2(5, 7));
+    let tasks = world.task_counter(TASKS)?;
+    let shared_sums = sums.global.shared();
+    let shared_taken = taken.shared();
     let work = || {
         (&tasks).try_for_each(|task| {
             shared_sums.accumulate(s![task % 5..task % 5 + 5, ..], 2, &tile)?;
@@ -47,7 +46,8 @@ pub fn one_phase(world: &Group, random: &mut Random) -> Result<()> {
         .ghosts((1, 2))
         .periodic([true, false]);
     let mut a = GlobalArray::from_shape_fn(world, layout, |(i, j)| (100 * i + j) as f64)?;
-    let (mut b, mut c) = (GlobalArray2::<i32>::zeros_like(&a)?, a.duplicate()?);
+    let mut b = GlobalArray2::<i32>::zeros_like(&a)?;
+    let mut c = a.duplicate()?;
     world.local((&a, &mut b, &mut c), |(a, mut b, mut c)| {
         for ((a, b), c) in a.iter().zip(&mut b).zip(&mut c) {
             b.view_mut().zip_mut_with(&a.view(), |b, &a| *b = a as i32);
@@ -72,7 +72,8 @@ pub fn one_phase(world: &Group, random: &mut Random) -> Result<()> {
         assert_eq!(interiors.len(), expected.len());
         Ok(())
     })?;
-    // The update ends with the call, waited for or not.
+    // The ghost cells are up to date when the call returns, even if the closure never waits for
+    // them.
     a.scale(2.0)
         .and_then(|()| a.update_ghosts_with(|_| Ok(())))?;
     a.local(|blocks| {

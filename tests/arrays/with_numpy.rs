@@ -10,9 +10,12 @@ const COMPARE: &str = include_str!("data/compare_solutions.py");
 fn solve_case<T: Float>(world: &Group, file: &mut NpzReader, name: &str) -> Result<()> {
     let a = file.load::<T, Ix2>(name)?;
     let b = file.load::<T, Ix2>(&format!("b {name}"))?;
-    let ((q, r), (u, values, vt), qr) = (a.qr()?, a.svd()?, Qr::new(&a)?);
+    let (q, r) = a.qr()?;
+    let (u, values, vt) = a.svd()?;
+    let qr = Qr::new(&a)?;
     let values = GlobalArray::from_array(world, &values)?;
-    let (least, again) = (a.solve_lstsq(&b)?, qr.solve(&b)?);
+    let least = a.solve_lstsq(&b)?;
+    let again = qr.solve(&b)?;
     let arrays = [
         ("q", &q),
         ("r", &r),
@@ -32,8 +35,10 @@ fn solve_case<T: Float>(world: &Group, file: &mut NpzReader, name: &str) -> Resu
     if a.dim().0 != a.dim().1 || name.contains("deficient") {
         return results.save(world, path);
     }
-    let (lu, inverse) = (Lu::new(&a)?, a.inverse()?);
-    let (x, (sign, log)) = (lu.solve(&b)?, lu.log_determinant()?);
+    let lu = Lu::new(&a)?;
+    let inverse = a.inverse()?;
+    let x = lu.solve(&b)?;
+    let (sign, log) = lu.log_determinant()?;
     results = results.array("solve", &x).array("inverse", &inverse);
     results = results
         .scalar("sign", sign)
@@ -46,7 +51,8 @@ fn solve_case<T: Float>(world: &Group, file: &mut NpzReader, name: &str) -> Resu
         return results.save(world, path);
     }
     let cholesky = Cholesky::new(&a)?;
-    let (l, x) = (cholesky.l()?, cholesky.solve(&b)?);
+    let l = cholesky.l()?;
+    let x = cholesky.solve(&b)?;
     results = results.array("l", &l).array("cholesky_solve", &x);
     results = results.scalar("cholesky_rcond", cholesky.rcond()?);
     results

@@ -31,7 +31,8 @@ fn pages_are_legible_and_inert() {
     ] {
         report(&folder, profile, &[]).assert_exit(0);
         chromium(&folder, &format!("--screenshot={name}.png"), "run.html");
-        // Without its security policy the page runs the probe, and would run a script in a name too.
+        // The page's security policy is removed, so that the browser runs the probe. A script
+        // hidden in a name would then run too, if the report failed to escape the name.
         let open = page(&folder).replace("Content-Security-Policy", "none");
         fs::write(
             folder.join("probed.html"),

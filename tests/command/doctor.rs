@@ -14,7 +14,8 @@ fn problems<'a>(diagnosis: &'a Value, kind: &str) -> Vec<&'a Value> {
         .collect()
 }
 
-/// Runs a shell script that knows `$rank`, with the doctor added to its last command.
+/// Runs a shell script on each rank, with `$rank` set to the rank's number. `ga-rs doctor --json`
+/// is appended to the script's last command.
 fn from_script(job: Job, script: &str) -> Outcome {
     let script =
         format!("rank=${{OMPI_COMM_WORLD_RANK:-$PMI_RANK}}; {script} \"$0\" doctor --json");

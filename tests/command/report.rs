@@ -1,4 +1,5 @@
-//! `ga-rs report`. `profile-v1.json` must never change: every release has to open it.
+//! `ga-rs report`. `profile-v1.json` must never change, because every release has to open that
+//! file.
 
 use crate::support::{GA_RS, Ran, folder, ga_rs};
 use harness::Job;
@@ -19,7 +20,8 @@ pub fn page(folder: &Path) -> String {
     fs::read_to_string(folder.join("run.html")).unwrap()
 }
 
-/// Each rank gets from its neighbours and 40 others, and all count on rank 700. Rank 333 is slow.
+/// A made-up profile. Each rank gets data from its neighbours and from 40 other ranks. All ranks
+/// update a counter on rank 700. Rank 333 is slow.
 pub fn large_profile(ranks: usize) -> String {
     let rank = |rank: usize| {
         let access = |operation, target, calls: usize, size: usize| {
@@ -106,15 +108,14 @@ fn the_profile_of_a_real_job_is_read() {
     .assert_success();
     let ran = ga_rs(&folder, &["report", "run.json", "--json"]);
     let summary: Value = serde_json::from_str(&ran.assert_exit(0).stdout).unwrap();
-    let (accumulates, rmw) = (
-        &summary["operations"]["accumulate"],
-        &summary["operations"]["rmw"],
-    );
+    let accumulates = &summary["operations"]["accumulate"];
+    let rmw = &summary["operations"]["rmw"];
     assert_eq!(
         accumulates["bytes"],
         accumulates["calls"].as_u64().unwrap() * 4096
     );
-    // A busy row takes one sample, and one more for each 25 ms.
+    // A `busy_` row of the benchmark takes one sample, and one more for each 25 ms. So 50 ms give
+    // three calls.
     assert_eq!(rmw["calls"], 3);
     assert!(ran.stdout.contains("100% cross between hosts"), "{ran:?}");
     assert!(page(&folder).contains("2 ranks on 2 hosts"));

@@ -49,7 +49,8 @@ fn assert_served(program: &Path, job: Job) -> Outcome {
     outcome
 }
 
-/// Both `run` and `inspect` give each of the phrases, and the program does not start.
+/// Checks that both `run` and `inspect` print each of the phrases, and that the program does not
+/// start.
 #[track_caller]
 fn assert_refused(program: &Path, phrases: &[&str]) {
     let program = program.to_str().unwrap();
@@ -97,15 +98,17 @@ fn comex_is_replaced_however_it_is_linked() {
 
 #[test]
 fn debians_global_arrays_on_armci_mpi_is_served() {
-    let (Some(ga), Some(armci), Some(scalapack)) =
-        (debians("ga"), debians("armci"), debians("scalapack"))
-    else {
+    let ga = debians("ga");
+    let armci = debians("armci");
+    let scalapack = debians("scalapack");
+    let (Some(ga), Some(armci), Some(scalapack)) = (ga, armci, scalapack) else {
         return;
     };
     let line =
         format!("$T/../examples/ga_demo.c {ga} {armci} {scalapack} -llapack -lblas -lgfortran -lm");
     let program = build(&folder(), "ga_demo", &line);
-    // Only the thread level that ga-rs asks for gives the MPI channel its thread.
+    // The MPI channel can have a helper thread only at the thread level that ga-rs asks for.
+    // Without that thread, the job would warn that progress is not guaranteed.
     for job in [Job::ranks(2), Job::over_mpi("AB"), Job::over_ucx("AB")] {
         let outcome = assert_served(&program, job);
         outcome.assert_printed(&["The result is right"]);
@@ -313,7 +316,8 @@ fn arguments_signals_and_the_status_pass_through() {
     assert_eq!(command.status().unwrap().signal(), Some(libc::SIGTERM));
 }
 
-/// The command is copied to a folder whose name `LD_PRELOAD` cannot hold.
+/// The command is hard-linked into a folder with a space in its name. `LD_PRELOAD` cannot hold such
+/// a path.
 #[test]
 fn child_processes_are_left_alone() {
     let folder = folder();
@@ -369,7 +373,7 @@ fn a_program_that_is_linked_to_ga_rs_just_starts() {
     assert_refused(&both, &["it holds both ga-rs and, in ", "libga.so, ComEx"]);
 }
 
-/// It sees `MPI_Init`, and the thread level is still raised.
+/// The profiler must see the call of `MPI_Init`, and ga-rs must still raise the thread level.
 #[test]
 fn a_profiler_of_mpi_keeps_working() {
     let folder = folder();

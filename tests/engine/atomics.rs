@@ -5,10 +5,13 @@ use rma_engine::{Rank, Rmw, Runtime};
 
 const ROUNDS: i64 = 100;
 
-/// The run crosses a lock stripe, and one of its cells is also a counter.
+/// The accumulated range crosses the border between two lock stripes. One cell of the range is also
+/// the counter for the fetch-adds.
 pub fn sums_and_fetch_adds(runtime: &Runtime) {
     let world = runtime.world();
-    let (owner, ranks, ones) = (world.size() - 1, world.size() as i64, vec![1; 9000]);
+    let owner = world.size() - 1;
+    let ranks = world.size() as i64;
+    let ones = vec![1; 9000];
     let memory = zeroed(
         &world,
         if world.member() == owner {
@@ -47,13 +50,12 @@ pub fn swaps(runtime: &Runtime) {
     memory.free().unwrap();
 }
 
-/// The counter lives on another rank than its mutex, and is written with no fence.
+/// The counter and its mutex live on different ranks. The holder writes the counter with no fence,
+/// and the next holder must still see the write.
 pub fn mutexes(runtime: &Runtime) {
     let world = runtime.world();
-    let (set, memory) = (
-        world.mutexes(2 * usize::from(world.member() == 0)).unwrap(),
-        zeroed(&world, 8),
-    );
+    let set = world.mutexes(2 * usize::from(world.member() == 0)).unwrap();
+    let memory = zeroed(&world, 8);
     let counter = at(&memory, world.size() - 1, 0);
     for round in 0..40 {
         if round % 4 != 0 || !set.try_lock(Rank(0), 1).unwrap() {
@@ -74,7 +76,8 @@ pub fn mutexes(runtime: &Runtime) {
 
 pub fn threads(runtime: &Runtime) {
     let world = runtime.world();
-    let (set, memory) = (world.mutexes(1).unwrap(), zeroed(&world, 24));
+    let set = world.mutexes(1).unwrap();
+    let memory = zeroed(&world, 24);
     std::thread::scope(|scope| {
         for _ in 0..3 {
             scope.spawn(|| {

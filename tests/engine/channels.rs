@@ -12,7 +12,8 @@ fn ucx_serves_busy_targets_and_any_thread_whatever_the_level_of_mpi() {
     on_ranks([Job::over_ucx("AAB")], || {
         let mpi = mpi::initialize_with_threading(Threading::Single).unwrap().0;
         let runtime = Runtime::start(&mpi.world()).unwrap();
-        let (world, memory) = (runtime.world(), zeroed(&runtime.world(), 8));
+        let world = runtime.world();
+        let memory = zeroed(&runtime.world(), 8);
         assert_eq!(
             runtime.route(Rank(2 - runtime.rank().0 / 2 * 2)),
             Ok(Route::Served)
@@ -52,18 +53,19 @@ fn an_idle_server_sleeps_until_it_is_woken() {
         [Job::over_ucx("AAB"), Job::over_mpi("ABA")].map(two_servers),
         || {
             with_runtime(|runtime| {
-                let (world, memory) = (runtime.world(), zeroed(&runtime.world(), 8));
+                let world = runtime.world();
+                let memory = zeroed(&runtime.world(), 8);
                 for member in 0..world.size() {
                     at(&memory, member, 0).update(Rmw::FetchAdd(1_i64));
                     thread::sleep(Duration::from_millis(100));
                 }
-                let (before, start) = (helper_sleeps(), std::time::Instant::now());
+                let before = helper_sleeps();
+                let start = std::time::Instant::now();
                 thread::sleep(Duration::from_millis(500));
-                // A server that naps does so every 1.5 ms. Load on the machine can only lower the count.
-                let (sleeps, most) = (
-                    helper_sleeps()[0] - before[0],
-                    start.elapsed().as_millis() as u64 / 5,
-                );
+                // A server that takes short naps, in place of one long sleep, goes to sleep every
+                // 1.5 ms. Load on the machine can only lower the count.
+                let sleeps = helper_sleeps()[0] - before[0];
+                let most = start.elapsed().as_millis() as u64 / 5;
                 assert!(before.len() == 1 && sleeps < most, "{sleeps} sleeps");
                 world.sync().unwrap();
                 assert_eq!(at(&memory, next(&world), 0).word(), 3);

@@ -29,7 +29,8 @@ pub fn on_many_groups(runtime: &Runtime) {
 }
 
 fn check(group: &Group, len: usize) {
-    let (me, size) = (group.member(), group.size());
+    let me = group.member();
+    let size = group.size();
     let values = |member: usize| (0..len).map(move |index| (member * 1_000_003 + index) as u64);
     let mut sums: Vec<_> = values(me).collect();
     group.all_reduce(&mut sums, |a, b| a + b).unwrap();
@@ -52,7 +53,8 @@ fn check(group: &Group, len: usize) {
             .eq((0..size).flat_map(|member| values(member).take(200)))
     );
 
-    // Rounding depends on the order of a sum, which must be the same for all.
+    // Rounding depends on the order of a sum. Every member must use the same order, and so get the
+    // same bits.
     let mut rounded = [0.1 * 7.3_f64.powi(me as i32 * 3)];
     group.all_reduce(&mut rounded, |a, b| a + b).unwrap();
     assert_eq!(group.all_gather(&rounded).unwrap(), vec![rounded[0]; size]);

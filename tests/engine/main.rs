@@ -22,7 +22,7 @@ use support::{far_route, with_runtime};
 
 type Case = fn(&Runtime);
 
-/// A job takes long to launch, so each runs every case.
+/// Each case's name and body. A job takes long to launch, so each job runs every case.
 const CASES: &[(&str, Case)] = &[
     ("strided transfers match a model", model::strided),
     ("vector transfers match a model", model::vector),
@@ -55,7 +55,7 @@ const CASES: &[(&str, Case)] = &[
     ("bad input changes nothing", refusals::bad_input),
 ];
 
-/// On the `rma` route, operations wait for their target to call MPI.
+/// The case that cannot run on the `rma` route, where operations wait for their target to call MPI.
 const NEEDS_A_SERVER: &str = "a busy target is served";
 
 /// Runs the cases whose names contain `$CASE`.
@@ -98,7 +98,8 @@ fn on_the_served_route() {
     on_ranks(jobs, all_cases);
 }
 
-/// Over TCP UCX imitates RDMA. Between pretend hosts its shared memory does the real thing.
+/// Over TCP, UCX only imitates RDMA. The second job lets UCX use shared memory between the pretend
+/// hosts, where a transfer really needs no help from its target.
 #[test]
 fn on_the_served_route_with_rdma() {
     let job = Job::over_ucx("AAB").env("GA_RS_BULK", "rdma");

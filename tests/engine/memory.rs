@@ -3,7 +3,8 @@
 use crate::support::{at, next, zeroed};
 use rma_engine::{Error, Op, Runtime};
 
-/// The last rank of each half is a target on a host whose leader may be in the other half.
+/// Splits the world into two halves that allocate independently. The last rank of each half is a
+/// target on a host whose leader may be in the other half.
 pub fn disjoint_groups(runtime: &Runtime) {
     let size = runtime.size();
     let side = |rank: usize| rank.div_ceil(2) % 2;
@@ -64,7 +65,8 @@ pub fn drops(runtime: &Runtime) {
     assert!(!is_live());
     other.free().unwrap();
 
-    // A wider group releases what a group that no longer meets has dropped.
+    // A group of one rank drops an allocation, and never meets again. A sync of the world must
+    // release that allocation.
     let alone = runtime
         .group([runtime.rank()])
         .unwrap()
@@ -97,7 +99,8 @@ pub fn returns_to_the_host(runtime: &Runtime) {
 
 pub fn shortage(runtime: &Runtime) {
     let world = runtime.world();
-    let (memory, last) = (zeroed(&world, 8), world.size() - 1);
+    let memory = zeroed(&world, 8);
+    let last = world.size() - 1;
     for bytes in [1 << 41, usize::MAX] {
         let error = world
             .allocate(if world.member() == last {

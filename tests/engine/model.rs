@@ -1,4 +1,5 @@
-//! Seeded transfers against a plain model. All bytes are compared, so the rest act as guards.
+//! Compares seeded transfers with a plain model. All bytes are compared, so a write outside the
+//! transfer's rows is caught too.
 
 use crate::support::{at, next, zeroed};
 use bytemuck::{Pod, bytes_of, pod_read_unaligned};
@@ -44,7 +45,7 @@ fn apply(op: Op, local: &mut [u8], remote: &mut [u8]) {
     }
 }
 
-/// Bytes that are a moderate number in every type and at every offset.
+/// Bytes that read as a number of moderate size, in every element type and at every offset.
 fn noise(len: usize, seed: usize) -> Vec<u8> {
     (seed..seed + len)
         .map(|index| 0x3f + ((index * 2654435761) >> 13) as u8 % 3)
@@ -62,8 +63,10 @@ fn runner(runtime: &Runtime, cases: u32) -> TestRunner {
     })
 }
 
-/// Each rank works on the next one's memory. `issue` gets the two bases, and `pairs` are the offsets
-/// of the rows that it should move. With `inside`, the local side is in the same allocation.
+/// Compares a transfer with the model. Each rank works on the next rank's memory. `issue` starts
+/// the transfer, given the local base address and a handle. `pairs` has the local and the remote
+/// offset of each row that the transfer should move. With `inside`, the local side is in the same
+/// allocation as the remote side.
 fn compare(
     runtime: &Runtime,
     op: Op,
@@ -80,7 +83,8 @@ fn compare(
         .unwrap_or(0)
         + row
         + 64;
-    let (mut local, mut remote) = (noise(len, 1), noise(len, 77));
+    let mut local = noise(len, 1);
+    let mut remote = noise(len, 77);
     target.put(&remote);
     let mut expected = if inside {
         remote.clone()
@@ -120,7 +124,8 @@ const ROOM: usize = 4 << 20;
 pub fn strided(runtime: &Runtime) {
     let world = runtime.world();
     let memory = zeroed(&world, 2 * ROOM);
-    // For each level: its count, and on each side a gap and whether it runs backwards.
+    // Draws one level of a strided shape. A level has a count. For the local and for the remote
+    // side, it also has a gap and whether that side runs backwards.
     let level = |most| {
         (
             1..=most as usize,
@@ -146,12 +151,16 @@ pub fn strided(runtime: &Runtime) {
     let outcome = runner(runtime, 120).run(
         &cases,
         |((op, unit), (elements, plan), leads, inside, blocking)| {
-            let (row, mut levels) = (elements * unit, Vec::new());
-            let (mut spans, mut starts, mut pairs) =
-                ([row; 2], leads.map(|lead| lead * unit), vec![(0, 0)]);
+            let row = elements * unit;
+            let mut levels = Vec::new();
+            let mut spans = [row; 2];
+            let mut starts = leads.map(|lead| lead * unit);
+            let mut pairs = vec![(0, 0)];
             for (count, sides) in plan {
-                let [local, remote] = [0, 1].map(|side| {
-                    let (stride, backwards) = (spans[side] + sides[side].0 * unit, sides[side].1);
+                // Adds this level to one side, and returns its signed stride. Side 0 is local.
+                let mut add_level = |side: usize| {
+                    let stride = spans[side] + sides[side].0 * unit;
+                    let backwards = sides[side].1;
                     spans[side] += stride * (count - 1);
                     starts[side] += if backwards { stride * (count - 1) } else { 0 };
                     if backwards {
@@ -159,7 +168,9 @@ pub fn strided(runtime: &Runtime) {
                     } else {
                         stride as isize
                     }
-                });
+                };
+                let local = add_level(0);
+                let remote = add_level(1);
                 levels.push(Level {
                     count,
                     local,
@@ -188,13 +199,11 @@ pub fn strided(runtime: &Runtime) {
                 at(&memory, next(&world), 0)
             };
             compare(runtime, op, row, &pairs, target, inside, |local, handle| {
-                let (local, shape) = (
-                    (local + starts[0]) as *mut u8,
-                    Shape {
-                        row,
-                        levels: &levels,
-                    },
-                );
+                let local = (local + starts[0]) as *mut u8;
+                let shape = Shape {
+                    row,
+                    levels: &levels,
+                };
                 // SAFETY: `compare` keeps the buffer until the handle is complete.
                 unsafe {
                     runtime.transfer(
@@ -228,7 +237,8 @@ pub fn vector(runtime: &Runtime) {
     let outcome =
         runner(runtime, 40).run(&cases, |((op, unit), (elements, count), seed, inside)| {
             let row = elements * unit;
-            // Integer sums may name a cell twice: their order cannot change the result.
+            // Integer sums may name a cell twice, because the order of the sums cannot change the
+            // result.
             let cells = if matches!(op, Op::Accumulate(Scale::I32(_) | Scale::I64(_))) {
                 count / 2 + 1
             } else {
@@ -267,11 +277,9 @@ pub fn vector(runtime: &Runtime) {
 
     // One list may reach into several allocations.
     let other = zeroed(&world, 64);
-    let (first, second, values) = (
-        at(&memory, next(&world), 8),
-        at(&other, next(&world), 8),
-        [5_i64, 6, 7],
-    );
+    let first = at(&memory, next(&world), 8);
+    let second = at(&other, next(&world), 8);
+    let values = [5_i64, 6, 7];
     let local = [0, 1, 2].map(|index| &raw const values[index] as usize);
     let list = IoVector {
         bytes: 8,
@@ -285,15 +293,13 @@ pub fn vector(runtime: &Runtime) {
     memory.free().unwrap();
 }
 
-/// Large and small operations take different paths, and neither may pass the other.
+/// Large and small operations take different paths, and neither kind may overtake the other.
 pub fn large_then_small(runtime: &Runtime) {
     const WORDS: usize = 300_000;
     let world = runtime.world();
     let memory = zeroed(&world, WORDS * 8);
-    let (all, last) = (
-        at(&memory, next(&world), 0),
-        at(&memory, next(&world), WORDS * 8 - 8),
-    );
+    let all = at(&memory, next(&world), 0);
+    let last = at(&memory, next(&world), WORDS * 8 - 8);
     for round in 1..5_i64 {
         last.put(&[-1_i64]);
         all.put(&vec![round; WORDS]);

@@ -7,7 +7,8 @@ use rma_engine::Runtime;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{env, fs, thread};
 
-/// With `NO_UCX` set, leaves the engine's UCX no transport. MPI has read its settings by now.
+/// If `NO_UCX` is set, turns off every transport of the engine's UCX. MPI's own UCX is not
+/// affected, because MPI has already read its settings.
 pub fn break_ucx_if_asked() {
     if env::var_os("NO_UCX").is_some() {
         // SAFETY: no other thread of the test uses the environment.
@@ -66,7 +67,8 @@ fn the_plan_comes_with_its_reasons() {
     });
 }
 
-/// Below `MPI_THREAD_MULTIPLE`, any other plan would have no thread.
+/// Every start must choose UCX. Below `MPI_THREAD_MULTIPLE`, any other plan would have no helper
+/// thread.
 #[test]
 fn fifty_starts_on_busy_cores_take_one_plan() {
     if has_cards() {

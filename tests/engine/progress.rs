@@ -11,13 +11,12 @@ pub fn handles(runtime: &Runtime) {
     let memory = zeroed(&world, LIVE * 8);
     let source = at(&memory, next(&world), 0);
     source.put(&(0..LIVE as i64).collect::<Vec<_>>());
-    let (mut values, mut handles) = (vec![-1_i64; LIVE], vec![Handle::default(); LIVE]);
+    let mut values = vec![-1_i64; LIVE];
+    let mut handles = vec![Handle::default(); LIVE];
     let values_at = values.as_mut_ptr();
     for (index, handle) in handles.iter_mut().enumerate() {
-        let (local, remote) = (
-            values_at.wrapping_add(index).cast(),
-            source.address + index * 8,
-        );
+        let local = values_at.wrapping_add(index).cast();
+        let remote = source.address + index * 8;
         // SAFETY: each value is read only after its handle is complete.
         unsafe {
             runtime.transfer(
@@ -40,8 +39,9 @@ pub fn handles(runtime: &Runtime) {
         assert_eq!(unsafe { values_at.add(index).read() }, index as i64);
     }
 
-    // Testing alone completes a write, and a complete handle stays complete.
-    let (mut value, mut handle) = ([42_i64; 4], Handle::default());
+    // Calling only `test` must complete a write. A complete handle must stay complete.
+    let mut value = [42_i64; 4];
+    let mut handle = Handle::default();
     // SAFETY: `value` outlives the loop.
     unsafe {
         runtime.transfer(
@@ -62,20 +62,19 @@ pub fn handles(runtime: &Runtime) {
     memory.free().unwrap();
 }
 
-/// The first rank writes to the second, fences, and tells the last, which reads.
+/// The first rank writes to the second rank, and fences. After a barrier, every rank must read the
+/// new data.
 pub fn fence(runtime: &Runtime) {
     let world = runtime.world();
     let memory = zeroed(&world, 1 << 18);
-    let (data, last) = (
-        at(&memory, 1 % world.size(), 0),
-        at(&memory, 1 % world.size(), (1 << 18) - 8),
-    );
+    let data = at(&memory, 1 % world.size(), 0);
+    let last = at(&memory, 1 % world.size(), (1 << 18) - 8);
     for round in 1..20_i64 {
         if world.member() == 0 {
             data.add(&vec![1; 1 << 15]);
             runtime.fence(data.rank).unwrap();
         }
-        // MPI's own barrier completes no transfer.
+        // MPI's own barrier completes no transfer, so only the fence can have made the data land.
         SimpleCommunicator::world().barrier();
         assert_eq!(last.word(), round);
         world.all_reduce(&mut [0_u8], u8::max).unwrap();
@@ -83,7 +82,8 @@ pub fn fence(runtime: &Runtime) {
     memory.free().unwrap();
 }
 
-/// Every member adds to the first, which reads its own memory right after a collective.
+/// Every member adds to the first member's memory. The first member reads that memory directly,
+/// right after a collective, and must see every sum.
 pub fn collectives_complete_writes(runtime: &Runtime) {
     const WORDS: usize = 3000;
     let collectives: [fn(&Group); 6] = [
@@ -113,7 +113,8 @@ pub fn collectives_complete_writes(runtime: &Runtime) {
     memory.free().unwrap();
 }
 
-/// All others spin on a flag and call nothing, until the first rank has finished with them.
+/// The first rank operates on all the other ranks. They spin on a flag and call nothing, until the
+/// first rank has finished with them.
 pub fn busy_target(runtime: &Runtime) {
     let world = runtime.world();
     let memory = zeroed(&world, 100_000);

@@ -11,8 +11,10 @@ fn refused<T: std::fmt::Debug>(outcome: Result<T>, phrase: &str) {
 
 pub fn bad_input(runtime: &Runtime) {
     let world = runtime.world();
-    let (memory, size) = (zeroed(&world, 100), world.size());
-    let (start, mut ones) = (at(&memory, next(&world), 0), [1_u8; 256]);
+    let memory = zeroed(&world, 100);
+    let size = world.size();
+    let start = at(&memory, next(&world), 0);
+    let mut ones = [1_u8; 256];
     refused(start.write(Op::Put, &ones[..101]), "101 bytes at");
     refused(
         At {
@@ -73,10 +75,8 @@ pub fn bad_input(runtime: &Runtime) {
             phrase,
         );
     }
-    let (local, remote) = (
-        [ones.as_ptr() as usize; 2],
-        [start.address, start.address + 96],
-    );
+    let local = [ones.as_ptr() as usize; 2];
+    let remote = [start.address, start.address + 96];
     let lists = [1, 2].map(|len| IoVector {
         bytes: 8,
         local: &local[..len],

@@ -1,13 +1,14 @@
-//! Stands between the engine and MPI, through the profiling interface, to count and to damage.
+//! Intercepts the engine's calls to MPI through MPI's profiling interface. Tests use this to count
+//! messages and windows, and to damage messages.
 
 use mpi::ffi::*;
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize, Ordering::SeqCst};
 
-/// The destination and size of each message sent since this was last emptied, while it is `Some`.
+/// While this is `Some`, the destination and size of each message sent are added to the list.
 pub static SENT: Mutex<Option<Vec<(c_int, c_int)>>> = Mutex::new(None);
-/// The byte of the next message to set to 0x7f, or -1.
+/// The offset of the byte to overwrite with 0x7f in the next message, or -1 to damage nothing.
 pub static DAMAGE_AT: AtomicIsize = AtomicIsize::new(-1);
 /// Whether this rank claims the other byte order.
 pub static FOREIGN: AtomicBool = AtomicBool::new(false);
@@ -36,7 +37,8 @@ unsafe extern "C" fn MPI_Isend(
         .unwrap()
         .iter_mut()
         .for_each(|sent| sent.push((to, count)));
-    // SAFETY: the test damages a byte within the engine's own buffer, and passes the rest on.
+    // SAFETY: the damaged byte lies within the engine's own buffer. The arguments are passed on
+    // unchanged.
     unsafe {
         if let at @ 0.. = DAMAGE_AT.swap(-1, SeqCst) {
             data.cast::<u8>().cast_mut().offset(at).write(0x7f);
@@ -60,7 +62,8 @@ unsafe extern "C" fn MPI_Allgather(
     } else {
         data
     };
-    // SAFETY: the first gather of a start is the description, which has these 6 bytes.
+    // SAFETY: the first gather while the engine starts exchanges each rank's description of its
+    // machine. That description has 6 bytes, as the forged description does.
     unsafe { PMPI_Allgather(data, count, datatype, into, each, into_type, comm) }
 }
 
@@ -73,7 +76,7 @@ unsafe extern "C" fn MPI_Win_create(
     comm: MPI_Comm,
     window: *mut MPI_Win,
 ) -> c_int {
-    // SAFETY: passed on as it came.
+    // SAFETY: the caller's arguments are passed on unchanged.
     let code = unsafe { PMPI_Win_create(base, bytes, unit, info, comm, window) };
     LIVE_WINDOWS.fetch_add((code == 0).into(), SeqCst);
     code
@@ -82,7 +85,7 @@ unsafe extern "C" fn MPI_Win_create(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn MPI_Win_free(window: *mut MPI_Win) -> c_int {
     LIVE_WINDOWS.fetch_sub(1, SeqCst);
-    // SAFETY: passed on as it came.
+    // SAFETY: the caller's argument is passed on unchanged.
     unsafe { PMPI_Win_free(window) }
 }
 
@@ -98,10 +101,11 @@ unsafe extern "C" fn MPI_Abort(comm: MPI_Comm, code: c_int) -> c_int {
     }
 }
 
-/// Refuses, as some sandboxes do, if `NO_MEMFD` is set.
+/// Replaces libc's `memfd_create`. If `NO_MEMFD` is set, the call fails, as it does in some
+/// sandboxes.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memfd_create(name: *const c_char, flags: c_uint) -> c_int {
-    // SAFETY: passed on as it came.
+    // SAFETY: the caller's arguments are passed on unchanged.
     unsafe {
         if std::env::var_os("NO_MEMFD").is_some() {
             *libc::__errno_location() = libc::EPERM;

@@ -21,7 +21,8 @@ pub fn far_route() -> Route {
     }
 }
 
-/// Checks the route to every rank, since pretend hosts could share memory and must not.
+/// Starts a runtime and calls `body`. First checks the route to every rank, because pretend hosts
+/// are able to share memory, and must not do so.
 pub fn with_runtime(body: impl FnOnce(&Runtime)) {
     let mpi = start_mpi();
     let runtime = Runtime::start(&mpi.world()).unwrap();
@@ -56,7 +57,7 @@ pub fn at(memory: &Allocation, member: usize, offset: usize) -> At<'_> {
     }
 }
 
-/// The member after this one.
+/// The member that follows the calling rank. The first member follows the last.
 pub fn next(group: &Group) -> usize {
     (group.member() + 1) % group.size()
 }

@@ -16,7 +16,8 @@ type Read = fn(&Allocation, &mut [i64]) -> Result<usize>;
 
 fn get(memory: &Allocation, buffer: &mut [i64], handle: Option<&mut Handle>) -> Result<usize> {
     let from = at(memory, next(memory.group()), 0);
-    let (local, shape) = (buffer.as_mut_ptr().cast(), Shape::bytes(WORDS * 8));
+    let local = buffer.as_mut_ptr().cast();
+    let shape = Shape::bytes(WORDS * 8);
     // SAFETY: the buffer has that size, and outlives the runtime.
     unsafe { (from.runtime).transfer(Op::Get, local, from.rank, from.address, shape, handle) }
         .map(|()| WORDS)
@@ -38,7 +39,8 @@ const READS: [Read; 3] = [
     },
 ];
 
-/// Calls `end` while other threads read. Returns their buffers, which they cleared after the error.
+/// Calls `end` while other threads read. Each thread reads until it gets `Error::Stopped`, and then
+/// clears its buffer. Returns the buffers, in which a late write would show.
 fn race(runtime: &Runtime, end: impl FnOnce()) -> [Vec<i64>; 3] {
     let world = runtime.world();
     let memory = zeroed(&world, WORDS * 8);
@@ -158,7 +160,8 @@ fn two_splits_of_the_same_ranks_allocate_and_free_at_once() {
 fn a_late_thread_keeps_its_large_message_while_another_sends_many() {
     on_ranks([Job::ranks(2)], || {
         let world = ga_core::init().unwrap();
-        let [late, busy] = [0; 2].map(|color| world.split(color).unwrap());
+        let late = world.split(0).unwrap();
+        let busy = world.split(0).unwrap();
         let spread = |group: &ga_core::Group, value: i64| {
             let mut values = [value * (1 - group.rank() as i64); 200];
             group.all_reduce_slice(&mut values, |a, b| a + b).unwrap();
@@ -168,7 +171,7 @@ fn a_late_thread_keeps_its_large_message_while_another_sends_many() {
             if world.rank() == 0 {
                 scope.spawn(|| spread(&late, -1));
             }
-            // More than there are tags that every MPI has.
+            // Runs more collectives than the 32,768 tags that every MPI must have.
             (0..34_000).for_each(|value| spread(&busy, value));
         });
         if world.rank() == 1 {
@@ -188,7 +191,8 @@ fn transfers_go_on_while_a_free_closes_and_trims_their_window() {
             crate::support::with_runtime(|runtime| {
                 let world = runtime.world();
                 runtime.limit_warm_memory(0);
-                let (memory, done) = (zeroed(&world, WORDS * 8), AtomicBool::new(false));
+                let memory = zeroed(&world, WORDS * 8);
+                let done = AtomicBool::new(false);
                 at(&memory, world.member(), 0).put(&[7_i64; WORDS]);
                 world.sync().unwrap();
                 thread::scope(|scope| {

@@ -1,4 +1,5 @@
-//! What really reaches MPI: how many messages and windows, and what becomes of bad ones.
+//! What really reaches MPI: how many messages and windows there are, and what becomes of damaged
+//! messages.
 
 use crate::spy::{DAMAGE_AT, FOREIGN, LIVE_WINDOWS, WATCHED, messages_of};
 use crate::support::{at, next, start_mpi, with_runtime, zeroed};
@@ -6,24 +7,25 @@ use harness::{Job, on_ranks};
 use rma_engine::{IoVector, Level, Op, Rank, Route, Runtime, Scale, Shape};
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 
-/// Rank 1 does the work. It is not a leader, so it sends no replies.
+/// Rank 1 does the work. Rank 1 is not its node's leader, so no replies to other ranks are among
+/// the messages counted.
 #[test]
 fn patches_fences_and_mutexes_cost_few_messages() {
     on_ranks([Job::over_mpi("AABC")], || {
         with_runtime(|runtime| {
             let world = runtime.world();
-            let (memory, set) = (zeroed(&world, 1 << 20), world.mutexes(1).unwrap());
-            let (me, second) = (runtime.rank().0, at(&memory, 2, 0));
+            let memory = zeroed(&world, 1 << 20);
+            let set = world.mutexes(1).unwrap();
+            let me = runtime.rank().0;
+            let second = at(&memory, 2, 0);
             if me == 2 {
                 set.lock(Rank(3), 0).unwrap();
             }
             world.sync().unwrap();
             if me == 1 {
                 let mut data = vec![1.0_f64; 3000];
-                let (local, op) = (
-                    data.as_mut_ptr().cast::<u8>(),
-                    Op::Accumulate(Scale::F64(2.0)),
-                );
+                let local = data.as_mut_ptr().cast::<u8>();
+                let op = Op::Accumulate(Scale::F64(2.0));
                 let levels = [
                     Level {
                         count: 100,
@@ -74,7 +76,8 @@ fn patches_fences_and_mutexes_cost_few_messages() {
                     [(2, _)]
                 ));
                 assert_eq!(messages_of(|| runtime.fence_all().unwrap()), []);
-                // A ticket, a name in its slot, and clearing the slot, however long the wait.
+                // However long the wait, a lock sends at most three messages. They take a ticket,
+                // leave the waiter's name in the ticket's slot, and clear the slot.
                 assert!(messages_of(|| set.lock(Rank(3), 0).unwrap()).len() <= 3);
             } else if me == 2 {
                 while second.word() == 0 {}
@@ -91,11 +94,13 @@ fn a_burst_shares_messages_and_lands_with_no_further_call() {
     on_ranks([Job::over_mpi("AB"), Job::over_mpi("AAB")], || {
         with_runtime(|runtime| {
             let world = runtime.world();
-            let (memory, last) = (zeroed(&world, 8), world.size() - 1);
+            let memory = zeroed(&world, 8);
+            let last = world.size() - 1;
             let cell = at(&memory, last, 0);
             cell.word();
             world.sync().unwrap();
-            // A leader, and then a rank that is not one.
+            // The sender is its node's leader in the first job, and is not the leader in the second
+            // job.
             if world.member() == last - 1 {
                 let sent = messages_of(|| (0..1000).for_each(|_| cell.add(&[1_i64])));
                 assert!(sent.len() < 500, "{} messages", sent.len());
@@ -114,7 +119,8 @@ fn a_burst_shares_messages_and_lands_with_no_further_call() {
 }
 
 fn count_collectives(runtime: &Runtime) {
-    let (world, hosts) = (runtime.world(), runtime.size());
+    let world = runtime.world();
+    let hosts = runtime.size();
     world.allocate(8).unwrap().free().unwrap();
     at(&zeroed(&world, 8), next(&world), 0).put(&[1_i64]);
     world.sync().unwrap();
@@ -171,7 +177,7 @@ fn windows_are_few_and_one_host_has_none() {
                 0
             };
             assert!(LIVE_WINDOWS.load(SeqCst) <= most);
-            // Each order of the ranks is another set of members, with windows of its own.
+            // Each order of the ranks counts as a different group, and gets windows of its own.
             for order in 0..24 {
                 let mut left = world.ranks().to_vec();
                 let ranks = [order % 4, order / 4 % 3, order / 12, 0].map(|pick| left.remove(pick));
@@ -190,7 +196,8 @@ fn windows_are_few_and_one_host_has_none() {
 
 #[test]
 fn a_damaged_request_ends_the_job_and_writes_nothing() {
-    // The opcode, the target, and a high byte of the second of two places.
+    // The damaged bytes are the request's opcode, its target rank, and a high byte of the second of
+    // its two offsets.
     for (byte, cause) in [
         (8, "unknown opcode 127"),
         (12, "rank 127, is not on this host"),
@@ -198,11 +205,10 @@ fn a_damaged_request_ends_the_job_and_writes_nothing() {
     ] {
         let outcome = Job::over_mpi("AB").env("DAMAGE_AT", byte).run_test(|| {
             with_runtime(|runtime| {
-                let (memory, value) = (zeroed(&runtime.world(), 64), 5_i64);
-                let (local, remote) = (
-                    &[&raw const value as usize; 2],
-                    &[memory.address(1), memory.address(1) + 8],
-                );
+                let memory = zeroed(&runtime.world(), 64);
+                let value = 5_i64;
+                let local = &[&raw const value as usize; 2];
+                let remote = &[memory.address(1), memory.address(1) + 8];
                 if runtime.rank() == Rank(1) {
                     WATCHED.store(remote[0], SeqCst);
                 }

@@ -5,11 +5,12 @@ use harness::{Job, on_ranks};
 use rma_engine::{Handle, Op, Rmw, Runtime, Shape};
 use std::sync::atomic::{AtomicI64, Ordering};
 
-/// How many packets and messages the device has received. RDMA takes packets, and no message.
+/// How many packets and how many messages the device has received. An RDMA transfer adds to the
+/// packets, but not to the messages.
 fn counters() -> [u64; 2] {
     ["rcvd_pkts", "rdma_recvs"].map(|name| {
         let path = format!("/sys/class/infiniband/rxe0/ports/1/hw_counters/{name}");
-        // Linux keeps a reading for 10 ms.
+        // Linux caches a counter's value for 10 ms, so wait for a fresh value.
         std::thread::sleep(std::time::Duration::from_millis(30));
         std::fs::read_to_string(path)
             .unwrap()
@@ -19,21 +20,24 @@ fn counters() -> [u64; 2] {
     })
 }
 
-/// Repeats `transfer`, and panics unless the device carried that by RDMA. The other ranks send nothing.
+/// Repeats `transfer`, and panics unless the device carried the transfers by RDMA. The other ranks
+/// must send nothing meanwhile.
 #[track_caller]
 fn assert_rdma(transfer: impl Fn()) {
     const TIMES: u64 = 50;
     let [packets, messages] = counters();
     (0..TIMES).for_each(|_| transfer());
     let [packets_after, messages_after] = counters();
-    let (packets, messages) = (packets_after - packets, messages_after - messages);
+    let packets = packets_after - packets;
+    let messages = messages_after - messages;
     assert!(
         packets >= TIMES && messages < TIMES / 5,
         "{packets} packets, {messages} messages"
     );
 }
 
-/// The first transfer asks for the region's key, and a fence waits for that.
+/// Makes sure that this rank has the RDMA key of the region at `place`. The first transfer asks for
+/// the key, and the fence waits for the answer.
 fn fetch_key(place: At) {
     place.word();
     place.runtime.fence(place.rank).unwrap();
@@ -82,16 +86,16 @@ fn order_between_rdma_and_messages(runtime: &Runtime) {
     const ROUNDS: i64 = 100;
     let world = runtime.world();
     let memory = zeroed(&world, (WORDS + 1) * 8);
-    let (data, last, flag) = [0, WORDS - 1, WORDS]
-        .map(|word| at(&memory, 2, word * 8))
-        .into();
+    let data = at(&memory, 2, 0);
+    let last = at(&memory, 2, (WORDS - 1) * 8);
+    let flag = at(&memory, 2, WORDS * 8);
     if world.member() == 0 {
         fetch_key(data);
         assert_rdma(|| assert_eq!(last.word(), 0));
         let zeros = vec![0_i64; WORDS];
         assert_rdma(|| data.put(&zeros));
         for round in 1..=ROUNDS {
-            // A message, then RDMA, and the other way round.
+            // The operations alternate between messages and RDMA, and must keep their order.
             last.add(&[-5]);
             data.put(&[10 * round; WORDS]);
             assert_eq!(last.update(Rmw::FetchAdd(1_i64)), 10 * round);
@@ -107,8 +111,10 @@ fn order_between_rdma_and_messages(runtime: &Runtime) {
     world.sync().unwrap();
     for round in 1..=ROUNDS {
         if world.member() == 0 {
-            let (mut values, mut handle) = ([-round; WORDS], Handle::default());
-            let (local, shape) = (values.as_mut_ptr().cast(), Shape::bytes(WORDS * 8));
+            let mut values = [-round; WORDS];
+            let mut handle = Handle::default();
+            let local = values.as_mut_ptr().cast();
+            let shape = Shape::bytes(WORDS * 8);
             // SAFETY: `values` outlives the wait.
             unsafe {
                 runtime.transfer(
@@ -124,9 +130,10 @@ fn order_between_rdma_and_messages(runtime: &Runtime) {
             flag.put(&[round]);
             runtime.wait(handle).unwrap();
         } else if world.member() == 2 {
-            // SAFETY: both words are in this rank's own slice, and aligned.
-            let [flag, last] =
-                [flag, last].map(|word| unsafe { AtomicI64::from_ptr(word.address as *mut i64) });
+            // SAFETY: the word is in this rank's own slice, and aligned.
+            let flag = unsafe { AtomicI64::from_ptr(flag.address as *mut i64) };
+            // SAFETY: as above.
+            let last = unsafe { AtomicI64::from_ptr(last.address as *mut i64) };
             while flag.load(Ordering::Acquire) != round {
                 std::thread::yield_now();
             }
@@ -140,7 +147,8 @@ fn order_between_rdma_and_messages(runtime: &Runtime) {
     }
 }
 
-/// The card pins pages. If it kept those of a freed array, it would read and write those.
+/// The network card pins pages. If the card kept the pages of a freed array, transfers to a new
+/// array would read and write the old pages.
 fn freed_pages(runtime: &Runtime) {
     const WORDS: usize = 8 << 10;
     let world = runtime.world();
@@ -148,7 +156,7 @@ fn freed_pages(runtime: &Runtime) {
     for round in 1..=4_i64 {
         let bytes = if round % 2 == 0 { 40 << 20 } else { 20 << 20 };
         let memory = zeroed(&world, bytes);
-        // One place lies across the border of two regions.
+        // The second place lies across the border between two regions.
         for offset in [0, (8 << 20) - WORDS * 4, 17 << 20] {
             let place = at(&memory, 2, offset);
             if world.member() == 2 {
@@ -170,7 +178,7 @@ fn freed_pages(runtime: &Runtime) {
     }
 }
 
-/// Open MPI's own layer over TCP stands in for one over libfabric, and loads no UCX.
+/// Open MPI's `ob1` layer over TCP loads no UCX. It stands in for an MPI that runs over libfabric.
 #[test]
 #[ignore = "needs QEMU"]
 fn an_mpi_without_ucx_keeps_to_messages() {

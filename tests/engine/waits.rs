@@ -1,4 +1,4 @@
-//! Waits that can only be a mismatch end the job, and other waits go on.
+//! A wait that can only come from mismatched collectives ends the job. Any other wait goes on.
 
 use crate::support::{start_mpi, with_runtime};
 use harness::{Job, on_ranks};
@@ -28,7 +28,7 @@ fn one_thread_that_takes_two_splits_in_another_order_ends_the_job() {
     }
 }
 
-/// Each rank waits for the next, in a group that the next has not entered.
+/// Each rank waits for the next rank, in a group whose collective the next rank has not entered.
 #[test]
 fn ranks_that_wait_in_a_circle_end_the_job() {
     for job in [Job::ranks(3), Job::over_mpi("ABC")] {
@@ -51,7 +51,8 @@ fn a_late_rank_or_a_late_thread_is_no_mismatch() {
     on_ranks([Job::ranks(3), Job::over_ucx("AAB")], || {
         let mpi = start_mpi();
         let runtime = Runtime::start(&mpi.world()).unwrap();
-        let (me, splits) = (runtime.rank().index(), two_splits(&runtime));
+        let me = runtime.rank().index();
+        let splits = two_splits(&runtime);
         let late = Duration::from_millis(2500);
         scope(|scope| {
             scope.spawn(|| splits[me % 2].sync().unwrap());
@@ -63,7 +64,7 @@ fn a_late_rank_or_a_late_thread_is_no_mismatch() {
     });
 }
 
-/// While a thread is inside `with_mpi`, another's collective makes no call to MPI.
+/// While one thread is inside `with_mpi`, a collective on another thread makes no call to MPI.
 #[test]
 fn a_library_that_calls_mpi_has_it_to_itself_when_threads_are_serialized() {
     on_ranks([Job::over_ucx("AB")], || {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use syn::visit::{self, Visit};
 use syn::{Attribute, Meta, UseTree};
 
-/// The segments of a path. That of a module leaves out `crate`.
+/// The segments of a path. A module's path leaves out the leading `crate`.
 pub type Path = Vec<String>;
 
 /// The text of a file, by its name under `src`.
@@ -14,9 +14,9 @@ pub type Files<'a> = &'a dyn Fn(&str) -> Option<String>;
 #[derive(Default)]
 pub struct Module {
     pub file: String,
-    /// It stands in its parent's file.
+    /// Whether the module is written inside its parent's file.
     pub inline: bool,
-    /// Every path in its code, as written.
+    /// Every path in the module's code, as written.
     pub paths: Vec<Path>,
     /// The names that `use` brings in.
     pub imports: BTreeMap<String, Path>,
@@ -42,7 +42,8 @@ pub fn read(files: Files, root: &str) -> BTreeMap<Path, Module> {
         items.iter().for_each(|item| module.visit_item(item));
         for child in std::mem::take(&mut module.children) {
             let path = [path.clone(), vec![child.ident.to_string()]].concat();
-            let (stem, inline) = (path.join("/"), child.content.is_some());
+            let stem = path.join("/");
+            let inline = child.content.is_some();
             let source = (child.content.map(|(_, items)| (module.file.clone(), items)))
                 .or_else(|| parse(&format!("{stem}.rs")))
                 .or_else(|| parse(&format!("{stem}/mod.rs")));
@@ -92,7 +93,8 @@ impl Module {
 
     /// Finds the paths in a macro's tokens. Inside the braces of `a::{..}`, `prefix` is `a`.
     fn add_tokens(&mut self, prefix: &Path, tokens: TokenStream) {
-        let (mut path, mut colons) = (Path::new(), 0);
+        let mut path = Path::new();
+        let mut colons = 0;
         for token in tokens {
             match token {
                 TokenTree::Punct(mark) if mark.as_char() == ':' => {
@@ -119,7 +121,8 @@ impl Module {
         self.add_path(path);
     }
 
-    /// A lone word in lower case may be a variable that shares its name with a module.
+    /// Records `path`, unless it is a single word in lower case. Such a word may be a variable that
+    /// shares its name with a module.
     fn add_path(&mut self, path: Path) {
         if path.len() > 1 || path.iter().any(|word| word.starts_with(char::is_uppercase)) {
             self.paths.push(path);
@@ -127,7 +130,8 @@ impl Module {
     }
 }
 
-/// Visits each kind of node, unless it is only for tests.
+/// Defines a visitor for each kind of syntax node. The visitor skips a node that only tests
+/// compile.
 macro_rules! unless_for_tests {
     ($($visit:ident: $node:ident,)*) => {$(
         fn $visit(&mut self, node: &syn::$node) {

@@ -1,7 +1,9 @@
-//! The helper's sleeping and waking: a request is served although no long sleep ever times out.
+//! The helper thread's sleeping and waking. Every request must be served, although in this model a
+//! long sleep never times out.
 //!
-//! This module stands in for the engine's `transport`. The channel is one that must be armed, as UCX
-//! is, and that forgets its arming when it is polled, which is the worst that a channel may do.
+//! This module stands in for the engine's `transport`. As with UCX, the channel wakes a sleeper
+//! only if it has been armed. Polling disarms the channel, which is the worst that a real channel
+//! may do.
 
 macro_rules! thread_local {
     (static $name:ident: $type:ty = $value:expr) => {
@@ -36,12 +38,12 @@ impl<T> Mutex<T> {
     }
 }
 
-// loom runs all its threads on this one.
+// loom runs all its simulated threads on one real thread, so they all share this clock.
 std::thread_local! {
     static CLOCK: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
 
-/// Each reading is a little later than the last.
+/// A pretend clock. Each reading is a little later than the previous reading.
 #[derive(Clone, Copy)]
 struct Instant(Duration);
 
@@ -106,7 +108,8 @@ pub mod poller {
             self.change(|kernel| kernel.is_interrupted = true);
         }
 
-        /// A nap ends by itself, and a long sleep does not.
+        /// A sleep shorter than 1 ms is a nap, which ends by itself. A longer sleep ends only when
+        /// a request or an interrupt wakes it.
         pub fn sleep(&self, _: Option<&OwnedFd>, longest: Duration) {
             let is_nap = longest < Duration::from_millis(1);
             if is_nap {
@@ -161,7 +164,8 @@ fn send_request(poller: &Poller) {
     });
 }
 
-/// The program waits in the library while a request comes, and leaves. Then a second request comes.
+/// A request arrives while the program waits in the library. The program then leaves the library,
+/// and a second request arrives, which the helper thread must serve.
 fn explore(earlier_requests: usize, waiters: usize) {
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(2);
@@ -178,7 +182,8 @@ fn explore(earlier_requests: usize, waiters: usize) {
         }
         let is_done = Arc::new(std::sync::atomic::AtomicBool::new(false));
         let helper_thread = loom::thread::spawn({
-            let (helper, is_done) = (helper.clone(), is_done.clone());
+            let helper = helper.clone();
+            let is_done = is_done.clone();
             move || {
                 while !is_done.load(atomic::Ordering::Relaxed) {
                     helper.run(Duration::MAX);

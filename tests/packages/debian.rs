@@ -21,7 +21,8 @@ impl Drop for Installed {
 #[ignore = "builds a package, and installs it for a moment"]
 fn the_package_installs_beside_debians_armci() {
     let family = Mpi::current().debian_suffix();
-    let (package, compiler) = (format!("ga-rs-{family}"), format!("mpicc.{family}"));
+    let package = format!("ga-rs-{family}");
+    let compiler = format!("mpicc.{family}");
     let outside = Outside::new();
     if !std::env::var("MPICC").is_ok_and(|mpicc| mpicc.ends_with(&compiler)) {
         return skip("MPICC is not one of Debian's");

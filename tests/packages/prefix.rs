@@ -43,7 +43,8 @@ fn a_staged_shared_library_exports_the_api_and_links_through_cmake() {
             .map(String::from)
             .collect()
     };
-    // The compiler lists the declarations, so this does not rest on how the installer finds them.
+    // The compiler lists the declarations, so the test does not depend on the installer's way of
+    // finding them.
     let mut declared = names(
         r#"${MPICC:-mpicc} -fsyntax-only -aux-info list -xc "$1/include/armcix.h"
            grep -F "$1/include" list | grep -oP 'extern [^(]*?\K\w+(?= \()'"#,

@@ -44,7 +44,8 @@ fn a_test_build_checks_every_crate() {
 fn a_users_flags_keep_the_jump_alignment() {
     let outside = Outside::new();
     for variable in ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS"] {
-        // rustc refuses the flag, so Cargo prints its command line and builds nothing.
+        // rustc refuses the made-up flag `--mine`, so Cargo prints rustc's command line and builds
+        // nothing.
         let mut install = make("install");
         install.env_remove("CARGO_ENCODED_RUSTFLAGS");
         install.env("PREFIX", &outside.0).env(variable, "--mine");

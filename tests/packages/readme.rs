@@ -5,7 +5,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-/// A repository of the files as they are now. The same files give the same commit, and no rebuild.
+/// Makes a Git repository of the checkout's current files. The same files always give the same
+/// commit, so Cargo does not rebuild them.
 fn snapshot(repository: &Path) {
     fs::remove_dir_all(repository).ok();
     run_tool(
@@ -37,7 +38,8 @@ fn the_first_program_builds_in_a_new_crate_and_runs() {
         .split("```rust\n")
         .nth(1)
         .and_then(|rest| rest.split("```").next());
-    let (repository, package) = (scratch().join("ga-rs.git"), scratch().join("first-program"));
+    let repository = scratch().join("ga-rs.git");
+    let package = scratch().join("first-program");
     snapshot(&repository);
     fs::create_dir_all(package.join("src")).unwrap();
     fs::write(package.join("src/main.rs"), program.expect("a Rust block")).unwrap();
@@ -48,7 +50,8 @@ fn the_first_program_builds_in_a_new_crate_and_runs() {
          [workspace]\n"
     );
     fs::write(package.join("Cargo.toml"), manifest).unwrap();
-    // The same versions and folder as this test's own, so that little is compiled again.
+    // Uses the same dependency versions and build folder as this test itself, so that little is
+    // compiled again.
     fs::copy(root().join("Cargo.lock"), package.join("Cargo.lock")).unwrap();
     let target = scratch().ancestors().nth(3).unwrap().to_owned();
     let mut cargo = Command::new(env!("CARGO"));

@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, thread};
 
-/// A folder outside the checkout that holds `consumer/`, until it is dropped.
+/// A folder outside the checkout, with a copy of `consumer/`. Dropping the value removes the
+/// folder.
 pub struct Outside(pub PathBuf);
 
 impl Outside {
     pub fn new() -> Outside {
-        let (process, thread) = (std::process::id(), thread::current());
+        let process = std::process::id();
+        let thread = thread::current();
         let test = thread.name().unwrap().replace("::", "-");
         let folder = env::temp_dir().join(format!("ga-rs-{test}-{process}"));
         fs::create_dir(&folder).unwrap();
@@ -22,14 +24,15 @@ impl Outside {
         outside
     }
 
-    /// Runs a script here, and returns its output.
+    /// Runs a script in this folder, and returns the script's output.
     pub fn shell(&self, script: &str, arguments: &[&Path]) -> String {
         let mut shell = Command::new("bash");
         shell.args(["-euo", "pipefail", "-c", script, "test"]);
         run_tool(shell.args(arguments).current_dir(&self.0))
     }
 
-    /// `search` is added to pkg-config's path.
+    /// Builds and checks a program with the flags of the pkg-config package `name`. `search` is
+    /// added to pkg-config's path.
     pub fn check_pkg_config(&self, search: &Path, name: &str) {
         let script = format!(
             r#"export PKG_CONFIG_PATH=$1
@@ -49,7 +52,8 @@ impl Outside {
             .assert_success();
     }
 
-    /// CMake is not told which MPI to use. Returns the program.
+    /// Builds and checks a program with CMake, which is not told which MPI to use. Returns the
+    /// program's path.
     pub fn check_cmake(&self, prefix: &Path) -> PathBuf {
         let script = r#"unset MPICC; cmake -S consumer -B build -DCMAKE_PREFIX_PATH="$1"; cmake --build build"#;
         self.shell(script, &[prefix]);

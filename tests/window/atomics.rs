@@ -31,10 +31,12 @@ fn mpi_is_probed_once_per_process() {
     });
 }
 
-/// Cells 0 to 2 take vector operations, cell 3 a fetch-and-op, and cell 4 one-element ones.
+/// The number of cells that a check uses. Cells 0 to 2 are for operations on vectors, cell 3 is for
+/// a fetch-and-op, and cell 4 is for operations on a single element.
 const CELLS: usize = 5;
 
-/// An operation's three calls, as pointers, so that the checks are compiled once for each type.
+/// One operation under test. Its three calls are function pointers, so that the checks are compiled
+/// once for each type, and not once for each operation.
 struct Row<T> {
     name: &'static str,
     /// The old value, the operand, and the outcome.
@@ -49,12 +51,14 @@ type Fetch<T, B> = for<'a> fn(&Access<'a, T>, &'a B, &'a mut B, Target) -> Resul
 
 /// Whether this MPI is known to get the row wrong. Any other refusal fails the test.
 fn may_be_refused<T>(row: &Row<T>, window: &View<T>, ring: &Ring) -> bool {
-    let (name, size) = (std::any::type_name::<T>(), size_of::<T>());
+    let name = std::any::type_name::<T>();
+    let size = size_of::<T>();
     let unsigned_order = name.starts_with('u') && matches!(row.name, "Max" | "Min");
     if !is_open_mpi() {
         return unsigned_order && is_mpich_4_0();
     }
-    // Open MPI names a window after the component that serves it, and a shared one not at all.
+    // Open MPI names a window after the component that serves the window. A shared window gets no
+    // name.
     let component = window.name().unwrap();
     if name.contains("Located") {
         return size == 16 && window.flavor() != Flavor::Shared && !component.is_empty();
@@ -77,12 +81,15 @@ fn check<T: Predefined + Debug + PartialEq>(ring: &Ring, rows: &[Row<T>]) -> Res
         let at = |offset| places.at(ring.next, offset);
         for row in rows {
             let [old, new, expected] = row.values;
-            let (olds, news) = ([old; CELLS], [new; 2]);
-            let (mut earlier, mut after, mut read) =
-                ([T::zeroed(); 4], [T::zeroed(); CELLS], T::zeroed());
+            let olds = [old; CELLS];
+            let news = [new; 2];
+            let mut earlier = [T::zeroed(); 4];
+            let mut after = [T::zeroed(); CELLS];
+            let mut read = T::zeroed();
             let (pair, singles) = earlier.split_at_mut(2);
             let (fetched, single) = singles.split_at_mut(1);
-            // One origin's accumulates on a cell keep their order, so one epoch serves them all.
+            // One origin's accumulates on a cell keep their order, so all these calls can share one
+            // epoch.
             let outcome = window.lock_all(Assert::NONE, |epoch| {
                 epoch.accumulate(&olds[..], at(0), op::Replace)?;
                 (row.get_accumulate)(epoch, &news, pair, at(1))?;
@@ -166,9 +173,11 @@ fn pairs(ring: &Ring) -> Result<()> {
     Ok(())
 }
 
-/// Every rank tries to claim a cell of every rank, its own too.
+/// Every rank tries to claim a cell on every rank, including itself.
 fn one_claim_wins<T: Integer + From<u8> + Debug + PartialEq>(ring: &Ring) -> Result<()> {
-    let (free, mark, guard) = (T::from(0), T::from(ring.me as u8 + 1), T::from(99));
+    let free = T::from(0);
+    let mark = T::from(ring.me as u8 + 1);
+    let guard = T::from(99);
     ring.each_flavor(&[guard, free, guard], |window, places| {
         let mut seen = vec![guard; ring.size as usize];
         window.superstep(|step| {

@@ -10,7 +10,8 @@ fn leave_early(job: Job, others: fn(&mut Window<i32>, &mut Window<i32>) -> Resul
     let main = || {
         let universe = mpi::initialize().unwrap();
         let ring = Ring::new(universe.world());
-        let (mut older, mut newer) = (ring.allocate(1)?, ring.allocate(1)?);
+        let mut older = ring.allocate(1)?;
+        let mut newer = ring.allocate(1)?;
         newer.local()?.load(usize::from(ring.me == 0))?;
         others(&mut older, &mut newer)
     };

@@ -109,7 +109,8 @@ extern "C" fn never_copied(
     unreachable!("nothing duplicates MPI_COMM_SELF")
 }
 
-/// `MPI_Finalize` calls this after the crate's own callback, which is newer.
+/// `MPI_Finalize` calls the newest callback first. So this callback runs after the callback of
+/// `rma-window`, which was registered later.
 extern "C" fn expect_one_freed(_: MPI_Comm, _: c_int, _: Value, _: Value) -> c_int {
     let freed = FREED_WINDOWS.load(SeqCst);
     assert_eq!(freed, 1, "MPI is ending under a window");
@@ -123,7 +124,8 @@ fn finalising_waits_for_a_drop_on_another_thread() {
     }
     on_ranks([Job::ranks(2).time_limit(20)], || {
         let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Multiple).unwrap();
-        let (mut key, null) = (0, std::ptr::null_mut());
+        let mut key = 0;
+        let null = std::ptr::null_mut();
         // SAFETY: MPI is running, and nothing copies `MPI_COMM_SELF` or reads the attribute.
         unsafe {
             ffi::MPI_Comm_create_keyval(Some(never_copied), Some(expect_one_freed), &mut key, null);
@@ -133,7 +135,8 @@ fn finalising_waits_for_a_drop_on_another_thread() {
         let owner = thread::spawn(move || {
             let ring = Ring::new(mpi::topology::SimpleCommunicator::world());
             let window = ring.allocate::<i32>(1).unwrap();
-            // Rank 0 is inside its drop for all of this time.
+            // Rank 1 sleeps for two seconds, and rank 0 spends that time waiting inside its drop of
+            // the window.
             thread::sleep(Duration::from_secs(2 * ring.me as u64));
             dropping.send(()).unwrap();
             drop(window);

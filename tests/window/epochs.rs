@@ -16,7 +16,8 @@ cases![
 
 fn fences(ring: &Ring) -> Result<()> {
     ring.each_flavor(&[0, 0], |window, places| {
-        let (first, second) = (places.at(ring.next, 0), places.at(ring.next, 1));
+        let first = places.at(ring.next, 0);
+        let second = places.at(ring.next, 1);
         window.fence(Assert::NONE, |epoch| {
             let mut value = ring.me;
             epoch.step(Assert::NONE, |step| step.put(&value, first))?;
@@ -37,7 +38,8 @@ fn fences(ring: &Ring) -> Result<()> {
 
 fn post_start_and_test(ring: &Ring) -> Result<()> {
     let only = |rank| ring.world.group().include(&[rank]);
-    let (origin, target) = (only(ring.previous), only(ring.next));
+    let origin = only(ring.previous);
+    let target = only(ring.next);
     ring.each_flavor(&[-1; 3], |window, places| {
         window.post(&origin, Assert::NONE, |exposure| {
             exposure.start(&target, Assert::NONE, |epoch| {
@@ -61,7 +63,7 @@ fn post_start_and_test(ring: &Ring) -> Result<()> {
         })?;
         assert_eq!(seen, ring.me);
 
-        // Rank 0 only starts, and the others only post.
+        // Rank 0 only calls `start`, and the other ranks only call `post`.
         let others = ring.world.group().exclude(&[0]);
         match ring.me {
             0 => window.start(&others, Assert::NONE, |epoch| {
@@ -164,16 +166,16 @@ fn local_flushes_free_the_buffer(ring: &Ring) -> Result<()> {
 
 fn a_slice_waits_for_every_writer(ring: &Ring) -> Result<()> {
     let mut window = ring.allocate::<i32>(1)?;
-    let (last, pause) = (ring.size - 1, || {
-        std::thread::sleep(std::time::Duration::from_millis(30))
-    });
+    let last = ring.size - 1;
+    let pause = || std::thread::sleep(std::time::Duration::from_millis(30));
     let write = |window: &mut rma_window::Window<i32>, value| match ring.me == last {
         true => window.lock(LockKind::Shared, 0, Assert::NONE, |epoch| {
             epoch.put(&value, (0, 0))
         }),
         false => Ok(()),
     };
-    // The first write is late, and the second is as early as it can be.
+    // The first write is delayed, so `with_local` must wait for it. The second write comes as early
+    // as it can, and must not land while rank 0 still has its slice.
     if ring.me == last {
         pause();
     }

@@ -14,11 +14,10 @@ cases![
 
 fn bad_operations(ring: &Ring) -> Result<()> {
     let mut window = ring.allocate::<i32>(4)?;
-    let (wide, folded) = (
-        Layout::strided(2, 1, 4)?,
-        Layout::indexed([(1, 1), (1, 1)])?,
-    );
-    let (next, [a, b, c, d, e]) = (ring.next, &mut [[0; 2]; 5]);
+    let wide = Layout::strided(2, 1, 4)?;
+    let folded = Layout::indexed([(1, 1), (1, 1)])?;
+    let next = ring.next;
+    let [a, b, c, d, e] = &mut [[0; 2]; 5];
     window.lock_all(Assert::NONE, |epoch| {
         refused!(
             epoch.put(&[1; 2], (next, 3)),
@@ -44,7 +43,7 @@ fn bad_operations(ring: &Ring) -> Result<()> {
             Argument,
             "result"
         );
-        // SAFETY: it is refused before the address is used.
+        // SAFETY: the put is refused before the address is used.
         refused!(epoch.put(&1, unsafe { Target::address(next, 8) }), Flavor);
         refused!(epoch.local()?.read(3, &mut [0; 2]), Range);
         Ok(())
@@ -92,7 +91,8 @@ fn bad_epochs(ring: &Ring) -> Result<()> {
         refused!(stray, Sync, "does not cover");
     }
     if ring.size > 1 && ring.me == 0 {
-        let (everyone, hints) = (ring.world.group(), Hints::default());
+        let everyone = ring.world.group();
+        let hints = Hints::default();
         let alone = everyone.include(&[0]);
         let mut small = Window::create(Members::group(&ring.world, &alone, 0), vec![0], &hints)?;
         refused!(
@@ -137,10 +137,8 @@ fn one_bad_member_fails_all(ring: &Ring) -> Result<()> {
         false => ring.allocate::<u64>(8).map(drop),
     };
     refused!(mixed, Argument, "element size");
-    let (wish, mut hints) = (
-        [MemoryLayout::System, MemoryLayout::Contig],
-        Hints::default(),
-    );
+    let wish = [MemoryLayout::System, MemoryLayout::Contig];
+    let mut hints = Hints::default();
     refused!(
         Window::<u8>::allocate(&ring.world, 1, wish[usize::from(is_last)], &hints),
         Argument,
@@ -153,8 +151,9 @@ fn one_bad_member_fails_all(ring: &Ring) -> Result<()> {
     Ok(())
 }
 
-/// If a collective flush could match the entry to `with_local`, its caller would go on to write
-/// under the slice.
+/// A collective flush on one rank must not match the entry to `with_local` on another rank.
+/// Otherwise the flushing rank would go on to write to memory that `with_local` has lent as a
+/// slice.
 fn mismatched_collectives(ring: &Ring) -> Result<()> {
     if ring.size == 1 {
         return ring.skip("needs two ranks");

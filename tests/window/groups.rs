@@ -10,7 +10,8 @@ cases![only_the_members_call];
 
 fn pass_round(members: Members) -> Result<()> {
     let mut window = Window::allocate(members, 1, MemoryLayout::System, &Hints::default())?;
-    let (me, size) = (window.rank(), window.members());
+    let me = window.rank();
+    let size = window.members();
     window.superstep(|step| step.put(&me, ((me + 1) % size, 0)))?;
     assert_eq!(window.into_vec()?, [(me + size - 1) % size]);
     Ok(())
@@ -49,11 +50,13 @@ unsafe impl AsRaw for SessionGroup {
 
 impl Group for SessionGroup {}
 
-/// Starts a session, and gives `mpi://WORLD` and the call that ends it. Open MPI 4 lacks the symbols to link against.
+/// Starts an MPI session. Returns the group `mpi://WORLD`, and a closure that ends the session. The
+/// session functions are looked up at run time, because Open MPI 4 lacks the symbols to link
+/// against.
 fn session_world() -> (SessionGroup, impl FnOnce()) {
     use std::ffi::{c_char, c_int, c_void};
     use std::mem::transmute;
-    // In each MPI, the two kinds of handle have one representation.
+    // In each MPI, a session's handle has the same representation as a communicator's handle.
     type Session = ffi::MPI_Comm;
     type Init = unsafe extern "C" fn(ffi::MPI_Info, ffi::MPI_Errhandler, *mut Session) -> c_int;
     type FromPset = unsafe extern "C" fn(Session, *const c_char, *mut MPI_Group) -> c_int;
@@ -64,7 +67,8 @@ fn session_world() -> (SessionGroup, impl FnOnce()) {
         let init = transmute::<*mut c_void, Option<Init>>(find(c"MPI_Session_init")).unwrap();
         let from_pset =
             transmute::<*mut c_void, Option<FromPset>>(find(c"MPI_Group_from_session_pset"));
-        let (mut session, mut group) = (ffi::RSMPI_COMM_NULL, ffi::RSMPI_GROUP_NULL);
+        let mut session = ffi::RSMPI_COMM_NULL;
+        let mut group = ffi::RSMPI_GROUP_NULL;
         assert_eq!(
             init(ffi::RSMPI_INFO_NULL, ffi::RSMPI_ERRORS_RETURN, &mut session),
             0

@@ -7,7 +7,9 @@ use rma_window::{Assert, Hints, Layout, Result, Window};
 const BLOCK: usize = 720_000_001;
 const LEN: usize = 3 * BLOCK;
 
-/// Marks spread over the buffer, and on both sides of every cut. Most pages stay untouched.
+/// The offsets and values of the bytes that the test checks. These marks are spread over the
+/// buffer, and lie on both sides of every place where a transfer may be cut. Most pages stay
+/// untouched.
 fn marks() -> impl Iterator<Item = (usize, u8)> {
     let cuts = [BLOCK, 1 << 30, 2 * BLOCK, 1 << 31]
         .into_iter()

@@ -17,11 +17,12 @@ pub struct Call {
 thread_local! {
     static LOG: RefCell<Option<Vec<Call>>> = const { RefCell::new(None) };
     static FREED_REQUESTS: Cell<usize> = const { Cell::new(0) };
-    /// The next call of this name returns this error, without reaching MPI.
+    /// The name of an MPI function, and an error code. The next call of that function returns the
+    /// error, without reaching MPI.
     pub static FAULT: Cell<Option<(&'static str, u32)>> = const { Cell::new(None) };
 }
 
-/// The calls of `MPI_Win_free`, on any thread.
+/// The number of calls of `MPI_Win_free`, on all threads.
 pub static FREED_WINDOWS: AtomicUsize = AtomicUsize::new(0);
 
 pub fn record<R>(body: impl FnOnce() -> R) -> (R, Vec<Call>) {
@@ -33,9 +34,12 @@ pub fn freed_requests() -> usize {
     FREED_REQUESTS.get()
 }
 
-/// The predefined type that a datatype of the crate's is made of.
+/// The predefined type from which `rma-window` built `datatype`.
 fn element(datatype: MPI_Datatype) -> MPI_Datatype {
-    let (mut ints, mut addresses, mut types, mut combiner) = (0, 0, 0, 0);
+    let mut ints = 0;
+    let mut addresses = 0;
+    let mut types = 0;
+    let mut combiner = 0;
     // SAFETY: the datatype is live, and the lists have the lengths that MPI gave.
     unsafe {
         ffi::MPI_Type_get_envelope(
@@ -49,11 +53,9 @@ fn element(datatype: MPI_Datatype) -> MPI_Datatype {
             return datatype;
         }
         assert_eq!(types, 1);
-        let (mut a, mut b, mut old) = (
-            vec![0; ints as usize],
-            vec![0; addresses as usize],
-            datatype,
-        );
+        let mut a = vec![0; ints as usize];
+        let mut b = vec![0; addresses as usize];
+        let mut old = datatype;
         ffi::MPI_Type_get_contents(
             datatype,
             ints,

@@ -55,10 +55,8 @@ fn a_flush_covers_only_its_targets(ring: &Ring) -> Result<()> {
     let mut window = ring.allocate::<i32>(2)?;
     window.lock_all(Assert::NONE, |epoch| {
         for flush in 0..4 {
-            let (near, far) = (
-                epoch.rput(&1, (ring.me, 0))?,
-                epoch.rput(&2, (ring.next, 1))?,
-            );
+            let near = epoch.rput(&1, (ring.me, 0))?;
+            let far = epoch.rput(&2, (ring.next, 1))?;
             assert!(!near.is_flushed() && !far.is_flushed());
             match flush {
                 0 => epoch.flush(ring.next)?,
@@ -82,7 +80,8 @@ fn modes(calls: &[Call]) -> Vec<u32> {
 }
 
 fn no_store_is_dropped_where_peers_can_store(ring: &Ring) -> Result<()> {
-    let (nobody, mut outcomes) = (mpi::topology::SystemGroup::empty(), BTreeSet::new());
+    let nobody = mpi::topology::SystemGroup::empty();
+    let mut outcomes = BTreeSet::new();
     ring.each_flavor(&[0], |window, _| {
         let here = (0..ring.size).any(|rank| window.shared_query(rank).is_some());
         let mut direct = false;
@@ -92,14 +91,11 @@ fn no_store_is_dropped_where_peers_can_store(ring: &Ring) -> Result<()> {
         outcomes.insert(direct);
         window.superstep(|_| Ok(()))?;
         // SAFETY: nobody stores or transfers, and every member asserts the same.
-        let (open, close, post) = unsafe {
-            let quiet = Assert::NONE.no_store();
-            (
-                quiet.no_put().no_precede(),
-                quiet.no_succeed(),
-                Assert::NONE.no_store().no_put(),
-            )
-        };
+        let open = unsafe { Assert::NONE.no_store().no_put().no_precede() };
+        // SAFETY: as above.
+        let close = unsafe { Assert::NONE.no_store().no_succeed() };
+        // SAFETY: as above.
+        let post = unsafe { Assert::NONE.no_store().no_put() };
         let (outcome, calls) = record(|| {
             window.fence(open, |epoch| epoch.step(close, |_| Ok(())))?;
             window.post(&nobody, post, |_| Ok(()))
@@ -121,13 +117,11 @@ fn no_check_is_passed(ring: &Ring) -> Result<()> {
     let mut window = ring.allocate::<i32>(3)?;
     let only = |rank| ring.world.group().include(&[rank]);
     // SAFETY: all locks are shared, and a barrier lies between every post and start.
-    let (lock, post, start) = unsafe {
-        (
-            Assert::NONE.no_check(),
-            Assert::NONE.no_check(),
-            Assert::NONE.no_check(),
-        )
-    };
+    let lock = unsafe { Assert::NONE.no_check() };
+    // SAFETY: as above.
+    let post = unsafe { Assert::NONE.no_check() };
+    // SAFETY: as above.
+    let start = unsafe { Assert::NONE.no_check() };
     let (outcome, mut calls) = record(|| {
         window.lock_all(lock, |epoch| epoch.put(&1, (ring.next, 0)))?;
         window.lock(LockKind::Shared, ring.next, lock, |epoch| {
@@ -150,11 +144,11 @@ fn no_check_is_passed(ring: &Ring) -> Result<()> {
 
 fn transfers_are_typed(ring: &Ring) -> Result<()> {
     let mut window = ring.allocate::<i32>(48)?;
-    let (strided, indexed) = (
-        Layout::strided(2, 1, 2)?,
-        Layout::indexed([(2, 1), (0, 1)])?,
-    );
-    let (two, next, [a, b, c, d, e, f, g]) = (&[1, 2], ring.next, &mut [[0; 2]; 7]);
+    let strided = Layout::strided(2, 1, 2)?;
+    let indexed = Layout::indexed([(2, 1), (0, 1)])?;
+    let two = &[1, 2];
+    let next = ring.next;
+    let [a, b, c, d, e, f, g] = &mut [[0; 2]; 7];
     let (outcome, mut calls) = record(|| {
         window.lock_all(Assert::NONE, |epoch| {
             epoch.put(two, (next, 0))?;
@@ -201,7 +195,8 @@ fn error_classes_have_variants(ring: &Ring) -> Result<()> {
         (ffi::MPI_ERR_RMA_FLAVOR, Error::Flavor),
         (ffi::MPI_ERR_OTHER, other),
     ] {
-        let (mut text, mut len) = ([0u8; ffi::MPI_MAX_ERROR_STRING as usize], 0);
+        let mut text = [0u8; ffi::MPI_MAX_ERROR_STRING as usize];
+        let mut len = 0;
         // SAFETY: `text` has the room that MPI asks for.
         unsafe { ffi::MPI_Error_string(class as i32, text.as_mut_ptr().cast(), &mut len) };
         let text = String::from_utf8_lossy(&text[..len as usize]);
@@ -212,8 +207,9 @@ fn error_classes_have_variants(ring: &Ring) -> Result<()> {
             Err(variant(format!("MPI_Put: {}", text.trim_end())))
         );
     }
-    // An error of MPI's own comes back too, where the default handler would abort.
-    let (null, int) = (std::ptr::null_mut(), i32::equivalent_datatype().as_raw());
+    // An error that MPI itself raises is returned too, although MPI's default handler would abort.
+    let null = std::ptr::null_mut();
+    let int = i32::equivalent_datatype().as_raw();
     // SAFETY: the window is live, and a negative count transfers nothing.
     let code = unsafe { ffi::MPI_Get(null, -1, int, 0, 0, -1, int, window.as_raw()) };
     assert_ne!(code, 0);

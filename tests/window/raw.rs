@@ -5,12 +5,15 @@ use mpi::traits::*;
 use rma_window::raw::{Datatype, DerivedType, Local, Op, RawWindow, Remote, subset_communicator};
 use rma_window::{Error, Hints, MemoryModel, Result};
 
-/// Each rank works on the memory of the next.
+/// Each rank works on the next rank's memory.
 fn ring(comm: &impl Communicator) -> Result<()> {
-    let (me, next) = (comm.rank() as i64, (comm.rank() + 1) % comm.size());
+    let me = comm.rank() as i64;
+    let next = (comm.rank() + 1) % comm.size();
     let mut memory = vec![0i64; 8];
     let long = Datatype::of::<i64>();
-    let (values, mut seen, mut old) = ([me + 1, me + 2, me + 3], [0i64; 8], 0);
+    let values = [me + 1, me + 2, me + 3];
+    let mut seen = [0i64; 8];
+    let mut old = 0;
     // SAFETY: every access is in range, and each buffer is left alone until its flush or wait.
     unsafe {
         let window = RawWindow::create(comm, memory.as_mut_ptr().cast(), 64, &Hints::default())?;

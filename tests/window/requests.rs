@@ -11,7 +11,9 @@ cases![
 
 fn buffers_come_back(ring: &Ring) -> Result<()> {
     ring.each_flavor(&[0i64; 2], |window, places| {
-        let (mut buffer, mut earlier, mut one) = ([3, 4], [0; 2], 0);
+        let mut buffer = [3, 4];
+        let mut earlier = [0; 2];
+        let mut one = 0;
         let target = places.at(ring.next, 0);
         window.lock_all(Assert::NONE, |epoch| {
             let buffer = epoch.rput(&mut buffer, target)?.wait()?;

@@ -11,7 +11,7 @@ pub type Case = (&'static str, fn(&Ring) -> Result<()>);
 
 type OnWindow<'a, T> = dyn FnMut(&mut Window<T>, &Places<T>) -> Result<()> + 'a;
 
-/// The world as a ring, in which each rank works on the memory of the next.
+/// The world as a ring, in which each rank works on the next rank's memory.
 pub struct Ring {
     pub world: SimpleCommunicator,
     pub me: Rank,
@@ -26,7 +26,7 @@ pub struct Ring {
 const SKIPPED: &str = "skipped case ";
 const ENDED: &str = "the cases ended";
 
-/// Runs the cases on the job's ranks, and passes on the word of each one that was skipped.
+/// Runs the cases on the job's ranks. Reports each case that the ranks skipped.
 pub fn pass(job: Job, modules: &[&[Case]]) {
     let outcome = job.run_test(|| run(modules));
     let output = &outcome.assert_success().output;
@@ -85,9 +85,11 @@ fn version_has(text: &str) -> bool {
 
 impl Ring {
     pub fn new(world: SimpleCommunicator) -> Ring {
-        let (me, size) = (world.rank(), world.size());
+        let me = world.rank();
+        let size = world.size();
         let one_host = world.split_shared(0).size() == size;
-        let (next, previous) = ((me + 1) % size, (me + size - 1) % size);
+        let next = (me + 1) % size;
+        let previous = (me + size - 1) % size;
         Ring {
             world,
             me,
@@ -99,7 +101,7 @@ impl Ring {
         }
     }
 
-    /// Ends a case that cannot run on so few ranks. It then does not count as passed.
+    /// Ends a case that cannot run on so few ranks. A skipped case does not count as passed.
     pub fn skip(&self, reason: &'static str) -> Result<()> {
         assert!(
             self.size < 3,
@@ -124,7 +126,8 @@ impl Ring {
         }
     }
 
-    /// Runs `case` on a window of each flavour that the placement allows, holding `first`.
+    /// Runs `case` on a window of each flavour that the placement allows. Each window starts with
+    /// the values `first`.
     pub fn each_flavor<T: Element>(
         &self,
         first: &[T],
@@ -138,7 +141,8 @@ impl Ring {
         first: &[T],
         case: &mut OnWindow<T>,
     ) -> Result<()> {
-        let (world, hints) = (&self.world, &Hints::default());
+        let world = &self.world;
+        let hints = &Hints::default();
         for flavor in [
             Flavor::Create,
             Flavor::Allocate,

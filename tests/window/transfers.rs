@@ -17,7 +17,7 @@ cases![
 ];
 
 fn put_and_get(ring: &Ring) -> Result<()> {
-    // Longer than any MPI's eager limit.
+    // The message is longer than any MPI sends eagerly, without a handshake.
     const LEN: usize = 20_000;
     let values = |rank| {
         (0..LEN)
@@ -25,7 +25,8 @@ fn put_and_get(ring: &Ring) -> Result<()> {
             .collect::<Vec<_>>()
     };
     ring.each_flavor(&values(ring.me), |window, places| {
-        let (mut seen, sent) = (vec![0.0; LEN], values(ring.me + 100));
+        let mut seen = vec![0.0; LEN];
+        let sent = values(ring.me + 100);
         window.superstep(|step| step.get(&mut seen, places.at(ring.next, 0)))?;
         assert!(seen == values(ring.next), "{window:?}");
         window.superstep(|step| step.put(&sent[1..], places.at(ring.next, 1)))?;
@@ -49,7 +50,7 @@ unsafe impl Equivalence for Particle {
         thread_local!(static TYPE: SystemDatatype = {
             let fields = [f32::equivalent_datatype(), i32::equivalent_datatype()];
             let owner = std::mem::ManuallyDrop::new(UserDatatype::structured(&[1, 1], &[0, 4], &fields));
-            // SAFETY: it is never freed.
+            // SAFETY: the datatype is never freed.
             unsafe { SystemDatatype::from_raw(owner.as_raw()) }
         });
         TYPE.with(|datatype| *datatype)
@@ -57,7 +58,8 @@ unsafe impl Equivalence for Particle {
 }
 
 fn structs(ring: &Ring) -> Result<()> {
-    let (none, ends) = (Particle::zeroed(), Layout::strided(2, 1, 2)?);
+    let none = Particle::zeroed();
+    let ends = Layout::strided(2, 1, 2)?;
     let particle = |id| Particle { mass: 0.5, id };
     ring.each_flavor(&[none; 3], |window, places| {
         let sent = [particle(ring.me), particle(-1)];
@@ -128,9 +130,11 @@ fn every_operation(ring: &Ring, pairs: &[(&Shape, &Shape)], len: usize) -> Resul
             for (&(here, there), requests) in
                 pairs.iter().flat_map(|pair| [(pair, false), (pair, true)])
             {
-                let (origin, flush) = ((&sent, &here.0), Flush::Target(ring.next));
+                let origin = (&sent, &here.0);
+                let flush = Flush::Target(ring.next);
                 let target = places.at(ring.next, 1).with_layout(&there.0);
-                let (mut earlier, mut last) = (vec![0; len], vec![0; len]);
+                let mut earlier = vec![0; len];
+                let mut last = vec![0; len];
                 epoch.batch(flush, |batch| match requests {
                     false => batch.put(origin, target),
                     true => batch.rput(origin, target).map(drop),
@@ -149,7 +153,8 @@ fn every_operation(ring: &Ring, pairs: &[(&Shape, &Shape)], len: usize) -> Resul
                 let last = epoch
                     .batch(flush, |batch| match requests {
                         false => batch.get((&mut last, &here.0), target).map(|()| None),
-                        // Copied before the flush, so the request alone must have brought the data.
+                        // The buffer is copied before the flush, so the wait alone must have
+                        // brought the data.
                         true => Ok(Some(
                             batch.rget((&mut last, &here.0), target)?.wait()?.0.clone(),
                         )),
@@ -159,7 +164,8 @@ fn every_operation(ring: &Ring, pairs: &[(&Shape, &Shape)], len: usize) -> Resul
                 let mut expected = (vec![0; len], vec![0; len]);
                 for (&from, &to) in here.1.iter().zip(&there.1) {
                     expected.0[to] = 2 * sent[from];
-                    (expected.1[from], model[1 + to]) = (3 * sent[from], 3 * sent[from]);
+                    expected.1[from] = 3 * sent[from];
+                    model[1 + to] = 3 * sent[from];
                 }
                 assert_eq!((earlier, last), expected, "{:?} {requests}", epoch.flavor());
             }
@@ -171,12 +177,11 @@ fn every_operation(ring: &Ring, pairs: &[(&Shape, &Shape)], len: usize) -> Resul
 }
 
 fn overlapping_blocks_can_be_read(ring: &Ring) -> Result<()> {
-    let (repeats, sliding) = (
-        Layout::indexed([(2, 1), (0, 2), (2, 1)])?,
-        Layout::strided(2, 2, 1)?,
-    );
+    let repeats = Layout::indexed([(2, 1), (0, 2), (2, 1)])?;
+    let sliding = Layout::strided(2, 2, 1)?;
     ring.each_flavor(&[1u16, 2, 3, 4], |window, places| {
-        let (mut seen, next) = ([0; 4], places.at(ring.next, 0));
+        let mut seen = [0; 4];
+        let next = places.at(ring.next, 0);
         window.superstep(|step| step.get(&mut seen, next.with_layout(&repeats)))?;
         assert_eq!(seen, [3, 1, 2, 3]);
         window.superstep(|step| step.put((&[7, 8, 9], &sliding), next))?;

@@ -17,7 +17,8 @@ cases![
 ];
 
 fn with_lens(ring: &Ring, len: usize) -> Result<Vec<(Flavor, Window<i16>)>> {
-    let (world, hints) = (&ring.world, &Hints::default());
+    let world = &ring.world;
+    let hints = &Hints::default();
     let mut windows = vec![
         (Flavor::Create, Window::create(world, vec![0; len], hints)?),
         (Flavor::Allocate, ring.allocate(len)?),
@@ -74,7 +75,8 @@ fn hints_are_read_back(ring: &Ring) -> Result<()> {
     hints.no_locks = Some(true);
     hints.accumulate_ordering = Some(AccumulateOrdering::NONE);
     hints.accumulate_ops = Some(AccumulateOps::SameOp);
-    (hints.same_size, hints.same_disp_unit) = (Some(true), Some(true));
+    hints.same_size = Some(true);
+    hints.same_disp_unit = Some(true);
     let mut window = Window::create(&ring.world, vec![0u8], &hints)?;
     let read = window.hints()?;
     // Open MPI 5 reports only the hints that the window's component uses.
@@ -97,7 +99,7 @@ fn hints_are_read_back(ring: &Ring) -> Result<()> {
         ..AccumulateOrdering::ALL
     });
     window.set_hints(&hints)?;
-    // Open MPI ignores a later ordering, as it may.
+    // Open MPI ignores an ordering that is set after the window is made, which the standard allows.
     if !is_open_mpi() {
         assert_eq!(
             window.hints()?.accumulate_ordering,
@@ -165,7 +167,9 @@ fn shared_query_on_every_flavor(ring: &Ring) -> Result<()> {
 }
 
 fn attach_and_detach(ring: &Ring) -> Result<()> {
-    let (Some(mut window), Some(other)) = (ring.dynamic::<i32>()?, ring.dynamic()?) else {
+    let window = ring.dynamic::<i32>()?;
+    let other = ring.dynamic()?;
+    let (Some(mut window), Some(other)) = (window, other) else {
         return ring.skip("needs a dynamic window");
     };
     assert_eq!(

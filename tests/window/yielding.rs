@@ -1,7 +1,8 @@
-//! Makes MPICH yield while it waits, as `tools/mpi-run` makes the other MPIs do by a setting.
+//! Makes MPICH yield the processor while it waits. `tools/mpi-run` has a setting that makes the
+//! other MPIs yield, but MPICH has no such setting.
 //!
 //! These tests make many thousands of blocking calls, on more ranks than a small machine has cores.
-//! MPICH has no such setting, so each of those calls would take a whole time slice.
+//! Without yielding, each of those calls would take a whole time slice.
 
 use std::cell::Cell;
 use std::ffi::{c_uint, c_void};
@@ -17,7 +18,7 @@ unsafe extern "C" fn ucp_worker_progress(worker: *mut c_void) -> c_uint {
         std::mem::transmute(libc::dlsym(ucx, c"ucp_worker_progress".as_ptr()))
     });
     thread_local!(static IDLE_POLLS: Cell<u32> = const { Cell::new(0) });
-    // SAFETY: passed on as it came.
+    // SAFETY: the caller's argument is passed on unchanged.
     let events = unsafe { REAL(worker) };
     IDLE_POLLS.set(if events == 0 {
         IDLE_POLLS.get() % 8 + 1

@@ -16,7 +16,8 @@ use ga_core::Result;
 use harness::{Job, on_ranks, root};
 use std::path::Path;
 
-/// `integrals.py` wrote the files, for water in the 6-31G basis.
+/// Runs `example` on `file`, and checks that its energy agrees with PySCF's. `integrals.py` wrote
+/// the files, for water in the 6-31G basis.
 fn agrees(jobs: &[&str], example: fn(&Path) -> Result<f64>, file: &str) {
     let jobs = jobs
         .iter()

@@ -10,7 +10,7 @@ use crate::random::Random;
 use ga_core::prelude::*;
 use harness::{Job, on_ranks};
 
-/// `ROUNDS` multiplies the rounds.
+/// Runs every case. The environment variable `ROUNDS` multiplies the number of rounds.
 fn all_cases() {
     let world = ga_core::init().unwrap();
     let factor = std::env::var("ROUNDS").map_or(1, |text| text.parse().unwrap());

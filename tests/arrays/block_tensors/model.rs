@@ -17,7 +17,8 @@ pub fn tiling(random: &mut Random, most_tiles: usize) -> Tiling {
     Tiling::with_labels(&lengths, &labels).unwrap()
 }
 
-/// A structure, with its symmetry and its allowed blocks worked out apart from it.
+/// A structure, with its symmetry and its allowed blocks. The model works those two out by itself,
+/// so that they can be compared with the structure's answers.
 pub struct Model {
     pub structure: Structure,
     /// The sign of each permutation.
@@ -32,7 +33,8 @@ enum Rule {
     SumOfTilesIsNot(usize),
 }
 
-/// `None` if a permutation gets both signs.
+/// Every permutation that the generators produce, with its sign. Returns `None` if the generators
+/// contradict each other, by giving a permutation both signs.
 fn closure(ndim: usize, generators: &[(Vec<usize>, i8)]) -> Option<BTreeMap<Vec<usize>, i8>> {
     let mut group = BTreeMap::from([(Vec::from_iter(0..ndim), 1)]);
     loop {
@@ -115,7 +117,8 @@ impl Model {
         dense.slice_each_axis_mut(|axis| range(axis.axis.0).into())
     }
 
-    /// The mean of the images of `dense`, with zeros in the blocks that are not allowed.
+    /// Makes `dense` fit the structure. Takes the mean of `dense` under each signed permutation of
+    /// the symmetry, and sets the blocks that are not allowed to zero.
     pub fn project<T: Float>(&self, dense: &ArrayD<T>) -> ArrayD<T> {
         let mut sum = ArrayD::zeros(dense.shape());
         for (axes, &sign) in &self.symmetry {
@@ -130,7 +133,7 @@ impl Model {
         sum / T::from_real(self.symmetry.len() as f64)
     }
 
-    /// A tensor, and its dense form.
+    /// Returns a tensor of random values, and the same values as a dense array.
     pub fn fill<T: Number + Float>(
         &self,
         world: &Group,

@@ -11,7 +11,7 @@ pub fn contractions<T: Number + Float>(world: &Group, random: &mut Random) -> Re
     let count = [1, 2, 2, 2, 3, 4][random.below(6)];
     let terms = Terms::random(random, count, letters);
     let spec = terms.spec();
-    // Most letters have the same tiling, so that there is room for symmetry.
+    // Most letters have the same tiling, because only axes with equal tilings can be symmetric.
     let pool = [(); 2].map(|()| tiling(random, if letters < 5 { 3 } else { 2 }));
     let tilings = Vec::from_iter((0..letters).map(|_| pool[usize::from(random.one_in(6))].clone()));
 
@@ -47,7 +47,8 @@ pub fn contractions<T: Number + Float>(world: &Group, random: &mut Random) -> Re
     sum.add_projection(&spec, alpha, operands())?;
     dense_sum.scaled_add(alpha, &model.project(&expected));
     assert_holds(&sum, &dense_sum, &spec);
-    // What is accepted is added whole, and what is refused changes nothing.
+    // If `add_einsum` accepts the sum, it must add the whole result. If it refuses, it must change
+    // nothing.
     match sum.add_einsum(&spec, alpha, operands()) {
         Ok(()) => dense_sum.scaled_add(alpha, &expected),
         Err(error) => assert!(error.to_string().contains("add_projection"), "{error}"),
@@ -144,13 +145,14 @@ pub fn inferred_structures(world: &Group) -> Result<()> {
     let square: BlockTensor<f64> = einsum("ij,jk->ik", (&band, &band))?;
     assert!(square.structure().stored_blocks().eq([[0, 2], [1, 3]]));
 
-    // The proof takes in all operands, whatever the order of the steps.
+    // `add_einsum` must prove that the result is symmetric. The proof must consider all three
+    // operands together, in whatever order they are multiplied.
     let both_ways = Structure::builder([&axis; 2]).symmetric([1, 0]).build()?;
     let metric = BlockTensor::zeros(world, &both_ways)?;
     BlockTensor::zeros_like(&metric)?.add_einsum("pi,pq,qj->ij", 1.0, (&band, &metric, &band))
 }
 
-/// Each rank needs all of a factor of 72 MB, several times over.
+/// Each rank needs the whole of a factor of 72 MB, and needs it several times.
 pub fn large_factors(world: &Group) -> Result<()> {
     let few = Tiling::new(4, 1)?;
     let long = Tiling::new(9 << 20, 1 << 18)?;
