@@ -8,7 +8,8 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::io::{ErrorKind, Write};
 
-/// Replaces the control characters, which XML has no way to write and a page does not show.
+/// Replaces the characters that XML has no way to write with U+FFFD. They are U+FFFE, U+FFFF, and those
+/// below U+0020 except newline and tab.
 pub fn printable(text: &str) -> String {
     let unprintable = |letter| match letter {
         '\n' | '\t' => false,

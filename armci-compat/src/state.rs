@@ -98,7 +98,8 @@ impl Call {
     pub fn duplicate(self, comm: MPI_Comm) -> MPI_Comm {
         let _watch = Watch::begin(Awaited::Members);
         let mut copy = comm;
-        // SAFETY: MPI checks the handle.
+        // SAFETY: `comm` is live. It is `MPI_COMM_WORLD`, or the communicator that the application
+        // must keep live during its Init call.
         self.mpi(unsafe { ffi::MPI_Comm_dup(comm, &mut copy) });
         copy
     }

@@ -16,6 +16,9 @@ const CREATE_GROUP_TAG: c_int = 1;
 impl Call {
     /// The entry of `group`, or `None` if this rank is not a member.
     ///
+    /// The value that `ARMCI_Group_free` leaves also gives `None`. Two values end the job instead: an
+    /// earlier copy of a freed group, and under ComEx's interface a freed group that has allocations.
+    ///
     /// # Safety
     /// `group` points to an `ARMCI_Group`.
     pub unsafe fn group_if_member(self, group: *mut ARMCI_Group) -> Option<GroupRef> {

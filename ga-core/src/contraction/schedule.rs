@@ -6,9 +6,9 @@ use super::indices::{A, B, C, Contraction, Ranges, Role, count};
 use tensor_kernels::{Loop, tile_extents};
 
 /// The rows, and the columns, in a tile of a large matrix product.
-const TILE_SIDE: usize = 1024;
+const TILE_SIDE: usize = 1280;
 /// The terms of the sum in such a tile.
-const TILE_TERMS: usize = 384;
+const TILE_TERMS: usize = 768;
 /// A product with no more rows or columns than this is limited by memory.
 const NARROW: usize = 4;
 /// The most elements in a factor's part of a tile. The result's part has at most `TILE_SIDE` squared.

@@ -122,7 +122,8 @@ pub(super) fn matrix<W: Double>(
     Work::zeros(group, transposed)
 }
 
-/// ScaLAPACK calls MPI, so this keeps other threads out where MPI's thread level needs that. Collective.
+/// ScaLAPACK calls MPI. So under `MPI_THREAD_SERIALIZED`, the program's other threads wait if they need
+/// MPI. The helper thread goes on serving, since it never calls MPI at that level. Collective.
 fn with_mpi<T>(group: &Group, work: impl FnOnce() -> T) -> Result<T> {
     group.engine.with_mpi(work).map_err(engine)
 }
