@@ -145,7 +145,9 @@ fn random_loops() {
 
 #[test]
 fn loops_of_several_blocks_tiles_and_runs() {
-    let cases: [&[(&str, usize)]; 9] = [
+    let cases: [&[(&str, usize)]; 11] = [
+        &[("ac", 300), ("ab", 19)],
+        &[("ac", 24), ("ab", 300)],
         &[("ac", 300), ("bc", 70), ("ab", 410)],
         &[("ac", 5000), ("bc", 7), ("ab", 60)],
         &[("ac", 9), ("bc", 40), ("bc", 45), ("ab", 30)],

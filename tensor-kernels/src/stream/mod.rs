@@ -4,6 +4,7 @@
 //! instructions. That loop runs either along the result or along the sum.
 
 mod row;
+mod sums;
 mod tile;
 
 use crate::number::Number;
@@ -11,7 +12,8 @@ use crate::prefetch::prefetch_operand;
 use crate::task::{IN_A, IN_B, IN_C, Loop, Task, elements, sort_by_memory, trips};
 use crate::tiling::tile_extents;
 use pulp::Simd;
-use tile::{STRIP, Tile};
+use sums::{FEW_SUMS, MANY_SUMS, STRIP, stays_in_registers};
+use tile::Tile;
 
 /// The bytes of all operands in one tile.
 const TILE_BYTES: usize = 256 << 10;
@@ -39,6 +41,7 @@ fn take_inner_loop<T>(loops: &mut Vec<Loop>) -> Loop {
     const CONTIGUOUS_ACCESS: f64 = 0.15;
     const STRIDED_ACCESS: f64 = 1.0;
     const STARTING_A_ROW: f64 = 12.0;
+    const STARTING_A_SHORT_ROW: f64 = 3.0;
     const JOINING_PARTIAL_SUMS: f64 = 20.0;
     let terms = trips(loops.iter().filter(|each| each.is_summed())) as f64;
     let access = |stride: isize| match stride {
@@ -47,8 +50,20 @@ fn take_inner_loop<T>(loops: &mut Vec<Loop>) -> Loop {
         _ => STRIDED_ACCESS,
     };
     let cost = |each: &Loop| {
-        let start = STARTING_A_ROW / each.len.min(STRIP) as f64;
-        let finish = if each.is_summed() {
+        let is_short = if each.is_summed() {
+            each.len as f64 == terms && (FEW_SUMS..MANY_SUMS).contains(&each.len)
+        } else {
+            stays_in_registers(each.len)
+        };
+        let row_cost = if is_short {
+            STARTING_A_SHORT_ROW
+        } else {
+            STARTING_A_ROW
+        };
+        let start = row_cost / each.len.min(STRIP) as f64;
+        let finish = if each.is_summed() && is_short {
+            STARTING_A_SHORT_ROW
+        } else if each.is_summed() {
             JOINING_PARTIAL_SUMS
         } else {
             access(each.c)
