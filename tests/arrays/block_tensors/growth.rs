@@ -31,7 +31,7 @@ fn ladder() -> Result<()> {
 
 #[test]
 #[ignore = "slow"]
-fn memory_and_traffic_fall_with_the_ranks() {
+fn memory_falls_with_the_ranks_and_traffic_is_bounded() {
     let folder = new_folder("growth");
     let path = folder.join("profile.json");
     let [integrals, amplitudes] = structures().unwrap().map(|it| (8 * it.stored_len()) as u64);
