@@ -1,4 +1,5 @@
-//! `armci.h`. Each `PARMCI_` function also has a weak `ARMCI_` name, which `weak` makes.
+//! `armci.h`. Each `PARMCI_` function also has a weak `ARMCI_` name, which `weak` makes. The exception
+//! is `ARMCI_INIT_HANDLE` under ComEx's interface, whose header makes it a macro.
 
 mod contiguous;
 mod domains;

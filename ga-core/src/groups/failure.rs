@@ -5,10 +5,9 @@
 use crate::values::error::{engine, fieldless, file_error};
 use crate::values::origin::{Fieldless, Origin};
 use crate::{Error, Group, Result};
-use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
-use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
 /// Stands in place of the rank that failed, when no rank did. It is greater than every rank.
@@ -34,137 +33,90 @@ const FIELDLESS: [(Fieldless, Error); 4] = [
     (Fieldless::NoConvergence, Error::NoConvergence),
 ];
 
-/// Which variant of [`Error`] the ranks rebuild, and what [`Header::detail`] holds for it.
-#[derive(Clone, Copy)]
-enum Tag {
-    /// Any error that has no tag of its own. Only its message is kept.
-    Runtime = 0,
-    /// The detail is the position of the error's kind in [`file_error_kinds`].
-    File = 1,
-    /// A bad argument or a mismatch of shapes. Only its message is kept.
-    BadArgument = 2,
-    /// The detail is the axis.
-    OutOfBounds = 3,
-    /// The detail is the number of bytes.
-    NoRoomForCopy = 4,
-    /// The detail is the number of bytes.
-    TooLargeToGather = 5,
-    /// The detail is the position of the error in [`FIELDLESS`].
-    Fieldless = 6,
+/// An error in the form in which it is sent to the other ranks. It travels as JSON, as the engine's
+/// errors do.
+#[derive(Serialize, Deserialize)]
+enum SentError {
+    File {
+        path: OsString,
+        cause: String,
+        /// The position of the error's kind in [`file_error_kinds`].
+        kind: usize,
+    },
+    /// The message of a bad argument, or of a mismatch of shapes.
+    BadArgument(String),
+    OutOfBounds {
+        axis: usize,
+        index: i128,
+        len: usize,
+    },
+    NoRoomForCopy {
+        bytes: usize,
+    },
+    TooLargeToGather {
+        bytes: usize,
+    },
+    /// The position of the error in [`FIELDLESS`].
+    Fieldless(usize),
+    /// The message of any other error.
+    Runtime(String),
 }
 
-impl Tag {
-    fn from_number(number: i128) -> Tag {
-        let tags = [
-            Tag::File,
-            Tag::BadArgument,
-            Tag::OutOfBounds,
-            Tag::NoRoomForCopy,
-            Tag::TooLargeToGather,
-            Tag::Fieldless,
-        ];
-        let tag = tags.into_iter().find(|&tag| tag as i128 == number);
-        tag.unwrap_or(Tag::Runtime)
-    }
-}
-
-/// The part of an error that has a fixed size, so that one broadcast carries it.
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C)]
-struct Header {
-    /// The number of a [`Tag`].
-    tag: i128,
-    /// A number whose meaning depends on the tag.
-    detail: i128,
-    /// For [`Tag::OutOfBounds`], the index.
-    index: i128,
-    /// For [`Tag::OutOfBounds`], the length of the axis.
-    axis_len: i128,
-}
-
-impl Header {
-    fn new(tag: Tag, detail: usize) -> Header {
-        Header {
-            tag: tag as i128,
-            detail: detail as i128,
-            ..Header::default()
-        }
-    }
-}
-
-/// An error in the form in which it is sent to the other ranks.
-#[derive(Default)]
-struct EncodedError {
-    header: Header,
-    /// The cause of a file's error, or the whole message of any other error.
-    text: String,
-    /// Empty unless the tag is [`Tag::File`].
-    path: OsString,
-}
-
-fn encode(error: Error) -> EncodedError {
-    let header = match error {
-        Error::File {
-            path, cause, kind, ..
-        } => {
-            let position = file_error_kinds().position(|known| known == kind);
-            return EncodedError {
-                header: Header::new(Tag::File, position.unwrap_or(0)),
-                text: cause,
+impl SentError {
+    /// Unless `sender` is rank 0, any text in the error ends by naming that rank.
+    fn new(error: Error, sender: usize) -> SentError {
+        let with_sender = |text: String| match sender {
+            0 => text,
+            _ => format!("{text} (on rank {sender})"),
+        };
+        match error {
+            Error::File {
+                path, cause, kind, ..
+            } => SentError::File {
                 path: path.into(),
-            };
+                cause: with_sender(cause),
+                kind: file_error_kinds()
+                    .position(|known| known == kind)
+                    .unwrap_or(0),
+            },
+            Error::BadArgument(_) | Error::ShapeMismatch { .. } => {
+                SentError::BadArgument(with_sender(error.to_string()))
+            }
+            Error::OutOfBounds {
+                axis, index, len, ..
+            } => SentError::OutOfBounds { axis, index, len },
+            Error::NoRoomForCopy { bytes, .. } => SentError::NoRoomForCopy { bytes },
+            Error::TooLargeToGather { bytes, .. } => SentError::TooLargeToGather { bytes },
+            _ => match FIELDLESS.iter().position(|(_, known)| *known == error) {
+                Some(position) => SentError::Fieldless(position),
+                None => SentError::Runtime(with_sender(error.to_string())),
+            },
         }
-        Error::BadArgument(_) | Error::ShapeMismatch { .. } => Header::new(Tag::BadArgument, 0),
-        Error::OutOfBounds {
-            axis, index, len, ..
-        } => Header {
-            index,
-            axis_len: len as i128,
-            ..Header::new(Tag::OutOfBounds, axis)
-        },
-        Error::NoRoomForCopy { bytes, .. } => Header::new(Tag::NoRoomForCopy, bytes),
-        Error::TooLargeToGather { bytes, .. } => Header::new(Tag::TooLargeToGather, bytes),
-        _ => match FIELDLESS.iter().position(|(_, known)| *known == error) {
-            Some(position) => Header::new(Tag::Fieldless, position),
-            None => Header::new(Tag::Runtime, 0),
-        },
-    };
-    EncodedError {
-        header,
-        text: error.to_string(),
-        path: OsString::new(),
     }
-}
 
-fn decode(EncodedError { header, text, path }: EncodedError) -> Error {
-    let detail = header.detail as usize;
-    let origin = Origin::here();
-    match Tag::from_number(header.tag) {
-        Tag::Runtime => Error::Runtime(text),
-        Tag::File => Error::File {
-            path: path.into(),
-            cause: text,
-            kind: file_error_kinds().nth(detail).unwrap_or(ErrorKind::Other),
-            origin,
-        },
-        Tag::BadArgument => Error::BadArgument(text),
-        Tag::OutOfBounds => Error::OutOfBounds {
-            axis: detail,
-            index: header.index,
-            len: header.axis_len as usize,
-            origin,
-        },
-        Tag::NoRoomForCopy => Error::NoRoomForCopy {
-            bytes: detail,
-            origin,
-        },
-        Tag::TooLargeToGather => Error::TooLargeToGather {
-            bytes: detail,
-            origin,
-        },
-        Tag::Fieldless => {
-            let (which, _) = FIELDLESS[detail];
-            fieldless(which)
+    fn into_error(self) -> Error {
+        let origin = Origin::here();
+        match self {
+            SentError::File { path, cause, kind } => Error::File {
+                path: path.into(),
+                cause,
+                kind: file_error_kinds().nth(kind).unwrap_or(ErrorKind::Other),
+                origin,
+            },
+            SentError::BadArgument(text) => Error::BadArgument(text),
+            SentError::OutOfBounds { axis, index, len } => Error::OutOfBounds {
+                axis,
+                index,
+                len,
+                origin,
+            },
+            SentError::NoRoomForCopy { bytes } => Error::NoRoomForCopy { bytes, origin },
+            SentError::TooLargeToGather { bytes } => Error::TooLargeToGather { bytes, origin },
+            SentError::Fieldless(position) => {
+                let (which, _) = FIELDLESS[position];
+                fieldless(which)
+            }
+            SentError::Runtime(text) => Error::Runtime(text),
         }
     }
 }
@@ -198,14 +150,10 @@ impl Group {
 
     /// The error that rank `root` passes as `own_error`. Collective.
     fn broadcast_error(&self, root: usize, own_error: Option<Error>) -> Result<Error> {
-        let own = own_error.map(encode).unwrap_or_default();
-        let header = self.broadcast(root, own.header)?;
-        let mut text = self.text_of(root, own.text)?;
-        if root != 0 {
-            text += &format!(" (on rank {root})");
-        }
-        let path = OsString::from_vec(self.bytes_of(root, own.path.into_vec())?);
-        Ok(decode(EncodedError { header, text, path }))
+        let encode = |error| serde_json::to_vec(&SentError::new(error, root)).expect("plain data");
+        let bytes = self.bytes_of(root, own_error.map(encode).unwrap_or_default())?;
+        let sent: SentError = serde_json::from_slice(&bytes).expect("the root has an error");
+        Ok(sent.into_error())
     }
 
     /// [`all_ok`](Self::all_ok) for work on the file at `path`.
