@@ -3,6 +3,7 @@
 //! C programs copy an `ARMCI_Group` freely, so that value cannot own anything. It holds an entry's key.
 
 use mpi::ffi::MPI_Comm;
+use parking_lot::Mutex;
 use rma_engine::Group;
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -11,6 +12,39 @@ use std::sync::{Arc, OnceLock};
 /// Stands in for the key of any group that this rank is not in. No entry has this key.
 pub const NO_KEY: usize = 0;
 
+/// The allocations that a group has made, and that are not yet freed.
+#[derive(Default)]
+pub struct Allocations {
+    ids: BTreeSet<u64>,
+    /// How many have no id, because they are empty on every member.
+    without_id: usize,
+}
+
+impl Allocations {
+    pub fn add(&mut self, id: Option<u64>) {
+        match id {
+            Some(id) => _ = self.ids.insert(id),
+            None => self.without_id += 1,
+        }
+    }
+
+    /// Returns whether the group had such an allocation.
+    pub fn remove(&mut self, id: Option<u64>) -> bool {
+        match id {
+            Some(id) => self.ids.remove(&id),
+            None if self.without_id == 0 => false,
+            None => {
+                self.without_id -= 1;
+                true
+            }
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ids.is_empty() && self.without_id == 0
+    }
+}
+
 /// A group that this rank is a member of.
 pub struct GroupEntry {
     /// Keys are never reused, so a stale copy of a group is recognised.
@@ -18,8 +52,7 @@ pub struct GroupEntry {
     pub members: Group,
     /// For the application's own messages.
     pub comm: MPI_Comm,
-    /// How many allocations the group has made and not freed.
-    pub allocations: AtomicUsize,
+    pub allocations: Mutex<Allocations>,
     /// The result of [`in_domain`](Self::in_domain), from its first call on.
     in_domain: OnceLock<Group>,
     /// The result of [`masters`](Self::masters), from its first call on.
@@ -39,7 +72,7 @@ impl GroupEntry {
             key,
             members,
             comm,
-            allocations: AtomicUsize::new(0),
+            allocations: Mutex::default(),
             in_domain: OnceLock::new(),
             masters: OnceLock::new(),
         })

@@ -30,6 +30,7 @@ const LEFT_OUT: &[&str] = &[
     "-holder_locks_a_mutex_again",
     "-one_vector_spans_allocations",
     "-allocation_outlives_its_group",
+    "-freeing_through_a_twin_group_leaves_the_twins_own_allocation",
     "-outsiders_need_not_call_group_create",
     "-typed_reductions_and_selection_follow_the_default_group",
     "-binary_tree_of_each_scope",

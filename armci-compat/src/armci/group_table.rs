@@ -72,41 +72,37 @@ impl Call {
         }
     }
 
-    /// The key to give to [`free_in`](Self::free_in) for `group`. A freed group keeps its key only
-    /// for as long as it has allocations.
+    /// The entry through which to free an allocation of `group`. Global Arrays frees a group before
+    /// its arrays, so a freed group will do for as long as it has allocations.
     ///
     /// # Safety
     /// `group` points to an `ARMCI_Group`.
-    pub unsafe fn key_for_freeing(self, group: *mut ARMCI_Group) -> usize {
-        let freed_groups = &self.state().freed_groups;
+    pub unsafe fn group_for_freeing(self, group: *mut ARMCI_Group) -> GroupRef {
         // SAFETY: `group` holds an `ARMCI_Group`, of which only numbers are used.
         let value = unsafe { self.get("group", group) };
         let key = value.key_even_if_freed(self);
-        if freed_groups.lock().contains_key(&key) {
-            key
-        } else {
-            value.key(self)
+        let freed_entry = self.state().freed_groups.lock().get(&key).cloned();
+        match freed_entry {
+            Some(entry) => Cow::Owned(entry),
+            None => self.require_member(self.group_by_key(value.key(self))),
         }
     }
 
-    /// Runs `free`, which frees one allocation, on the members of the group with this key.
-    ///
-    /// The group may have been freed, since Global Arrays frees a group before its arrays. The entry
-    /// of a freed group goes with its last allocation.
-    pub fn free_in(self, key: usize, free: impl FnOnce(&Group)) {
-        let freed_groups = &self.state().freed_groups;
-        let freed_entry = freed_groups.lock().get(&key).cloned();
-        let entry = match freed_entry {
-            Some(entry) => Cow::Owned(entry),
-            None => self.require_member(self.group_by_key(key)),
-        };
-        free(&entry.members);
-        // The count may be 0 already, if another group with the same ranks made the allocation.
-        let remaining = entry.allocations.load(Ordering::Relaxed).saturating_sub(1);
-        entry.allocations.store(remaining, Ordering::Relaxed);
-        if remaining == 0 {
-            freed_groups.lock().remove(&key);
+    /// Records that the allocation `id` was freed through `used`. Another group with the same ranks
+    /// may have made the allocation. The entry of a freed group goes with its last allocation.
+    pub fn forget_allocation(self, used: &GroupEntry, id: Option<u64>) {
+        let state = self.state();
+        let was_of_used = used.allocations.lock().remove(id);
+        let mut freed_groups = state.freed_groups.lock();
+        // Without an id, the maker is unknown, and a wrong guess would take a group's entry too early.
+        if !was_of_used && id.is_some() {
+            let live_groups = state.groups.read();
+            let others = live_groups.values().chain(freed_groups.values());
+            for entry in others.chain([&state.world]) {
+                entry.allocations.lock().remove(id);
+            }
         }
+        freed_groups.retain(|_, entry| !entry.allocations.lock().is_empty());
     }
 
     /// Makes the group of `ranks`. Collective over them, and local for a rank that is not among them.

@@ -43,7 +43,7 @@ fn remove_group(call: Call, state: &State, entry: GroupRef) -> ARMCI_Group {
     let mut comm = entry.comm;
     // SAFETY: the communicator is live, and the library's own.
     call.mpi(unsafe { ffi::MPI_Comm_free(&mut comm) });
-    if entry.allocations.load(Ordering::Relaxed) == 0 {
+    if entry.allocations.lock().is_empty() {
         return ARMCI_Group::null();
     }
     // The group's allocations outlive it, and freeing them needs its members.

@@ -3,7 +3,7 @@
 use crate::call::Call;
 use crate::group::GroupEntry;
 use crate::interface::{ARMCI_Group, FOLLOWS_DEFAULT_GROUP};
-use rma_engine::{Error, Group};
+use rma_engine::Error;
 use std::ffi::{c_char, c_int, c_long, c_void};
 use std::sync::atomic::{Ordering, fence};
 
@@ -34,7 +34,7 @@ unsafe fn allocate(
             for (member, address) in addresses.iter_mut().enumerate() {
                 *address = allocation.address(member) as *mut c_void;
             }
-            entry.allocations.fetch_add(1, Ordering::Relaxed);
+            entry.allocations.lock().add(allocation.raw_id());
             if FOLLOWS_DEFAULT_GROUP && entry.key == state.world.key && bytes != 0 {
                 state
                     .world_allocations
@@ -54,16 +54,19 @@ unsafe fn allocate(
     }
 }
 
-/// Frees the allocation in which this rank has the address `own`. Collective over `group`.
-fn free(call: Call, group: &Group, own: *mut c_void) {
+/// Frees the allocation in which this rank has the address `own`. Collective over the group.
+fn free(call: Call, entry: &GroupEntry, own: *mut c_void) {
     let _entered = call.enter();
     if FOLLOWS_DEFAULT_GROUP {
         call.state().world_allocations.lock().remove(&own.addr());
     }
-    if let Err(error) = group.free_raw(own as usize) {
-        // An address on another host gets a message of its own.
-        call.pointer_or_null("ptr", own);
-        call.fail(format_args!("{error} (this rank passed {own:?})"));
+    match entry.members.free_raw_and_identify(own as usize) {
+        Ok(id) => call.forget_allocation(entry, id),
+        Err(error) => {
+            // An address on another host gets a message of its own.
+            call.pointer_or_null("ptr", own);
+            call.fail(format_args!("{error} (this rank passed {own:?})"));
+        }
     }
 }
 
@@ -97,10 +100,9 @@ pub extern "C" fn PARMCI_Free(ptr: *mut c_void) -> c_int {
     let state = call.state();
     // Global Arrays frees the world's arrays by this call, whichever group is the default.
     if !FOLLOWS_DEFAULT_GROUP || state.world_allocations.lock().contains(&ptr.addr()) {
-        free(call, &state.world.members, ptr);
+        free(call, &state.world, ptr);
     } else {
-        let key = call.default_group().key;
-        call.free_in(key, |group| free(call, group, ptr));
+        free(call, &call.default_group(), ptr);
     }
     0
 }
@@ -111,8 +113,8 @@ pub extern "C" fn PARMCI_Free(ptr: *mut c_void) -> c_int {
 pub unsafe extern "C" fn PARMCI_Free_group(ptr: *mut c_void, group: *mut ARMCI_Group) -> c_int {
     let call = Call("ARMCI_Free_group");
     // SAFETY: C passes a group, which may have been freed.
-    let key = unsafe { call.key_for_freeing(group) };
-    call.free_in(key, |group| free(call, group, ptr));
+    let entry = unsafe { call.group_for_freeing(group) };
+    free(call, &entry, ptr);
     0
 }
 

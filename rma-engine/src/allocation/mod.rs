@@ -104,16 +104,18 @@ impl Allocator {
         record: &Arc<Record>,
     ) -> Result<()> {
         self.begin(collective, complete)
-            .free(Some(record.clone()), false)
+            .free(Some(record.clone()), false)?;
+        Ok(())
     }
 
-    /// Frees the allocation that was [kept](Self::keep) with this rank's slice at `own`.
+    /// Frees the allocation that was [kept](Self::keep) with this rank's slice at `own`, and
+    /// returns the allocation's id.
     pub fn free_kept(
         &self,
         collective: &mut Collective,
         complete: &dyn Fn(),
         own: Address,
-    ) -> Result<()> {
+    ) -> Result<Option<u64>> {
         let mut transaction = self.begin(collective, complete);
         let ledger = &transaction.ledger;
         let named = ledger.kept_ids.get(&own).map(|id| ledger.kept[id].clone());
@@ -157,7 +159,7 @@ impl Allocator {
         let mut ledger = self.ledger.lock();
         let own = record.own_address();
         // An allocation that is empty on every member has no address by which to free it later.
-        if record.slices.iter().all(|slice| slice.len == 0) {
+        if record.is_empty() {
             return ledger.release(&self.table, &record);
         }
         if own != 0 {

@@ -101,6 +101,15 @@ pub(crate) struct Record {
 }
 
 impl Record {
+    pub fn id_unless_empty(&self) -> Option<u64> {
+        (!self.is_empty()).then_some(self.id)
+    }
+
+    /// Whether the slice of every member is empty.
+    pub fn is_empty(&self) -> bool {
+        self.slices.iter().all(|slice| slice.len == 0)
+    }
+
     #[inline]
     pub fn bytes(&self, member: usize) -> usize {
         self.slices[member].len as usize

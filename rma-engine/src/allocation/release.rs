@@ -29,7 +29,13 @@ struct Proposals {
 impl Transaction<'_, '_> {
     /// Collective. Frees the allocation that the members name. A member whose slice is empty need not
     /// name it. `unknown_address` says that this rank was given an address that names no allocation.
-    pub fn free(&mut self, named: Option<Arc<Record>>, unknown_address: bool) -> Result<()> {
+    ///
+    /// Returns the allocation's id, or `None` if no member named an allocation.
+    pub fn free(
+        &mut self,
+        named: Option<Arc<Record>>,
+        unknown_address: bool,
+    ) -> Result<Option<u64>> {
         (self.complete)();
         let other_group = named
             .as_ref()
@@ -52,7 +58,7 @@ impl Transaction<'_, '_> {
             return Err(Error::Mismatch("the allocation was made by another group"));
         }
         if vote.allocation.names_nothing() {
-            return Ok(());
+            return Ok(None);
         }
         let Some(id) = vote.allocation.agreed_id() else {
             return Err(Error::Mismatch("the members named different allocations"));
@@ -60,7 +66,7 @@ impl Transaction<'_, '_> {
         let record = named.unwrap_or_else(|| self.ledger.kept[&id].clone());
         self.ledger.release(self.table, &record);
         self.shrink(ShrinkVotes::from_bits(vote.shrink as u32));
-        Ok(())
+        Ok(Some(id))
     }
 
     /// Collective. Releases each allocation that all of its members have dropped, if those members

@@ -66,6 +66,14 @@ impl Group {
     /// Each member passes the address of its own slice, which is 0 for an empty slice.
     #[track_caller]
     pub fn free_raw(&self, own: Address) -> Result<()> {
+        self.free_raw_and_identify(own)?;
+        Ok(())
+    }
+
+    /// As [`free_raw`](Self::free_raw), and returns the [`Allocation::raw_id`] of what was freed.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn free_raw_and_identify(&self, own: Address) -> Result<Option<u64>> {
         let _call = Call::enter("Group::free_raw");
         let runtime = self.runtime();
         let _span = runtime.span(Operation::Free, 0, None);
@@ -128,6 +136,13 @@ impl Allocation {
             .free(&mut collective, &complete, self.record())?;
         self.record = None;
         Ok(())
+    }
+
+    /// A number that no other allocation of this rank has. It is `None` if every slice is empty,
+    /// because addresses cannot tell such allocations apart. Local.
+    #[doc(hidden)]
+    pub fn raw_id(&self) -> Option<u64> {
+        self.record().id_unless_empty()
     }
 
     /// Leaves the allocation to the runtime, until [`Group::free_raw`]. All members do so, or none.

@@ -169,6 +169,31 @@ CASE(allocation_outlives_its_group) {
   OK(ARMCI_Free_group(bases[rank], &stale));
 }
 
+/* The first array of each round is freed through the twin of the group that made it. */
+CASE(freeing_through_a_twin_group_leaves_the_twins_own_allocation) {
+  int list[nproc], count = list_my_half(list);
+  for (int round = 0; round < 6; round++) {
+    int empty_slices = round / 2, twin_is_freed_first = round % 2;
+    ARMCI_Group maker, twin;
+    ARMCI_Group_create(count, list, &maker);
+    ARMCI_Group_create(count, list, &twin);
+    int rank = rank_in(&maker);
+    /* No slice is empty, or all but one are, or all of the first array's are. */
+    long twin_bytes = empty_slices == 0 || rank == 0 ? 8 : 0;
+    long maker_bytes = empty_slices == 2 ? 0 : twin_bytes;
+    void *of_maker[count], *of_twin[count];
+    OK(ARMCI_Malloc_group(of_maker, maker_bytes, &maker));
+    OK(ARMCI_Malloc_group(of_twin, twin_bytes, &twin));
+    if (twin_is_freed_first)
+      ARMCI_Group_free(&twin);
+    OK(ARMCI_Free_group(of_maker[rank], &twin));
+    if (!twin_is_freed_first)
+      ARMCI_Group_free(&twin);
+    OK(ARMCI_Free_group(of_twin[rank], &twin));
+    ARMCI_Group_free(&maker);
+  }
+}
+
 /* A wildcard receive would catch any message that the library sent on this communicator. */
 CASE(group_communicator_is_the_applications_own) {
   ARMCI_Group world;
