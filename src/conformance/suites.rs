@@ -4,14 +4,17 @@
 
 use super::Status;
 use std::ops::RangeInclusive;
+use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 /// This test gets from a NULL address, which the library must refuse.
 const MUST_ABORT: &str = "test_assert";
 
-/// Exit codes that do not come from an abort: the program cannot be executed (126), is not found
-/// (127), or dies of SIGSEGV (139).
-const NOT_AN_ABORT: [i32; 3] = [126, 127, 139];
+/// The exit codes for a program that cannot be executed, and for a program that is not found.
+const NOT_STARTED: [i32; 2] = [126, 127];
+
+/// A shell or a launcher whose child dies of a signal exits with this number plus the signal's.
+const SIGNAL_BASE: i32 = 128;
 
 /// How many characters of a line a verdict quotes.
 const QUOTED_CHARACTERS: usize = 200;
@@ -106,6 +109,18 @@ fn has_words(line: &str, words: &str) -> bool {
         let after = &line[start + words.len()..];
         !before.ends_with(in_word) && !after.starts_with(in_word)
     })
+}
+
+/// Whether a job that failed ended itself, with an exit code or by `abort`.
+fn is_abort(status: ExitStatus) -> bool {
+    let Some(code) = status.code() else {
+        return status.signal() == Some(libc::SIGABRT);
+    };
+    let signal = code - SIGNAL_BASE;
+    if (1..=libc::SIGRTMAX()).contains(&signal) {
+        return signal == libc::SIGABRT;
+    }
+    !NOT_STARTED.contains(&code)
 }
 
 pub struct Verdict {
@@ -205,10 +220,7 @@ impl Evidence {
             if status.success() {
                 return Verdict::failed("must abort, but exited 0".into());
             }
-            let aborted = status
-                .code()
-                .is_none_or(|code| !NOT_AN_ABORT.contains(&code));
-            if aborted {
+            if is_abort(status) {
                 return Verdict::passed("aborted, as it must".into());
             }
         }

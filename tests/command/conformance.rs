@@ -89,6 +89,23 @@ fn judges_each_kind_of_test() {
 }
 
 #[test]
+fn only_an_abort_passes_the_test_that_must_abort() {
+    let folder = folder();
+    for (body, exit) in [
+        ("ulimit -c 0; kill -ABRT $$", 0),
+        ("exit 134", 0),
+        ("exit 255", 0),
+        ("kill -KILL $$", 1),
+        ("ulimit -c 0; kill -SEGV $$", 1),
+        ("exit 137", 1),
+        ("exit 127", 1),
+    ] {
+        script(&folder, "test_assert", body);
+        ga_rs(&folder, &["conformance", ".", "--launcher=env"]).assert_exit(exit);
+    }
+}
+
+#[test]
 fn runs_real_jobs_and_ends_their_ranks() {
     let folder = folder();
     let launcher = format!("'{}/tools/mpi-run' {{ranks}}", harness::root().display());
