@@ -40,20 +40,3 @@ pub(crate) fn agree(group: &Group, what: &str, arguments: impl Hash) -> Result<(
     }
     Ok(())
 }
-
-/// Gives every rank an error if any rank has one. Collective.
-pub(crate) fn all_succeed(group: &Group, outcome: Result<()>) -> Result<()> {
-    const NO_RANK: usize = usize::MAX;
-    let own = if outcome.is_ok() {
-        NO_RANK
-    } else {
-        group.rank()
-    };
-    let rank = group.all_reduce(own, usize::min)?;
-    if rank == NO_RANK {
-        return Ok(());
-    }
-    // A rank that failed keeps its own error.
-    outcome?;
-    Err(Error::Runtime(format!("the call failed on rank {rank}")))
-}

@@ -1,6 +1,6 @@
 //! Conversion to and from `ga-core`'s arrays.
 
-use crate::call::{all_succeed, in_call, refuse};
+use crate::call::{in_call, refuse};
 use crate::check::Deviation;
 use crate::shape::{Key, MAX_AXES, Structure, Tiling, advance};
 use crate::tensor::BlockTensor;
@@ -53,7 +53,7 @@ impl<T: Float> BlockTensor<T> {
                 block.for_each(|&given| deviation.compare(T::zero(), given));
                 Ok(())
             });
-            all_succeed(group, copied.and(compared))?;
+            group.all_ok(copied.and(compared))?;
             deviation.check::<T>(group)?;
             Ok(tensor)
         })
@@ -86,7 +86,7 @@ impl<T: Float> BlockTensor<T> {
                 Ok(())
             })?;
             drop(target);
-            all_succeed(self.group(), outcome)?;
+            self.group().all_ok(outcome)?;
             Ok(dense)
         })
     }

@@ -1,6 +1,6 @@
 //! Tensors whose elements come from a function, and the norms of blocks.
 
-use crate::call::{agree, all_succeed, in_call, refuse};
+use crate::call::{agree, in_call, refuse};
 use crate::check::Deviation;
 use crate::shape::{Key, MAX_AXES, Structure, advance};
 use crate::tensor::BlockTensor;
@@ -99,7 +99,7 @@ impl<T: Float> BlockTensor<T> {
                 }
                 Ok(())
             })?;
-            all_succeed(group, outcome)?;
+            group.all_ok(outcome)?;
             deviation.check::<T>(group)?;
             Ok(tensor)
         })
@@ -141,7 +141,7 @@ impl<T: Float> BlockTensor<T> {
                 block.assign(&block_view(old, kept[stored], as_slice(&cells)));
                 Ok(())
             })?;
-            all_succeed(self.group(), outcome)?;
+            self.group().all_ok(outcome)?;
             Ok(copy)
         })
     }

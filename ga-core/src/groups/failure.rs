@@ -124,7 +124,10 @@ impl SentError {
 impl Group {
     /// This rank's value if no rank has an error. Otherwise every rank gets the error of the lowest
     /// rank that failed. Collective.
-    pub(crate) fn all_ok<V>(&self, outcome: Result<V>) -> Result<V> {
+    ///
+    /// Call this after local or one-sided work that can fail, so that no rank goes on to the next
+    /// collective call alone.
+    pub fn all_ok<V>(&self, outcome: Result<V>) -> Result<V> {
         let first_failed = self.all_reduce(self.rank_if_failed(&outcome), usize::min)?;
         self.unless_failed(first_failed, outcome)
     }

@@ -3,7 +3,6 @@
 use super::fetch::{BlockId, Cache, batches, blocks_of};
 use super::schedule::Job;
 use crate::BlockTensor;
-use crate::call::all_succeed;
 use crate::views::{block_view, block_view_mut, mean_of_images, permuted};
 use ga_core::prelude::*;
 use ga_core::{Equation, Float, Result};
@@ -28,7 +27,7 @@ pub(super) fn run<T: Float>(
         Some(second) => second.with_own_cells(|second| worker.work(jobs, &[first, second])),
         None => Ok(worker.work(jobs, &[first])),
     })??;
-    all_succeed(factors[0].group(), outcome)
+    factors[0].group().all_ok(outcome)
 }
 
 struct Worker<'a, T> {

@@ -96,6 +96,14 @@ pub fn calls(world: &Group) -> Result<()> {
         Ok(())
     });
     refused(lopsided, lacking);
+    // Only the owner of the first block fails, and every rank learns the cause.
+    let unfilled = BlockTensor::<f64>::from_blocks(world, &symmetric, |bounds, _| {
+        if bounds.iter().all(|range| range.start == 0) {
+            return Err(ga_core::Error::BadArgument("no integrals".into()));
+        }
+        Ok(())
+    });
+    refused(unfilled, "no integrals");
 
     let finer = BlockTensor::zeros(
         world,
