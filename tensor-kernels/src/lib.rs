@@ -18,8 +18,10 @@ mod tiling;
 
 mod task;
 
+mod buffer;
 mod number;
 
+pub use buffer::Buffer;
 pub use driver::{LONGEST_RUN, Scalar, contract};
 pub use task::{Factor, Loop, Task};
 pub use tiling::tile_extents;

@@ -6,6 +6,8 @@ use crate::{Axes, Group, MAX_AXES, Result};
 use bytemuck::Pod;
 use ndarray::{ArrayRef, Dimension};
 
+pub(crate) use tensor_kernels::Buffer;
+
 /// The first element of some memory, and the bytes from one element to the next on each axis.
 #[derive(Clone, Copy)]
 pub(crate) struct Memory {
@@ -91,26 +93,6 @@ impl Memory {
     /// The axis along which elements lie next to each other, if there is such an axis.
     pub fn fast_axis(&self, shape: &[usize], element: usize) -> Option<usize> {
         (0..shape.len()).rfind(|&along| shape[along] > 1 && self.strides[along] == element as isize)
-    }
-}
-
-/// Room for elements of any type, which grows as needed.
-#[derive(Default)]
-pub(crate) struct Buffer(Vec<CacheLine>);
-
-#[repr(align(64))]
-struct CacheLine(#[expect(dead_code, reason = "reached through pointers")] [u8; 64]);
-
-impl Buffer {
-    /// Makes room for `bytes`, which must be written before they are read. If the buffer grows, its
-    /// contents are lost.
-    pub fn reserve(&mut self, bytes: usize) -> *mut u8 {
-        self.0.reserve_exact(bytes.div_ceil(size_of::<CacheLine>()));
-        self.start()
-    }
-
-    pub fn start(&mut self) -> *mut u8 {
-        self.0.as_mut_ptr().cast()
     }
 }
 

@@ -37,10 +37,12 @@ pub(super) unsafe fn multiply<T: Number, S: Simd>(
     };
     let packed_rows = space
         .packed_rows
-        .reserve::<T>(packed_row_count * shape.terms.block);
+        .reserve(packed_row_count * shape.terms.block * size_of::<T>())
+        .cast::<T>();
     let packed_columns = space
         .packed_columns
-        .reserve::<T>(packed_column_count * shape.terms.block);
+        .reserve(packed_column_count * shape.terms.block * size_of::<T>())
+        .cast::<T>();
     for first_column in (0..shape.columns.len).step_by(shape.columns.block) {
         space.columns.list(&shape.columns, first_column, IN_B, IN_C);
         for first_term in (0..shape.terms.len).step_by(shape.terms.block) {

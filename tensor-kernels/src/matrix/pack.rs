@@ -1,21 +1,5 @@
 //! Copies a panel out of a tensor, so that its elements follow each other term by term.
 
-/// Room for packed panels, which starts on a cache line and grows as needed.
-#[derive(Default)]
-pub(super) struct Buffer(Vec<Line>);
-
-#[repr(align(64))]
-struct Line(#[expect(dead_code, reason = "reached through pointers")] [u8; 64]);
-
-impl Buffer {
-    /// Room for `count` elements, to be written before they are read.
-    pub fn reserve<T>(&mut self, count: usize) -> *mut T {
-        let bytes = count * size_of::<T>();
-        self.0.reserve_exact(bytes.div_ceil(size_of::<Line>()));
-        self.0.as_mut_ptr().cast()
-    }
-}
-
 /// Whether the elements at `offsets` follow each other in memory.
 #[inline(always)]
 pub(super) fn is_contiguous<T>(offsets: &[isize]) -> bool {

@@ -3,8 +3,9 @@
 #![forbid(unsafe_code)]
 
 use super::kernel::{VECTORS, lanes, most_vectors};
-use super::pack::{Buffer, is_contiguous};
+use super::pack::is_contiguous;
 use super::shape::Side;
+use crate::buffer::Buffer;
 use crate::number::Number;
 use crate::task::{Stride, list_offsets};
 use pulp::Simd;
