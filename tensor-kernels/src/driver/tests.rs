@@ -107,11 +107,14 @@ fn compare<T: Number + std::fmt::Debug>(arch: Arch, random: &mut Rng, indices: &
 }
 
 fn compare_everywhere(seed: u64, indices: &[(&str, usize)]) {
-    let mut arches = vec![Arch::new(), Arch::Scalar];
-    #[cfg(target_arch = "x86_64")]
-    arches.extend(pulp::x86::V3::try_new().map(Arch::V3));
+    let arches = [
+        Some(Arch::new()),
+        Some(Arch::Scalar),
+        #[cfg(target_arch = "x86_64")]
+        pulp::x86::V3::try_new().map(Arch::V3),
+    ];
     let mut random = Rng::with_seed(seed);
-    for arch in arches {
+    for arch in arches.into_iter().flatten() {
         let types = [
             compare::<f32>,
             compare::<f64>,
