@@ -97,8 +97,7 @@ impl Call {
         // Without an id, the maker is unknown, and a wrong guess would take a group's entry too early.
         if !was_of_used && id.is_some() {
             let live_groups = state.groups.read();
-            let others = live_groups.values().chain(freed_groups.values());
-            for entry in others.chain([&state.world]) {
+            for entry in live_groups.values().chain(freed_groups.values()) {
                 entry.allocations.lock().remove(id);
             }
         }

@@ -7,10 +7,11 @@ use crate::groups::threads::{Share, in_shares};
 use crate::one_sided::InFlight;
 use crate::storage::Storage;
 use crate::storage::copy::copy;
-use crate::storage::memory::{Buffer, Memory};
+use crate::storage::memory::Memory;
 use crate::storage::region::Region;
 use rma_engine::{Handle, Op};
 use std::collections::VecDeque;
+use tensor_kernels::Buffer;
 
 /// The most tiles that may be on their way while an earlier tile is transposed.
 const TILES_AHEAD: usize = 4;

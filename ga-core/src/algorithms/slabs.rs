@@ -8,10 +8,11 @@ use crate::Result;
 use crate::geometry::selection::Selection;
 use crate::geometry::tile::{Tile, chunks, try_each_index};
 use crate::storage::Storage;
-use crate::storage::memory::{Buffer, Memory};
+use crate::storage::memory::Memory;
 use crate::storage::region::Region;
 use rma_engine::Op;
 use std::ops::Range;
+use tensor_kernels::Buffer;
 
 /// The most elements that are fetched at once, unless a lane is longer and must be whole.
 const BUDGET: usize = 1 << 15;

@@ -5,9 +5,10 @@ use crate::geometry::tile::{Tile, try_each_index};
 use crate::one_sided::InFlight;
 use crate::storage::Storage;
 use crate::storage::copy::copy;
-use crate::storage::memory::{Buffer, Memory};
+use crate::storage::memory::Memory;
 use crate::{Axes, MAX_AXES, Result};
 use rma_engine::{Handle, Op};
+use tensor_kernels::Buffer;
 
 const TILE_BYTES: usize = 512 << 10;
 

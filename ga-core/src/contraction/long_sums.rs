@@ -3,10 +3,9 @@
 //! The first run goes straight to the result, and each later run to a dense buffer.
 
 use super::indices::{A, B, C};
-use crate::storage::memory::Buffer;
 use crate::values::summation::Cascade;
 use std::mem::{replace, take};
-use tensor_kernels::{LONGEST_RUN, Loop};
+use tensor_kernels::{Buffer, LONGEST_RUN, Loop};
 
 /// The most tiles in a run. Each tile is added to one running sum.
 const MOST_TILES: usize = 128;

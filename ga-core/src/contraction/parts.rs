@@ -3,11 +3,12 @@
 use super::indices::{C, count};
 use crate::geometry::selection::{NEW, Selection};
 use crate::geometry::tile::{Tile, try_each_index};
-use crate::storage::memory::{Buffer, Memory};
+use crate::storage::memory::Memory;
 use crate::storage::region::Region;
 use crate::{Axes, MAX_AXES, Result};
 use rma_engine::{Handle, Op};
 use std::ops::Range;
+use tensor_kernels::Buffer;
 
 /// A factor needs a buffer for the tile that arrives, and a buffer for the tile that is multiplied.
 const BUFFERS_OF_A_FACTOR: usize = 2;

@@ -26,13 +26,6 @@ fn file_error_kinds() -> impl Iterator<Item = ErrorKind> {
     .chain(of_linux)
 }
 
-const FIELDLESS: [(Fieldless, Error); 4] = [
-    (Fieldless::Singular, Error::Singular),
-    (Fieldless::NotPositiveDefinite, Error::NotPositiveDefinite),
-    (Fieldless::NotFinite, Error::NotFinite),
-    (Fieldless::NoConvergence, Error::NoConvergence),
-];
-
 /// An error in the form in which it is sent to the other ranks. It travels as JSON, as the engine's
 /// errors do.
 #[derive(Serialize, Deserialize)]
@@ -56,8 +49,7 @@ enum SentError {
     TooLargeToGather {
         bytes: usize,
     },
-    /// The position of the error in [`FIELDLESS`].
-    Fieldless(usize),
+    Fieldless(Fieldless),
     /// The message of any other error.
     Runtime(String),
 }
@@ -87,10 +79,11 @@ impl SentError {
             } => SentError::OutOfBounds { axis, index, len },
             Error::NoRoomForCopy { bytes, .. } => SentError::NoRoomForCopy { bytes },
             Error::TooLargeToGather { bytes, .. } => SentError::TooLargeToGather { bytes },
-            _ => match FIELDLESS.iter().position(|(_, known)| *known == error) {
-                Some(position) => SentError::Fieldless(position),
-                None => SentError::Runtime(with_sender(error.to_string())),
-            },
+            Error::Singular => SentError::Fieldless(Fieldless::Singular),
+            Error::NotPositiveDefinite => SentError::Fieldless(Fieldless::NotPositiveDefinite),
+            Error::NotFinite => SentError::Fieldless(Fieldless::NotFinite),
+            Error::NoConvergence => SentError::Fieldless(Fieldless::NoConvergence),
+            _ => SentError::Runtime(with_sender(error.to_string())),
         }
     }
 
@@ -112,10 +105,7 @@ impl SentError {
             },
             SentError::NoRoomForCopy { bytes } => Error::NoRoomForCopy { bytes, origin },
             SentError::TooLargeToGather { bytes } => Error::TooLargeToGather { bytes, origin },
-            SentError::Fieldless(position) => {
-                let (which, _) = FIELDLESS[position];
-                fieldless(which)
-            }
+            SentError::Fieldless(which) => fieldless(which),
             SentError::Runtime(text) => Error::Runtime(text),
         }
     }

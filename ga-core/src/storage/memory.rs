@@ -5,8 +5,7 @@ use crate::values::error::no_room;
 use crate::{Axes, Group, MAX_AXES, Result};
 use bytemuck::Pod;
 use ndarray::{ArrayRef, Dimension};
-
-pub(crate) use tensor_kernels::Buffer;
+use tensor_kernels::Buffer;
 
 /// The first element of some memory, and the bytes from one element to the next on each axis.
 #[derive(Clone, Copy)]

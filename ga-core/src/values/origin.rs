@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 use rma_engine::Call;
+use serde::{Deserialize, Serialize};
 use std::cell::RefCell;
 use std::fmt;
 
@@ -38,7 +39,7 @@ impl fmt::Display for Origin {
 /// The errors that have no fields, so that programs can match them by their names alone.
 ///
 /// Such an error has no room for an [`Origin`], so each thread remembers where it last returned one.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Fieldless {
     Singular,
     NotPositiveDefinite,

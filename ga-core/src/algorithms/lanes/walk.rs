@@ -8,8 +8,9 @@ use crate::geometry::selection::Selection;
 use crate::geometry::tile::{Tile, each_index, outer_axes};
 use crate::groups::threads::Share;
 use crate::storage::copy::copy;
-use crate::storage::memory::{Buffer, Memory};
+use crate::storage::memory::Memory;
 use crate::storage::region::Region;
+use tensor_kernels::Buffer;
 
 /// One entry for each operand. Entries past the last operand mean nothing.
 type PerOperand<T> = [T; MAX_OPERANDS];
